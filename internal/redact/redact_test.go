@@ -1,0 +1,31 @@
+package redact
+
+import "testing"
+
+func TestURL(t *testing.T) {
+	for in, want := range map[string]string{
+		"https://h:1/a/b":            "https://h:1/a/b",
+		"https://h/a@b?sig=x@y":      "https://h/a@b?***",
+		"http://user:pw@h/a@b?sig=x": "http://***@h/a@b?***",
+		"http://user:p#w?x@h:3128":   "http://***@h:3128",
+		"user:pw@h:3128":             "***@h:3128",
+		"https://h/%zz?sig=x":        "https://h/%zz?***",
+	} {
+		if got := URL(in); got != want {
+			t.Errorf("URL(%q) = %q, want %q", in, got, want)
+		}
+	}
+}
+
+func TestText(t *testing.T) {
+	got := Text("why? key s3/cret, s3%2Fcret in GET /v1?Signature=abc failed", "s3/cret", "")
+	if want := "why? key ***, *** in GET /v1?*** failed"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestPrintable(t *testing.T) {
+	if got, want := Printable("é a\n\x1b[2J\xff\u202e"), `é a\n\x1b[2J\xff\u202e`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
