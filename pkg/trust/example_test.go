@@ -1,0 +1,41 @@
+package trust_test
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/oscollectconfig/os-collect-config/pkg/trust"
+)
+
+// vault stands for any place of your own that holds a CA.
+type vault struct{ secrets map[string][]byte }
+
+func (v vault) Load(context.Context) (trust.Result, error) {
+	return trust.Parse(trust.Origin{Loader: "vault", Path: "pki/ca"}, v.secrets["pki/ca"]), nil
+}
+
+// A loader of your own combines with the built-in ones.
+func Example() {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+
+	loader := trust.Union(vault{map[string][]byte{"pki/ca": ca}}, trust.Dirs("/etc/example/certs"))
+	found, err := loader.Load(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: found.Pool()}}}
+	reply, err := client.Get(server.URL)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer reply.Body.Close()
+	fmt.Println(reply.Status, "with the CA from", found.Anchors[0].Origin)
+	// Output: 200 OK with the CA from vault: pki/ca
+}
