@@ -5,6 +5,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // An Error is a failure whose cause is known.
@@ -52,10 +53,31 @@ func FixOf(err error) string {
 	}
 }
 
-// Describe returns err's message, followed by its fix if it has one.
+// Describe returns err's message in one line, followed by its fix if it has one.
 func Describe(err error) string {
-	if fix := FixOf(err); fix != "" {
-		return err.Error() + ". Fix: " + fix
+	var parts []string
+	for _, err := range Split(err) {
+		text := err.Error()
+		if fix := FixOf(err); fix != "" {
+			text += ". Fix: " + fix
+		}
+		parts = append(parts, text)
 	}
-	return err.Error()
+	return strings.Join(parts, "; ")
+}
+
+// Split undoes errors.Join.
+func Split(err error) (all []error) {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	// fmt.Errorf with several %w also has that method, but a message of its own.
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return []error{err}
+	}
+	for _, part := range joined.Unwrap() {
+		all = append(all, Split(part)...)
+	}
+	return all
 }

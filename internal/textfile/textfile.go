@@ -32,7 +32,7 @@ func Read(path string, limit int64) ([]byte, error) {
 	case info.Size() > limit:
 		return nil, fmt.Errorf("%s: %w", path, TooLarge(limit))
 	}
-	data, err := readAll(f, limit, info.Size())
+	data, err := ReadSized(f, limit, info.Size())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -45,9 +45,10 @@ func Open(path string) (*os.File, error) {
 }
 
 // ReadAll reads r to its end, or refuses once it passes limit.
-func ReadAll(r io.Reader, limit int64) ([]byte, error) { return readAll(r, limit, 0) }
+func ReadAll(r io.Reader, limit int64) ([]byte, error) { return ReadSized(r, limit, 0) }
 
-func readAll(r io.Reader, limit, expected int64) ([]byte, error) {
+// ReadSized is ReadAll for a caller that knows how much to expect.
+func ReadSized(r io.Reader, limit, expected int64) ([]byte, error) {
 	buf := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
 	if _, err := buf.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
 		return nil, err
