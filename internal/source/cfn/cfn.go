@@ -1,0 +1,184 @@
+// Package cfn polls Heat's CloudFormation-compatible API with signed requests.
+package cfn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/transport"
+)
+
+// Options configures the source.
+type Options struct {
+	// URL is the API's. If it is empty, HintFile holds the server's address.
+	URL, HintFile string
+	// Fallbacks are tried in order when URL does not answer.
+	Fallbacks []string
+	Stack     string
+	// Paths are of the form Resource.Field[.key...].
+	Paths                []string
+	AccessKey, SecretKey string
+	// SignatureVersion is "auto", "4" or "2".
+	SignatureVersion string
+	Client           *transport.Client
+	Log              *slog.Logger
+}
+
+// A Source is the cfn collector.
+type Source struct {
+	opts      Options
+	endpoints map[string]*endpoint
+	choice    choice
+	// bodies holds each resource's last reply, and result what they gave, so that an unchanged poll
+	// parses nothing.
+	bodies map[string][]byte
+	result source.Result
+}
+
+// New returns a Source.
+func New(opts Options) *Source { return &Source{opts: opts, endpoints: map[string]*endpoint{}} }
+
+// Fetch implements source.Source.
+func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
+	primary, err := s.primary()
+	if err != nil {
+		return source.Result{}, err
+	}
+	bodies, same := map[string][]byte{}, true
+	for _, path := range s.opts.Paths {
+		resource, _, _ := strings.Cut(path, ".")
+		if bodies[resource] != nil {
+			continue
+		}
+		reply, err := s.failOver(ctx, append([]string{primary}, s.opts.Fallbacks...), resource)
+		if err != nil {
+			return source.Result{}, err
+		}
+		bodies[resource], same = reply.Body, same && reply.Same
+	}
+	if same {
+		return s.result, nil
+	}
+	var parts []jsondoc.Value
+	for _, path := range s.opts.Paths {
+		keys := strings.Split(path, ".")
+		part, err := extract(bodies[keys[0]], keys[1], keys[2:])
+		if err != nil {
+			return source.Result{}, fmt.Errorf("%s: path %s: %w", redact.URL(s.choice.url), path, err)
+		}
+		parts = append(parts, part)
+	}
+	s.bodies, s.result = bodies, source.One("cfn", jsondoc.Merge(parts...))
+	return s.result, nil
+}
+
+// primary returns the configured URL, or else the one that the hint file gives now.
+func (s *Source) primary() (string, error) {
+	if s.opts.URL != "" {
+		return s.opts.URL, nil
+	}
+	data, err := textfile.Read(s.opts.HintFile, 4096)
+	hint := strings.TrimRight(strings.TrimSpace(string(textfile.Decode(data))), "/")
+	if err == nil {
+		_, err = transport.ParseURL(hint)
+	}
+	if err != nil {
+		return "", problem.New(problem.SettingsIncomplete, "[cfn] metadata_url is not set, and the hint file %s is of no use: %w", s.opts.HintFile, err).
+			WithFix("set [cfn] metadata_url")
+	}
+	return strings.TrimSuffix(hint, "/v1") + "/v1/", nil
+}
+
+// describe asks one endpoint about resource, adapting the signature to what its refusals reveal.
+func (s *Source) describe(ctx context.Context, address, resource string) (*transport.Reply, error) {
+	e := s.endpoints[address]
+	if e == nil {
+		e = &endpoint{version2: s.opts.SignatureVersion == "2"}
+		s.endpoints[address] = e
+	}
+	query := url.Values{"Action": {"DescribeStackResource"}, "StackName": {s.opts.Stack}, "LogicalResourceId": {resource}}
+	ask := func(e endpoint) (*transport.Reply, error) {
+		return s.opts.Client.Do(ctx, transport.Request{
+			URL: address, Known: s.bodies[resource], Secrets: []string{s.opts.SecretKey},
+			Sign: e.signer(query, s.opts.AccessKey, s.opts.SecretKey),
+		})
+	}
+	reply, err := ask(*e)
+	if err != nil && reply != nil && !e.version2 && s.opts.SignatureVersion == "auto" && headerWasDropped(reply) {
+		e.version2 = true
+		s.opts.Log.Warn("cfn: " + problem.Describe(headerDropped(fmt.Errorf("%s: using signature version 2 from now on", redact.URL(address)))))
+		reply, err = ask(*e)
+	}
+	if err != nil && reply != nil && reply.Status < 500 {
+		if skew, ok := reply.Skew(); ok && (skew-e.skew).Abs() > clockTolerance {
+			e.skew = skew
+			s.opts.Log.Warn("cfn: this guest's clock differs from Heat's, so requests are signed with Heat's time", "difference", skew.Round(time.Second))
+			reply, err = ask(*e)
+		}
+	}
+	if err != nil && reply != nil {
+		err = explain(reply, err)
+	}
+	return reply, err
+}
+
+func headerWasDropped(reply *transport.Reply) bool {
+	return reply.ErrorCode == "IncompleteSignature" || reply.ErrorCode == "MissingAuthenticationToken"
+}
+
+func headerDropped(err error) error {
+	return problem.New(problem.HeaderDropped, "a front end drops the Authorization header: %w", err).
+		WithFix("pass the header to Heat (WSGIPassAuthorization On), or set [cfn] signature_version = 2")
+}
+
+// explain adds what Heat's terse errors leave out.
+func explain(reply *transport.Reply, err error) error {
+	switch code := problem.CodeOf(err); {
+	case headerWasDropped(reply):
+		return headerDropped(err)
+	case code == problem.Forbidden && strings.Contains(string(reply.Body), "not authorized to use this action"):
+		return problem.New(code, "%w", err).WithFix("the keys are good, but not for this resource: check [cfn] path and stack_name")
+	case code == problem.Forbidden && reply.ErrorCode != "":
+		return problem.New(problem.CredentialsRefused, "%w. Heat says the same for a wrong secret, an unknown access key, and a front end that rewrites the Host header or the path", err).
+			WithFix("check [cfn] access_key_id and secret_access_key, and make the front end preserve Host; `os-collect-config doctor` tells them apart")
+	case reply.ErrorCode == "InvalidParameterValue" || reply.ErrorCode == "ValidationError":
+		return problem.New(problem.NotFound, "%w", err).WithFix("check [cfn] stack_name and path")
+	case code == problem.NotFound:
+		return problem.New(code, "%w", err).WithFix("[cfn] metadata_url usually ends in /v1/, with the final slash")
+	}
+	return err
+}
+
+// SeenAs returns the host that Heat believes it was asked for, and the host that we sign. They
+// differ behind a front end that rewrites Host.
+func (s *Source) SeenAs(ctx context.Context) (seen, signed string, err error) {
+	address, err := transport.ParseURL(s.choice.url)
+	if err != nil {
+		return "", "", err
+	}
+	// The API's root needs no signature, and lists its versions with links built from Host.
+	address.Path, address.RawPath = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/v1")+"/", ""
+	reply, err := s.opts.Client.Do(ctx, transport.Request{URL: address.String()})
+	if reply == nil {
+		return "", "", err
+	}
+	versions, _ := jsondoc.Parse(reply.Body)
+	for version := range versions.Get("versions").Items() {
+		for link := range version.Get("links").Items() {
+			if self, err := transport.ParseURL(link.Get("href").Text()); err == nil {
+				return transport.HostHeader(self), transport.HostHeader(address), nil
+			}
+		}
+	}
+	return "", "", errors.New("the API's root does not list its versions")
+}

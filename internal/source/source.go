@@ -1,0 +1,88 @@
+// Package source is the contract between the agent and the places that metadata comes from.
+package source
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/problem"
+)
+
+// A Source fetches metadata. Its methods are not called concurrently, except for Watch.
+type Source interface {
+	// Fetch returns what the source holds now, and must not change or consume it. An error means that
+	// the source is down: its last good data stays in use. Errors must hold no secret.
+	Fetch(ctx context.Context) (Result, error)
+}
+
+// A Watcher is a Source that can tell when a fetch is worth making.
+type Watcher interface {
+	// Watch calls ring whenever there may be news, until ctx ends.
+	Watch(ctx context.Context, ring func())
+}
+
+// A Result is the outcome of a fetch.
+type Result struct {
+	// Documents replace all that the source gave before. There may be none.
+	Documents []Document
+	// NoNews says that what the source gave before still stands, as when a queue is empty.
+	NoNews bool
+	// Ack, if not nil, consumes what was fetched. It is called only once the documents are on disk.
+	Ack func(ctx context.Context) error
+}
+
+// One returns a Result of a single document.
+func One(name string, value jsondoc.Value) Result {
+	return Result{Documents: []Document{{name, value}}}
+}
+
+// A Document is one JSON file for the refresh command.
+type Document struct {
+	// Name is the file's name without ".json". It is safe as a file name only after Assemble.
+	Name  string
+	Value jsondoc.Value
+}
+
+// A Spec is a Source with what the agent needs to know about it.
+type Spec struct {
+	Name   string
+	Source Source
+	// Identity names the endpoint and the resource. Data saved under another is not used.
+	Identity string
+	// Marks are the settings that name the resource. They tell whether a cache left by the Python
+	// agent, which records no identity, is this server's.
+	Marks map[string]string
+	// DeploymentKeys name the lists whose items become documents of their own.
+	DeploymentKeys []string
+	// Queue says that fetching consumes, so that the saved data may be newer than any held in memory.
+	Queue bool
+	// Optional is for a source that nobody asked for, and so is not a failure when it is down.
+	Optional bool
+	// Deadline bounds a one-shot fetch.
+	Deadline time.Duration
+}
+
+// Down is a Source that always fails, for settings that are incomplete.
+type Down struct{ Err error }
+
+// Fetch returns d.Err.
+func (d Down) Fetch(context.Context) (Result, error) { return Result{}, d.Err }
+
+// ParseObject parses metadata, which must be a JSON object. from names it in the error.
+func ParseObject(from string, data []byte) (jsondoc.Value, error) {
+	value, err := jsondoc.Parse(data)
+	if err != nil {
+		return value, problem.New(problem.Malformed, "%s: %w", from, err)
+	}
+	return value, WantObject(from, value)
+}
+
+// WantObject returns an error unless value is an object.
+func WantObject(from string, value jsondoc.Value) error {
+	if value.Kind() == jsondoc.Object {
+		return nil
+	}
+	return &problem.Error{Code: problem.Malformed, Err: fmt.Errorf("%s holds %s, not a JSON object", from, value.Kind())}
+}
