@@ -1,0 +1,69 @@
+// Command os-collect-config is the agent in an OpenStack guest that polls Heat for metadata and
+// applies it. This package only connects the command line to the real process.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/cli"
+	"github.com/oscollectconfig/os-collect-config/internal/command"
+)
+
+// The linker sets these; see the Makefile.
+var version, commit string
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	if os.Getpid() == 1 {
+		if code, ok := runAsInit(); ok {
+			return code
+		}
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	reload, pollNow := make(chan struct{}, 1), make(chan struct{}, 1)
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1)
+	go func() {
+		for sig := range signals {
+			switch sig {
+			case syscall.SIGTERM:
+				cancel(errors.New("terminated"))
+			case syscall.SIGINT:
+				cancel(command.ErrInterrupt)
+			default:
+				select {
+				case map[os.Signal]chan struct{}{syscall.SIGHUP: reload, syscall.SIGUSR1: pollNow}[sig] <- struct{}{}:
+				default:
+				}
+			}
+		}
+	}()
+	p := cli.Process{
+		Args: os.Args, Env: os.Environ(), Streams: command.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
+		Reload: reload, PollNow: pollNow,
+	}
+	p.Version, p.Commit = identity()
+	return cli.Main(ctx, p)
+}
+
+// identity falls back on what the toolchain recorded, for a binary from `go install`.
+func identity() (string, string) {
+	var module, revision string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				revision = setting.Value
+			}
+		}
+	}
+	return cmp.Or(version, module, "unknown"), cmp.Or(commit, revision, "unknown")
+}
