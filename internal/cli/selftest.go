@@ -133,7 +133,7 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 		return "", err
 	}
 	defer output.Close()
-	err = errors.Join(os.WriteFile(in("runs"), nil, 0o600),
+	err = errors.Join(os.WriteFile(in("runs"), nil, 0o600), os.WriteFile(in("config"), nil, 0o600),
 		os.WriteFile(in("user-data"), []byte(heatsim.UserData(s.userPart, r.heat.BootMetadata(r.url))), 0o600))
 	if err != nil {
 		return "", err
@@ -141,7 +141,7 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 	r.heat.SetMetadata(s.metadata)
 
 	args := []string{
-		"os-collect-config", "collect", "--once", "--config-file=" + os.DevNull, "--config-dir=" + r.dir, "--config-drive=none",
+		"os-collect-config", "collect", "--once", "--config-file=" + in("config"), "--config-dir=" + r.dir, "--config-drive=none",
 		"--tls-trust=user_data", "--tls-export-bundle=false", "--deploy-hooks-dir=none", "--log-date-format=%T",
 		`--command=printf . >> "$$RUNS" && "$$SELF" deploy`,
 	}
@@ -153,7 +153,7 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 	}
 	code := Main(ctx, Process{
 		Args: append(append(args, s.flags...), "heat_local", "cfn"), Env: []string{"SELF=" + self, "RUNS=" + in("runs")},
-		Streams: command.Streams{Stdout: output, Stderr: output}, Version: r.Version,
+		Streams: command.Streams{Stdin: strings.NewReader(""), Stdout: output, Stderr: output}, Version: r.Version,
 	})
 
 	printed, _ := os.ReadFile(in("output")) // a failure to read shows as a missing message

@@ -96,10 +96,10 @@ func (a *app) status(ctx context.Context, asJSON, wait bool, limit time.Duration
 }
 
 func (a *app) printStatus(s fullStatus) {
-	switch {
-	case s.Service == status.Running:
+	switch s.Service {
+	case status.Running:
 		fmt.Fprintf(a.Stdout, "service: %s, pid %d, started %s\n", diagnose.Paint(diagnose.OK, s.Service, a.colour()), s.PID, relative(s.Started))
-	case s.Service == status.Unresponsive:
+	case status.Unresponsive:
 		fmt.Fprintf(a.Stdout, "service: %s: it is there, but does not answer\n", diagnose.Paint(diagnose.Error, s.Service, a.colour()))
 	default:
 		fmt.Fprintf(a.Stdout, "service: %s (not running)\n", diagnose.Paint(diagnose.Error, s.Service, a.colour()))

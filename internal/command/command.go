@@ -19,7 +19,7 @@ import (
 // grace is how long a command has to end after SIGINT or SIGTERM.
 const grace = 5 * time.Second
 
-// ErrInterrupt, as the cause of a context's end, means that the command is interrupted too. With
+// ErrInterrupt as the cause of a context's end means that the command is interrupted too. With
 // any other cause it is left running, since it may be a deployment that is restarting the agent.
 var ErrInterrupt = errors.New("interrupted")
 

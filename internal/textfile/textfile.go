@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"unicode/utf16"
 
@@ -49,14 +50,26 @@ func ReadAll(r io.Reader, limit int64) ([]byte, error) { return ReadSized(r, lim
 
 // ReadSized is ReadAll for a caller that knows how much to expect.
 func ReadSized(r io.Reader, limit, expected int64) ([]byte, error) {
-	buf := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
-		return nil, err
+	// Pieces are joined only at the end, so a refusal has cost no more memory than the limit.
+	var pieces [][]byte
+	for total, size := int64(0), expected+bytes.MinRead; total <= limit; size = min(total, 1<<20) {
+		piece := make([]byte, 0, size)
+		var err error
+		for n := 0; err == nil && len(piece) < cap(piece); piece = piece[:len(piece)+n] {
+			n, err = r.Read(piece[len(piece):cap(piece)])
+		}
+		pieces, total = append(pieces, piece), total+int64(len(piece))
+		switch {
+		case err == nil || total > limit:
+		case !errors.Is(err, io.EOF):
+			return nil, err
+		case len(pieces) == 1:
+			return piece, nil
+		default:
+			return slices.Concat(pieces...), nil
+		}
 	}
-	if int64(buf.Len()) > limit {
-		return nil, TooLarge(limit)
-	}
-	return buf.Bytes(), nil
+	return nil, TooLarge(limit)
 }
 
 // TooLarge is the refusal of something larger than limit bytes.

@@ -18,7 +18,7 @@ import (
 type crl struct {
 	path   string
 	der    []byte
-	list   *pkix.CertificateList //nolint:staticcheck // see parseCRL
+	list   *pkix.CertificateList
 	issuer string
 	warned bool // that it is outdated
 }

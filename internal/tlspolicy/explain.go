@@ -30,9 +30,6 @@ func (r *Refusal) Error() string {
 // Explain returns the cause and the fix of a TLS failure with host, or nil if err is not one.
 // asked says whether the server asked for a client certificate.
 func (p *Policy) Explain(host string, asked bool, err error) error {
-	if known, ok := errors.AsType[*problem.Error](err); ok {
-		return known
-	}
 	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		code, cause, fix := p.whyRefused(p.name(host), failed.UnverifiedCertificates, failed.Err)
 		return &problem.Error{Code: code, Err: &Refusal{failed.UnverifiedCertificates, p.Trust.Searched, cause}, Fix: fix}

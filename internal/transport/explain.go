@@ -61,8 +61,8 @@ func (r *route) explain(p *progress, err error) error {
 	if errors.Is(err, context.Canceled) {
 		return context.Canceled
 	}
-	if known, ok := errors.AsType[*problem.Error](err); ok {
-		return known
+	if problem.CodeOf(err) != problem.Other { // from the proxy's answer or a revocation list
+		return err
 	}
 	if r.policy != nil {
 		if explained := r.policy.Explain(r.target.Hostname(), r.asked.Load(), err); explained != nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
 )
 
@@ -118,8 +119,10 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 }
 
 func checkTunnel(_ context.Context, proxy *url.URL, _ *http.Request, response *http.Response) error {
-	if response.StatusCode == http.StatusOK {
+	if status := response.StatusCode; status == http.StatusOK {
 		return nil
+	} else if status >= 500 {
+		return retry.Later(problem.New(problem.ProxyRefused, "the proxy %s answered %d %s: it could not reach the server", proxy.Host, status, http.StatusText(status)), 0)
 	}
 	return proxyRefusal(proxy.Host, response.StatusCode)
 }

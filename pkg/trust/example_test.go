@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 
@@ -28,12 +27,12 @@ func Example() {
 	loader := trust.Union(vault{map[string][]byte{"pki/ca": ca}}, trust.Dirs("/etc/example/certs"))
 	found, err := loader.Load(context.Background())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: found.Pool()}}}
 	reply, err := client.Get(server.URL)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer reply.Body.Close()
 	fmt.Println(reply.Status, "with the CA from", found.Anchors[0].Origin)

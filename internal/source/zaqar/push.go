@@ -78,14 +78,10 @@ func (p *Pushed) listen(ctx context.Context, subscribed, ring func()) error {
 	subscribed()
 	ring() // for whatever was posted while nobody listened
 
-	closed := make(chan error, 1)
+	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		for {
-			if _, _, err := conn.Read(ctx); err != nil {
-				closed <- err
-				return
-			}
+		for _, _, err := conn.Read(ctx); err == nil; _, _, err = conn.Read(ctx) {
 			ring()
 		}
 	}()

@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/transport"
+)
+
+var guests = flag.Int("guests", 2000, "the size of the simulated fleet")
+
+const (
+	outageFrom, outageTo = 5 * time.Minute, 15 * time.Minute
+	simulated            = 20 * time.Minute
+)
+
+// A fleetHeat counts requests by the second, and is down for ten minutes.
+type fleetHeat struct {
+	began    time.Time
+	requests []atomic.Int32
+}
+
+func (h *fleetHeat) RoundTrip(*http.Request) (*http.Response, error) {
+	now, status := time.Since(h.began), http.StatusOK
+	if h.requests[now/time.Second].Add(1); now >= outageFrom && now < outageTo {
+		status = http.StatusServiceUnavailable
+	}
+	return &http.Response{StatusCode: status, Body: http.NoBody}, nil
+}
+
+type fleetSource struct{ client *transport.Client }
+
+func (s fleetSource) Fetch(ctx context.Context) (source.Result, error) {
+	_, err := s.client.Get(ctx, "http://heat.test/")
+	return source.One("cfn", jsondoc.NewObject()), err
+}
+
+// peak returns the most requests in any ten seconds.
+func peak(perSecond []int) (most int) {
+	for i := range len(perSecond) - 9 {
+		sum := 0
+		for _, n := range perSecond[i : i+10] {
+			sum += n
+		}
+		most = max(most, sum)
+	}
+	return most
+}
+
+// The real scheduler and retry code, in guests that all boot at once. The outage starts at the
+// worst time: as soon as the bound applies.
+func TestFleet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		heat := &fleetHeat{began: time.Now(), requests: make([]atomic.Int32, simulated/time.Second+1)}
+		quiet, dir := slog.New(slog.DiscardHandler), t.TempDir()
+		from := fleetSource{transport.New(transport.Options{Timeout: 10 * time.Second, MaxBody: 1, Log: quiet, Network: heat})}
+		for range *guests {
+			p := &poller{
+				holder: holder{spec: source.Spec{Name: "cfn", Source: from}, cache: cache.Cache{Dir: dir, Log: quiet}, readOnly: true},
+				log:    quiet, pace: schedule{min: time.Second, max: 30 * time.Second}, polled: func() {},
+			}
+			p.start(t.Context(), 0)
+			defer p.stop()
+		}
+		time.Sleep(simulated)
+
+		ours, python := make([]int, len(heat.requests)), make([]int, len(heat.requests))
+		for i := range ours {
+			ours[i] = int(heat.requests[i].Load())
+		}
+		// The Python agent sleeps 1, 2, 4, 8, 16 and then 30 seconds, with no jitter.
+		for at, pause := 0, 1; at < len(python); at, pause = at+pause, min(2*pause, 30) {
+			python[at] = *guests
+		}
+		resting, settled := float64(*guests)*10/30, int(outageFrom/time.Second)
+		ratio := float64(peak(ours[settled:])) / resting
+		t.Logf("%d guests, requests in ten seconds: at boot %d (Python's schedule %d); from five minutes on %d, %.2f times the resting rate (Python's %d, %.2f times)",
+			*guests, peak(ours), peak(python), peak(ours[settled:]), ratio, peak(python[settled:]), float64(peak(python[settled:]))/resting)
+		if ratio > 2.5 || slices.Max(ours[len(ours)-60:]) == 0 {
+			t.Errorf("the peak is %.2f times the resting rate, want at most 2.5, and polling to go on", ratio)
+		}
+	})
+}

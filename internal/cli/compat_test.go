@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+)
+
+// The cases were recorded from the Python agent. Most leave ec2 enabled, so they are only parsed,
+// inside a root that holds nothing but their own files.
+func TestPythonConfigCases(t *testing.T) {
+	var cases []struct {
+		Name       string
+		Files, Env map[string]string
+		Args       []string
+		Want       map[string]jsondoc.Value
+		Error      bool
+	}
+	testkit.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(testkit.Case(t, "config-cases.json"), "@DIR@", "/case")), &cases))
+	testkit.Equal(t, "number of cases", len(cases), 126)
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			root := t.TempDir()
+			for name, text := range c.Files {
+				testkit.Write(t, root+"/case/"+name, text)
+			}
+			var p Process
+			for name, value := range c.Env {
+				p.Env = append(p.Env, name+"="+value)
+			}
+			a := newApp(p)
+			a.loader.Root = textfile.Root(root)
+			var cfg *config.Config
+			cmd := a.root()
+			cmd.RunE = func(*cobra.Command, []string) (err error) {
+				_, cfg, err = a.load()
+				return err
+			}
+			cmd.SetArgs(slices.Concat([]string{}, c.Args, []string{"--"}))
+			if err := cmd.Execute(); (err != nil) != c.Error {
+				t.Fatalf("error = %v", err)
+			}
+			for name, want := range c.Want {
+				got := cfg.Shown(cfg.Setting(name), true)
+				if !jsondoc.Equal(got, want) && got.Text()+want.Text() != "" {
+					t.Errorf("%s = %s, want %s", name, got.Compact(), want.Compact())
+				}
+			}
+		})
+	}
+}
