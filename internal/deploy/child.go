@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -62,7 +63,8 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	}
 	defer stderr.finish()
 
-	cmd := &exec.Cmd{Path: c.argv[0], Args: c.argv, Env: c.env, Stdout: stdout.pipeIn, Stderr: stderr.pipeIn}
+	// No stream is left nil, which would need a /dev/null that a minimal root may lack.
+	cmd := &exec.Cmd{Path: c.argv[0], Args: c.argv, Env: c.env, Stdin: strings.NewReader(""), Stdout: stdout.pipeIn, Stderr: stderr.pipeIn}
 	if c.stdin != nil {
 		cmd.Stdin = c.stdin
 	}
@@ -135,8 +137,9 @@ func (c *capture) finish() {
 	unread, _ := unix.IoctlGetInt(int(c.pipeOut.Fd()), unix.TIOCINQ)
 	_, _ = io.CopyN(c, c.pipeOut, int64(unread))
 	// With no reader, the daemon's next write would kill it. This one ends when the daemon does.
-	reader := exec.Command("/bin/sh", "-c", `cat || while read -r line; do printf '%s\n' "$line"; done`)
-	reader.Stdin, reader.Stdout, reader.Dir, reader.SysProcAttr = c.pipeOut, c.log, "/", &syscall.SysProcAttr{Setsid: true}
+	reader := exec.Command("/bin/sh", "-c", `[ "$(command -v cat)" ] && exec cat; while read -r line; do printf '%s\n' "$line"; done`)
+	reader.Stdin, reader.Stdout, reader.Stderr = c.pipeOut, c.log, c.log
+	reader.Dir, reader.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
 	if reader.Start() == nil {
 		_ = reader.Process.Release()
 	}
