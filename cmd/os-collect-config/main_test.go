@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
+)
+
+// TestMain puts the program on PATH under both of its names.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"os-collect-config": main, "heat-config-notify": main})
+}
+
+func program(t testing.TB) string {
+	path, err := exec.LookPath("os-collect-config")
+	testkit.Check(t, err)
+	return path
+}
+
+// Each transcript runs in a guest of its own, with a Heat that serves its metadata.json. The
+// guest's config polls that Heat by cfn and nothing else; the CA is in ca.pem, not yet trusted.
+func TestTranscripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: testkit.Repo(t, "testdata/transcripts"), RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			heat := testkit.NewHeat(t, "{}")
+			heat.Intercept(func(w http.ResponseWriter, r *http.Request) {
+				metadata, _ := os.ReadFile(env.WorkDir + "/metadata.json")
+				heat.SetMetadata(strings.ReplaceAll(string(metadata), "$HEAT", heat.URL))
+				heat.Heat.ServeHTTP(w, r)
+			})
+			g := guest.In(t, env.WorkDir, "", "[DEFAULT]\ncollectors = cfn\n"+testkit.Section(heat.URL))
+			g.Write("ca.pem", heat.CA.PEM())
+			g.Write("ca.key", heat.CA.KeyPEM())
+			env.Values["heat"] = heat
+			env.Vars = append(env.Vars, "HOME="+env.WorkDir, "HEAT="+heat.URL, "SECRET="+testkit.Secret, "CASES="+testkit.Repo(t, "testdata/cases"), "GORACE=atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// exits N PROGRAM ARGS... is exec that wants one exit code.
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				if got := fmt.Sprint(ts.Exec(args[1], args[2:]...)); got != "exit status "+args[0] {
+					ts.Fatalf("%s, want exit status %s", got, args[0])
+				}
+			},
+			// signals prints those that Heat has received.
+			"signals": func(ts *testscript.TestScript, _ bool, _ []string) {
+				heat, _ := ts.Value("heat").(*testkit.Heat)
+				fmt.Fprintln(ts.Stdout(), heat.Signals())
+			},
+		},
+	})
+}
