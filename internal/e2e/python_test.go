@@ -1,0 +1,129 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
+)
+
+// generate returns JSON text with every spelling that Python rewrites.
+func generate(r *rand.Rand, depth int) string {
+	several := func(item func() string) string {
+		items := make([]string, r.IntN(5))
+		for i := range items {
+			items[i] = item()
+		}
+		return strings.Join(items, " ,")
+	}
+	text := func() string {
+		pieces := []string{"a", "é", "😀", `\u00E9`, `\ud83d`, `\n`, `\"`, `\\`, `\/`, "<&>", "\x7f", `\u0000`, " "}
+		return `"` + pieces[r.IntN(len(pieces))] + pieces[r.IntN(len(pieces))] + `"`
+	}
+	switch kind := r.IntN(7); {
+	case kind >= 4 && depth > 0:
+		if kind == 4 {
+			return "[" + several(func() string { return generate(r, depth-1) }) + "]"
+		}
+		return "{" + several(func() string { return text() + ":" + generate(r, depth-1) }) + "}"
+	case kind == 0:
+		literals := strings.Fields("null true false 0 -0 -0.0 1.0 1.10 1e2 1E16 1e15 0.0001 0.00001 1e999 -Infinity 9007199254740993 123456789012345678901234567890")
+		return literals[r.IntN(len(literals))]
+	case kind == 1:
+		return strconv.FormatFloat(r.NormFloat64()*math.Pow10(r.IntN(60)-30), 'e', 20, 64)
+	}
+	return text()
+}
+
+func generateMetadata(r *rand.Rand, prefix string) string {
+	var deployments []string
+	for i, group := range []string{``, `"group": "os-apply-config",`, `"group": "Heat::Ungrouped",`, `"group": "script",`, `"group": null,`, `"group": "",`} {
+		if r.IntN(4) > 0 {
+			deployments = append(deployments, fmt.Sprintf(`{"name": "%s %d é", %s "config": %s}`, prefix, i, group, generate(r, 3)))
+		}
+	}
+	return fmt.Sprintf(`{"z": %s, "deployments": [%s], "a": [%s, %s]}`, generate(r, 5), strings.Join(deployments, ","), generate(r, 4), generate(r, 4))
+}
+
+// listing describes every file that both agents write.
+func listing(t *testing.T, g *guest.Guest) string {
+	var b strings.Builder
+	for _, top := range []string{"cache", "backup"} {
+		testkit.Check(t, filepath.Walk(g.Path(top), func(path string, info fs.FileInfo, err error) error {
+			if err != nil || info.Name() == ".state" {
+				return filepath.SkipDir
+			}
+			data, _ := os.ReadFile(path)
+			fmt.Fprintf(&b, "%s %s\n%s\n", path, info.Mode(), data)
+			return nil
+		}))
+	}
+	return strings.ReplaceAll(b.String()+g.Read("runs"), g.Dir, "")
+}
+
+func TestSameAsThePythonAgent(t *testing.T) {
+	heat := testkit.NewHeat(t, "{}")
+	var object atomic.Pointer[string]
+	swift := testkit.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json; charset=utf-8")
+		fmt.Fprint(w, *object.Load())
+	}), nil)
+	config := "[DEFAULT]\ncommand = " + guest.Count + "; . ./end\n" + testkit.Section(heat.URL) + "ca_certificate = @/ca.pem\n[request]\nmetadata_url = " + swift + "/o?k=v\n"
+	theirs, ours := guest.New(t, python, config), guest.New(t, binary(t), config)
+	both := func(do func(*guest.Guest)) { do(theirs); do(ours) }
+	both(func(g *guest.Guest) {
+		g.Write("ca.pem", heat.CA.PEM())
+		g.Env = append(g.Env, "LANG=C.UTF-8")
+	})
+	compare := func(what string, args ...string) {
+		t.Helper()
+		args = append([]string{"heat_local", "ec2", "cfn", "request", "local"}, args...)
+		want, got := theirs.Try(args...), ours.Try(args...)
+		testkit.Equal(t, what+": exit code", got.Code, want.Code)
+		testkit.Equal(t, what+": output", strings.ReplaceAll(got.Stdout, ours.Dir, ""), strings.ReplaceAll(want.Stdout, theirs.Dir, ""))
+		testkit.Equal(t, what+": files", listing(t, ours), listing(t, theirs))
+	}
+
+	for seed, end := range []string{"exit 0", "exit 0", "exit 9", "kill -TERM $$", "exit 0", "exit 0"} {
+		r := rand.New(rand.NewPCG(uint64(seed), 0))
+		heat.SetMetadata(generateMetadata(r, "c"))
+		object.Store(new(generateMetadata(r, "r")))
+		boot, local := generateMetadata(r, "h"), generate(r, 4)
+		both(func(g *guest.Guest) {
+			g.Write("cfn-init-data", boot)
+			g.Write("local-data/A.json", local)
+			g.Write("local-data/b", "{}")
+			g.Write("end", end)
+		})
+		compare(fmt.Sprint(seed, " --print"), "--print")
+		compare(fmt.Sprint(seed, " ", end), "--one-time")
+	}
+	compare("unchanged", "--one-time")
+	compare("no command", "-c", "")
+	compare("--print-cachedir", "--print-cachedir")
+	compare("ambiguous flag", "--pri")
+	compare("unknown flag", "--verbose")
+	compare("missing file", "--config-file=/nonexistent.conf")
+	testkit.Equal(t, "unknown collector", ours.Try("nonesuch").Code, theirs.Try("nonesuch").Code)
+	testkit.Equal(t, "runs", ours.Runs(), 6)
+
+	theirs.Binary, ours.Binary = ours.Binary, theirs.Binary
+	both(func(g *guest.Guest) {
+		g.Run(0, "--one-time", "heat_local", "ec2", "cfn", "request", "local")
+		testkit.Equal(t, "runs after a takeover", g.Runs(), 6)
+		g.Run(0, "--force", "heat_local", "ec2", "cfn", "request", "local")
+	})
+	testkit.Equal(t, "forced runs", strings.ReplaceAll(ours.Read("runs"), ours.Dir, ""), strings.ReplaceAll(theirs.Read("runs"), theirs.Dir, ""))
+}
