@@ -36,7 +36,8 @@ type Runner struct {
 // Run does what each deployment still needs, and returns how many must be looked at again. One that
 // fails does not stop the others, and once its failure is signalled it is not pending.
 func (r *Runner) Run(ctx context.Context, deployments []Deployment) (pending int, err error) {
-	if !slices.ContainsFunc(deployments, func(d Deployment) bool { return !r.ignores(d.Group) }) {
+	used, _ := durable.Exists(stateDir(r.Dir))
+	if !used && !slices.ContainsFunc(deployments, func(d Deployment) bool { return !r.ignores(d.Group) }) {
 		return 0, nil
 	}
 	if err := os.MkdirAll(stateDir(r.Dir), 0o700); err != nil {
@@ -47,8 +48,7 @@ func (r *Runner) Run(ctx context.Context, deployments []Deployment) (pending int
 		return 0, err
 	}
 	defer unlock()
-	durable.Sweep(r.Dir)
-	durable.Sweep(stateDir(r.Dir))
+	sweep(r.Dir)
 	for _, d := range deployments {
 		err := r.advance(ctx, d)
 		if ctx.Err() != nil {
@@ -183,7 +183,6 @@ func (r *Runner) resume(ctx context.Context, d Deployment, f files, rec record) 
 		r.Log.Warn(fmt.Sprintf("deployment %s %s; nothing is sent, so the stack waits until the deployment signals for itself", d.Name, how))
 		return f.write(record{State: Abandoned})
 	}
-	_ = os.RemoveAll(f.work()) // it only takes space
 	return r.conclude(ctx, d, f, r.failure(d, 1, fmt.Sprintf("it %s: interrupted before it gave a result; its output so far is in %s", how, f.log("*"))))
 }
 

@@ -204,6 +204,14 @@ func TestARunThatWasCutShort(t *testing.T) {
 	}
 }
 
+func TestWorkIsClearedAwayAfterItsDeploymentHasGone(t *testing.T) {
+	r := newRig(t)
+	script := testkit.Write(t, files{r.Dir, "gone"}.work()+"/script", counted)
+	r.run(0, 0)
+	_, err := os.Stat(filepath.Dir(script))
+	testkit.Equal(t, "removed", os.IsNotExist(err), true)
+}
+
 func TestLargeOutputKeepsItsEndsAndIsWholeInTheLog(t *testing.T) {
 	r := newRig(t)
 	r.run(0, 1, item("a", "#!/bin/sh\necho START; head -c 5000000 /dev/urandom | tee /dev/stderr; echo END; echo small > $heat_outputs_path.out"))

@@ -3,7 +3,9 @@ package deploy
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/process"
@@ -52,6 +54,22 @@ func (f files) record() string           { return filepath.Join(stateDir(f.dir),
 func (f files) work() string             { return filepath.Join(stateDir(f.dir), f.id+".work") }
 
 func stateDir(dir string) string { return filepath.Join(dir, ".state") }
+
+// sweep removes what runs that were cut short left in dir, whether or not their deployments are still
+// in the metadata. The caller holds the lock.
+func sweep(dir string) {
+	durable.Sweep(dir)
+	durable.Sweep(stateDir(dir))
+	entries, _ := os.ReadDir(stateDir(dir))
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), ".work"); ok {
+			f := files{dir, id}
+			if rec, err := f.read(); err == nil && rec.State != Running {
+				_ = os.RemoveAll(f.work()) // the next sweep tries again
+			}
+		}
+	}
+}
 
 func (f files) write(r record) error {
 	r.Format = format

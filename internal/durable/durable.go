@@ -86,7 +86,7 @@ func Sweep(dir string) {
 			continue
 		}
 		switch filepath.Ext(base) {
-		case ".json", ".orig", ".last", ".pem", ".script":
+		case ".json", ".orig", ".last", ".pem":
 			_ = os.Remove(filepath.Join(dir, name))
 		}
 	}
