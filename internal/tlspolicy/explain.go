@@ -91,6 +91,9 @@ func (p *Policy) whyRefused(name string, offered []*x509.Certificate, err error)
 		}
 	}
 	cause, fix = p.whyUnknown(offered)
+	if skipped := p.Trust.Warnings; len(skipped) > 0 {
+		cause += fmt.Sprintf("; the CA may be in what was skipped (%v)", skipped[0])
+	}
 	return problem.UnknownCA, cause + "; " + p.searched(), fix
 }
 

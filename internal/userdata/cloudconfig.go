@@ -35,8 +35,13 @@ func (p *parser) load(text []byte) *yaml.Node {
 	// A comment in another encoding must not cost the certificates.
 	if err := yaml.Unmarshal(bytes.ToValidUTF8(text, []byte("?")), &document); err != nil {
 		// The library's message may quote the data, so only its line is passed on.
-		where := regexp.MustCompile(`line \d+`).FindString(err.Error())
-		p.warn("%s", strings.TrimSuffix("a cloud-config is not valid YAML at "+where, " at "))
+		where, likely := regexp.MustCompile(` line \d+`).FindString(err.Error()), ""
+		if bytes.Contains(text, []byte("\n\t")) {
+			likely = "; it is indented with tabs"
+		} else if bytes.Contains(text, []byte("\u00a0")) {
+			likely = "; it holds a no-break space"
+		}
+		p.warn("a cloud-config is not valid YAML%s%s", strings.Replace(where, " ", " at ", 1), likely)
 		return nil
 	}
 	if len(document.Content) == 0 {

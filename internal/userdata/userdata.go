@@ -136,7 +136,7 @@ func (p *parser) part(data []byte, mediaType string, depth int) {
 		p.Scripts = append(p.Scripts, start)
 	case hasPrefixFold(start, "#include"):
 		p.warn("an #include part is not fetched")
-	case start[0] == '{' && p.ignition(start, depth):
+	case (start[0] == '{' || start[0] == '/') && p.ignition(start, depth):
 	case hasPrefixFold(start, "```"):
 		p.warn("a part starts with a Markdown code fence, so cloud-init ignores it too")
 		p.Other = append(p.Other, text)

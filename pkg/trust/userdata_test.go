@@ -142,6 +142,8 @@ func TestUserDataLimits(t *testing.T) {
 		aliases:                                                   "limit of 16 MiB",
 		"#cloud-config\nca_certs: &a {<<: *a}":                    "limit of 16",
 		"#cloud-config\nx: [" + strings.Repeat("0,", 1<<20) + "]": "limit of 200000",
+		"#cloud-config\nca_certs:\n\ttrusted: []":                 "at line 3; it is indented with tabs",
+		"// note\n{\"ignition\": {}}":                             "JSON has no comments",
 		gz("#cloud-config")[:15]:                                  "damaged",
 		"#cloud-config\npassword: *hunter2":                       "not valid YAML",
 		"#cloud-config\nca_certs: {trusted: [hunter2]}":           "holds no certificate",
