@@ -131,12 +131,22 @@ func TestTwoAgentsAtOnce(t *testing.T) {
 	second, once := g.Start(), g.Start("--force")
 	second.Await("another agent is already running")
 	once.Await("waiting for another agent")
+	testkit.Contains(t, g.Run(1, "collect", "--once", "--deadline=0.1").Stderr, "the deadline passed")
 	g.Write("go", "")
 	testkit.Equal(t, "exit code", once.Wait().Code, 0)
 	first.Stop(syscall.SIGKILL)
 	heat.SetMetadata(`{"n": 2}`)
 	g.AwaitFile("cache/cfn.json.last", "2")
 	testkit.Equal(t, "trace", g.Read("trace"), strings.Repeat("start\nend\n", 3))
+}
+
+func TestACacheThatIsUnusableAtFirst(t *testing.T) {
+	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), guest.Count)
+	g.Write("cache", "a file in the way")
+	g.Start().Await("the cache cannot be used")
+	testkit.Check(t, os.Remove(g.Path("cache")))
+	g.Run(0, "status", "--wait")
+	testkit.Equal(t, "runs", g.Runs(), 1)
 }
 
 func TestReload(t *testing.T) {

@@ -26,6 +26,8 @@ type Plan struct {
 	Environment func(context.Context) []string
 
 	MinInterval, Interval, Splay, StartupWait time.Duration
+	// Deadline, if not 0, bounds a one-shot run's wait for the lock, and each of its fetches.
+	Deadline time.Duration
 }
 
 // A Planner keeps the Plan in step with the settings. Its methods are not called concurrently. A

@@ -26,6 +26,9 @@ type holder struct {
 	stamp  stamp.Stamp // of the saved data, when it was loaded
 }
 
+// pollLimit is far more than a poll's own timeouts add up to.
+func (h *holder) pollLimit() time.Duration { return 5*time.Minute + 20*h.spec.Timeout }
+
 func (h *holder) load() error {
 	began := time.Now()
 	saved, err := h.cache.Saved(h.spec)

@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -11,6 +14,8 @@ import (
 
 // maxRounds bounds how often one cycle follows metadata that points at another source.
 const maxRounds = 5
+
+var errBusy = errors.New("the deadline passed while another agent's command was running")
 
 // A Mode says what one cycle is for.
 type Mode int
@@ -47,14 +52,15 @@ func (c Cycle) Failed() bool {
 	return slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return o.Err != nil && !o.Optional })
 }
 
-// Once polls every source until its deadline, calls polled, and then does as mode says. Its error is
+// Once polls every source, retrying for a time, calls polled, and then does as mode says. Its error is
 // the cache's or the command's: those of the sources are in the Cycle.
 func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycle)) (Cycle, error) {
 	readOnly := mode == Preview || mode == Print
 	if !readOnly {
 		// Locking before fetching means that what is applied is never older than the last run's.
-		unlock, err := plan.Cache.Lock(ctx)
-		if err != nil {
+		waiting, cancel := context.WithTimeoutCause(ctx, cmp.Or(plan.Deadline, math.MaxInt64), errBusy)
+		unlock, err := plan.Cache.Lock(waiting)
+		if cancel(); err != nil {
 			return Cycle{}, err
 		}
 		defer unlock()
@@ -101,12 +107,12 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 			}
 			f := &fetched{holder: holder{spec: spec, cache: plan.Cache, readOnly: readOnly}}
 			fetches[spec.Source], fresh = f, append(fresh, f)
-			policy := retry.Policy{Retries: retry.UntilDeadline, MaxWait: plan.Interval}
-			if spec.Optional {
-				policy.Retries = 0
+			policy, limit := retry.For(cmp.Or(plan.Deadline, spec.Timeout), plan.Interval), cmp.Or(plan.Deadline, f.pollLimit())
+			if spec.Optional { // its absence must not hold up the others
+				policy, limit = retry.Policy{}, min(limit, plan.StartupWait)
 			}
 			wg.Go(func() {
-				ctx, cancel := context.WithTimeout(retry.With(ctx, policy), spec.Deadline)
+				ctx, cancel := context.WithTimeout(retry.With(ctx, policy), limit)
 				defer cancel()
 				_, f.err = f.fetch(ctx)
 			})

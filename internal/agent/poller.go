@@ -139,9 +139,6 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
-// pollLimit is far more than a poll's own timeouts add up to.
-func (p *poller) pollLimit() time.Duration { return 5*time.Minute + 20*p.spec.Deadline }
-
 // poll fetches once, and returns the pause before the next.
 func (p *poller) poll(ctx context.Context) time.Duration {
 	policy := retry.Policy{Retries: 1, MaxWait: p.pace.max}

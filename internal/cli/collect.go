@@ -91,7 +91,7 @@ func (a *app) collect(ctx context.Context, flags collectFlags) error {
 	if err == nil && mode == agent.Print {
 		err = a.printMetadata(cycle)
 	} else if err == nil && mode == agent.Preview {
-		err = a.printPreview(cycle, cfg.Force)
+		err = a.printPreview(cycle, cfg)
 	}
 	failure, commandFailed := errors.AsType[*command.Failure](err)
 	switch {
@@ -141,7 +141,7 @@ func (a *app) printMetadata(c agent.Cycle) error {
 	return err
 }
 
-func (a *app) printPreview(c agent.Cycle, force bool) error {
+func (a *app) printPreview(c agent.Cycle, cfg *config.Config) error {
 	changes, err := c.Plan.Cache.Compare(c.Documents)
 	if err != nil {
 		return err
@@ -155,12 +155,12 @@ func (a *app) printPreview(c agent.Cycle, force bool) error {
 		}
 	}
 	switch {
-	case !force && (!changes.Any() || len(c.Documents) == 0 && c.Failed()):
+	case !cfg.Force && (!changes.Any() || len(c.Documents) == 0 && c.Failed()):
 		a.say("no change; nothing would run")
 	case c.Plan.Command == "":
 		a.say("no command is set; nothing would run (%s)", changes)
 	default:
-		a.say("would run: %s (%s)", c.Plan.Command, cmp.Or(changes.String(), "forced"))
+		a.say("would run: %s (%s)", cfg.Shown(cfg.Setting("DEFAULT.command"), false).Text(), cmp.Or(changes.String(), "forced"))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -95,7 +96,7 @@ func sourcePatient(plan agent.Plan, spec source.Spec, deployments *jsondoc.Value
 		p.SeenAs = signed.SeenAs
 	}
 	p.Try = func(ctx context.Context) (string, error) {
-		ctx, cancel := context.WithTimeout(ctx, spec.Deadline)
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.Deadline, 20*spec.Timeout))
 		defer cancel()
 		result, err := spec.Source.Fetch(ctx)
 		found := count(len(result.Documents), "document")

@@ -146,7 +146,7 @@ func (p *planner) plan() agent.Plan {
 	plan := agent.Plan{
 		Cache: p.cache(cfg), Command: cfg.Command, CommandTimeout: cfg.CommandTimeout.Duration(), Environment: w.environment,
 		MinInterval: cfg.MinPollingInterval.Duration(), Interval: cfg.PollingInterval.Duration(),
-		Splay: cfg.Splay.Duration(), StartupWait: cfg.StartupWait.Duration(),
+		Splay: cfg.Splay.Duration(), StartupWait: cfg.StartupWait.Duration(), Deadline: cfg.Deadline.Duration(),
 	}
 	for _, name := range cfg.Collectors {
 		if spec, ok := w.spec(name, p.server); ok {

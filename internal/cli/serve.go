@@ -10,9 +10,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/status"
 )
 
@@ -28,11 +26,16 @@ func (a *app) serve(ctx context.Context, runner *agent.Agent, planner *planner, 
 	tellSystemd(daemon.SdNotifyReady)
 	defer tellSystemd(daemon.SdNotifyStopping)
 	for {
-		a.log.Info("polling "+sourceNames(plan), "version", a.Version, "cachedir", plan.Cache.Dir)
-		unlock := a.awaitTurn(ctx, plan, controls)
-		if unlock == nil {
+		unlock, waited := a.awaitTurn(ctx, plan, controls)
+		if waited && ctx.Err() == nil { // the other agent may have saved newer settings
+			planner.server = ""
+			plan = planner.plan()
+		}
+		if ctx.Err() != nil {
+			unlock()
 			return nil
 		}
+		a.log.Info("polling "+sourceNames(plan), "version", a.Version, "cachedir", plan.Cache.Dir)
 		board := status.For(planner.cfg.StatusDir, plan.Cache.Dir)
 		err := a.serveCache(ctx, runner, plan, controls, board)
 		if unlock(); !errors.Is(err, agent.ErrMoved) {
@@ -43,8 +46,8 @@ func (a *app) serve(ctx context.Context, runner *agent.Agent, planner *planner, 
 	}
 }
 
-// awaitTurn waits until the cache is usable and has no other service. It returns nil if ctx ends first.
-func (a *app) awaitTurn(ctx context.Context, plan agent.Plan, controls agent.Controls) (unlock func()) {
+// awaitTurn waits until the cache has no other service, or ctx ends.
+func (a *app) awaitTurn(ctx context.Context, plan agent.Plan, controls agent.Controls) (unlock func(), waited bool) {
 	waiting, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -58,28 +61,17 @@ func (a *app) awaitTurn(ctx context.Context, plan agent.Plan, controls agent.Con
 			}
 		}
 	})
-	said := ""
-	report := func(message string) {
-		if message != said {
-			said = message
-			a.log.Error(message)
-			tellSystemd("STATUS=" + a.logs.Clean(message))
-		}
+	unlock, err := plan.Cache.LockService(ctx, func() {
+		message := "another agent is already running on " + plan.Cache.Dir + "; waiting for it to stop"
+		a.log.Error(message)
+		tellSystemd("STATUS=" + a.logs.Clean(message))
+		waited = true
+	})
+	if err != nil {
+		// The service reports an unusable cache and recovers with it. Commands have a lock of their own.
+		return func() {}, waited
 	}
-	for {
-		unlock, err := plan.Cache.LockService(ctx, func() {
-			report("another agent is already running on " + plan.Cache.Dir + "; waiting for it to stop")
-		})
-		if err == nil {
-			return unlock
-		}
-		if ctx.Err() == nil {
-			report(problem.Describe(err))
-		}
-		if !retry.Sleep(ctx, min(plan.MinInterval, plan.Interval)) {
-			return nil
-		}
-	}
+	return unlock, waited
 }
 
 // serveCache runs one service, and shows its state to systemd and to the status command.

@@ -91,9 +91,9 @@ func (a *app) readStdin(ctx context.Context, limit int64) ([]byte, error) {
 
 // send keeps trying one signal until the deadline.
 func (a *app) send(ctx context.Context, cfg *config.Config, signal func(context.Context, notify.Sender) error) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(cfg.Deadline, cfg.Deploy.Timeout).Duration())
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(cfg.Deadline, 5*cfg.Deploy.Timeout).Duration())
 	defer cancel()
-	ctx = retry.With(ctx, retry.Policy{Retries: retry.UntilDeadline, MaxWait: 10 * time.Second})
+	ctx = retry.With(ctx, retry.For(cmp.Or(cfg.Deadline, cfg.Deploy.Timeout).Duration(), 10*time.Second))
 	if err := signal(ctx, a.wire(cfg, false, nil).sender()); err != nil {
 		return &exit{exitSourceFailed, fmt.Errorf("the signal was not delivered: %w", err)}
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
@@ -40,7 +39,7 @@ func describe(name string, c *config.Config) description {
 	case "cfn":
 		return description{
 			[]string{"stack_name", "path", "access_key_id", "secret_access_key"}, fmt.Sprint(c.CFN.URL, " ", c.CFN.Stack, c.CFN.Paths),
-			map[string]string{"stack_name": c.CFN.Stack, "access_key_id": c.CFN.AccessKey}, c.CFN.Timeout * config.Seconds(1+len(c.CFN.Fallbacks)),
+			map[string]string{"stack_name": c.CFN.Stack, "access_key_id": c.CFN.AccessKey}, c.CFN.Timeout,
 		}
 	case "heat":
 		return description{
@@ -74,7 +73,7 @@ func (w *wiring) spec(name, server string) (source.Spec, bool) {
 	}
 	spec := source.Spec{
 		Name: name, Identity: fmt.Sprintf("%x", sha256.Sum256([]byte(d.identity))), Marks: d.marks, Queue: name == "zaqar",
-		Deadline: cmp.Or(c.Deadline, d.timeout).Duration(),
+		Timeout: d.timeout.Duration(),
 	}
 	origin := c.Setting("DEFAULT.collectors").Origin
 	named := origin != config.Default && origin != "metadata"

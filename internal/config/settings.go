@@ -69,8 +69,8 @@ func (c *Config) loop() []*Setting {
 		seconds(&c.MinPollingInterval, "min_polling_interval", "The pause at the start and after a change. It doubles up to polling_interval.").
 			is(python).or("1"),
 		seconds(&c.Splay, "splay", "The service waits a random time below this before its first poll.").is(python | fromMetadata).or("0"),
-		seconds(&c.StartupWait, "startup_wait", "How long the first run of the command waits for sources that have not answered.").or("5"),
-		seconds(&c.Deadline, "deadline", "How long a one-shot run keeps trying each source or signal. 0 means its timeout.").or("0"),
+		seconds(&c.StartupWait, "startup_wait", "How long the first run of the command waits for a source that has not answered.").or("5"),
+		seconds(&c.Deadline, "deadline", "When a one-shot run gives up on a source, a signal or the lock. With 0 it retries each for as long as its timeout.").or("0"),
 		seconds(&c.CommandTimeout, "command_timeout", "End the command and its whole process group after this long. 0 means never.").or("0"),
 		list(&c.DeploymentKeys, "deployment_key", "A list in the metadata whose items become files of their own (not for cfn).").
 			is(python).or("deployments"),

@@ -96,6 +96,8 @@ func (l *Layers) suspect(at string, s *Setting, value string) {
 		l.warn("%s: the indented line below is part of the value of %s; remove the indentation if it is a key", at, s.Key)
 	case !isShell && hasComment(value):
 		l.warn("%s: what looks like a comment is part of the value of %s; a comment needs a line of its own", at, s.Key)
+	case continued == "" && strings.Contains(value, " # "):
+		l.warn("%s: what looks like a comment is part of the command, and is left to the shell", at)
 	case strings.HasPrefix(value, "“") || strings.HasPrefix(value, "‘"):
 		l.warn("%s: the curly quotes are part of the value of %s", at, s.Key)
 	}

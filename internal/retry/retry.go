@@ -6,17 +6,33 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"time"
 )
-
-// UntilDeadline is the number of retries of a caller that is bounded by its context alone.
-const UntilDeadline = math.MaxInt32
 
 // A Policy says how to retry a passing fault. The zero Policy does not retry.
 type Policy struct {
 	Retries int
+	// Until, if set, is when retrying stops. An attempt that has begun keeps its own timeout.
+	Until time.Time
 	// MaxWait caps each wait, including one that a server asks for.
 	MaxWait time.Duration
+}
+
+// For returns the Policy of a one-shot run, which keeps trying for a time.
+func For(window, maxWait time.Duration) Policy {
+	return Policy{Retries: math.MaxInt32, Until: time.Now().Add(window), MaxWait: maxWait}
+}
+
+// Wait returns how long to wait before retry number n, counting from 0, or false if there is to be
+// none. asked is how long the server asked us to wait.
+func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
+	step := 500 * time.Millisecond << min(n, 4)
+	wait := min(max(step/2+rand.N(step), asked), p.MaxWait)
+	if !p.Until.IsZero() {
+		wait = min(wait, time.Until(p.Until))
+	}
+	return wait, n < p.Retries && (p.Until.IsZero() || wait > 0)
 }
 
 type key struct{}

@@ -60,8 +60,8 @@ type Spec struct {
 	Queue bool
 	// Optional is for a source that nobody asked for, and so is not a failure when it is down.
 	Optional bool
-	// Deadline bounds a one-shot fetch.
-	Deadline time.Duration
+	// Timeout is that of one request.
+	Timeout time.Duration
 }
 
 // Down is a Source that always fails, for settings that are incomplete.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/redact"
@@ -96,24 +97,31 @@ func SameOrigin(a, b *url.URL) bool { return origin(a) == origin(b) }
 // send makes one request. It makes it again at once when the fault lay with the connection itself:
 // a kept one that had died, or a ClientHello too large for a middlebox.
 func (c *Client) send(ctx context.Context, req Request, target *url.URL) (*Reply, error) {
+	var deadline time.Time
 	for tries := 1; ; tries++ {
-		reply, again, err := c.exchange(ctx, req, target)
+		r, err := c.route(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(c.opts.Timeout)
+		}
+		progress := newProgress()
+		reply, again, err := c.exchange(progress.watch(ctx), deadline, r, progress, req, target)
 		if !again || tries == 3 || ctx.Err() != nil {
 			return reply, err
+		}
+		if progress.stage() == reusing { // the time was lost on a dead connection, not by the server
+			deadline = time.Time{}
 		}
 		c.opts.Log.Debug("trying a new connection", "endpoint", origin(target), "error", err)
 	}
 }
 
-func (c *Client) exchange(ctx context.Context, req Request, target *url.URL) (reply *Reply, again bool, err error) {
-	r, err := c.route(ctx, target)
-	if err != nil {
-		return nil, false, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
+func (c *Client) exchange(ctx context.Context, deadline time.Time, r *route, progress *progress, req Request, target *url.URL) (reply *Reply, again bool, err error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	progress := newProgress()
-	out, err := c.build(progress.watch(ctx), req, target)
+	out, err := c.build(ctx, req, target)
 	if err != nil {
 		return nil, false, err
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"sync"
@@ -71,10 +70,12 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	}
 	var reply *Reply
 	var failure error
-	policy := retry.From(ctx)
+	var wait time.Duration
+	policy, attempts := retry.From(ctx), 0
 	// The library supplies the loop. Each attempt is whole (signed, sent and read to its end) and
 	// its outcome is kept here, because the library's own errors quote the URL's query.
 	attempt := roundTripper(func(*http.Request) (*http.Response, error) {
+		attempts++
 		r, err := c.attempt(ctx, req, target)
 		// A retry that the deadline cut short says less than the failure before it.
 		if err == nil || failure == nil || ctx.Err() == nil {
@@ -85,14 +86,12 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	retrier := retryablehttp.Client{
 		HTTPClient: &http.Client{Transport: attempt},
 		RetryMax:   policy.Retries,
-		CheckRetry: func(context.Context, *http.Response, error) (bool, error) {
-			_, passing := retry.Passing(failure)
-			return passing && ctx.Err() == nil, nil
+		CheckRetry: func(context.Context, *http.Response, error) (again bool, _ error) {
+			asked, passing := retry.Passing(failure)
+			wait, again = policy.Wait(attempts-1, asked)
+			return again && passing && ctx.Err() == nil, nil
 		},
-		Backoff: func(_, _ time.Duration, n int, _ *http.Response) time.Duration {
-			asked, _ := retry.Passing(failure)
-			step := 500 * time.Millisecond << min(n, 4)
-			wait := min(max(step/2+rand.N(step), asked), policy.MaxWait)
+		Backoff: func(time.Duration, time.Duration, int, *http.Response) time.Duration {
 			c.opts.Log.Debug("trying again", "after", wait.Round(time.Millisecond), "error", failure)
 			return wait
 		},

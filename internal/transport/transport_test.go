@@ -112,10 +112,15 @@ func TestRetries(t *testing.T) {
 		}
 
 		c, _ = scripted(t, nil, 0, 503)
-		ctx, cancel := context.WithTimeout(with(retry.UntilDeadline), time.Minute)
+		ctx, cancel := context.WithTimeout(with(1000), time.Minute)
 		defer cancel()
 		_, err = c.Get(ctx, "http://heat.test")
 		testkit.Problem(t, err, problem.Unavailable, "503")
+
+		c, times = scripted(t, nil, 0, 503)
+		_, err = c.Get(retry.With(t.Context(), retry.For(time.Minute, time.Hour)), "http://heat.test")
+		testkit.Problem(t, err, problem.Unavailable, "503")
+		testkit.Equal(t, "last attempt", (*times)[len(*times)-1], time.Minute)
 
 		c, _ = scripted(t, nil, 9*time.Minute, 200)
 		c.opts.Timeout = 10 * time.Minute

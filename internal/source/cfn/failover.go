@@ -30,7 +30,7 @@ func (s *Source) failOver(ctx context.Context, urls []string, resource string) (
 	if i := slices.Index(urls, s.choice.url); i > 0 && time.Since(s.choice.since) < fallbackTerm {
 		urls = slices.Concat(urls[i:i+1], urls[:i], urls[i+1:])
 	}
-	// The next endpoint is the retry, so that a dead one does not use up a one-shot run's time.
+	// Going on to the next endpoint counts as a retry, so a dead one is asked once in a round.
 	policy, once := retry.From(ctx), retry.With(ctx, retry.Policy{})
 	for round := 1; ; round++ {
 		var failures error
@@ -50,7 +50,7 @@ func (s *Source) failOver(ctx context.Context, urls []string, resource string) (
 			}
 			failures = err
 		}
-		if !worthRetrying || policy.Retries != retry.UntilDeadline || !retry.Sleep(ctx, min(time.Duration(round)*time.Second, policy.MaxWait)) {
+		if wait, again := policy.Wait(round, 0); !worthRetrying || !again || !retry.Sleep(ctx, wait) {
 			return nil, failures
 		}
 	}
