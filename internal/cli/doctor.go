@@ -87,7 +87,7 @@ func (a *app) doctor(ctx context.Context, asJSON bool) error {
 	return a.report(append(findings, diagnose.ExamineCache(plan.Cache.Dir)...), asJSON, code)
 }
 
-func isHeat(spec source.Spec) bool { return spec.Name != "ec2" && !isBootSource(spec.Name) }
+func isHeat(spec source.Spec) bool { return isTransport(spec.Name) }
 
 // sourcePatient returns how to examine a source. The deployments that it finds replace those so far.
 func sourcePatient(plan agent.Plan, spec source.Spec, deployments *jsondoc.Value) diagnose.Patient {

@@ -43,6 +43,9 @@ func (a *app) newPlanner(readOnly bool) *planner {
 
 func isBootSource(name string) bool { return name == "heat_local" || name == "local" }
 
+// isTransport reports whether the named collector is one of Heat's ways to reach a server.
+func isTransport(name string) bool { return name != "ec2" && !isBootSource(name) }
+
 // Reload implements agent.Planner.
 func (p *planner) Reload(ctx context.Context) (agent.Plan, error) {
 	layers, base, err := p.load()

@@ -88,7 +88,8 @@ func (w *wiring) spec(name, server string) (source.Spec, bool) {
 	}
 	if unset := len(d.needs) > 0 && len(missing) == len(d.needs) && (name != "cfn" || c.CFN.URL == ""); unset {
 		// Where the metadata chooses, the names only bound its choice.
-		if !named && origin != "metadata" || len(c.Offered) > 0 && !slices.Contains(c.Offered, name) {
+		chosen := slices.ContainsFunc(c.Offered, func(other string) bool { return isTransport(other) && slices.Contains(c.Collectors, other) })
+		if origin == config.Default || (chosen || !named) && !slices.Contains(c.Offered, name) {
 			return spec, false
 		}
 	}
