@@ -18,8 +18,9 @@ SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci packaging testdata/lab)
 
 .PHONY: build demo test lint e2e stress fuzz bench manuals install install-files package clean
 
+# The agent speaks only HTTP/1.1, as the Python agent does; the tag leaves HTTP/2 out of its memory.
 build:
-	CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 \
 		-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
 
 demo: build

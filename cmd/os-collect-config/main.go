@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -26,6 +27,8 @@ func run() int {
 			return code
 		}
 	}
+	// The work is nearly all waiting, and each further processor costs memory and idle spinning.
+	runtime.GOMAXPROCS(1)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	reload, pollNow := make(chan struct{}, 1), make(chan struct{}, 1)

@@ -66,8 +66,8 @@ func (r run) apply(ctx context.Context) (ran bool, err error) {
 	if ctx.Err() != nil && err != nil {
 		return ran, err // the next agent waits for the command
 	}
-	if ended := c.CommandEnded(); err != nil || ended != nil {
-		return ran, cmp.Or(err, ended)
+	if c.CommandEnded(); err != nil {
+		return ran, err
 	}
 	if err := c.Commit(r.docs, changes); err != nil {
 		return true, err

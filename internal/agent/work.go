@@ -179,7 +179,7 @@ func (s *Service) finish(ctx context.Context, o outcome) {
 	} else if o.ran && o.err == nil {
 		s.nudge(pollSoon)
 	}
-	if before.news && !s.snapshot().due && s.controls.Rested != nil {
+	if !s.snapshot().due && s.controls.Rested != nil {
 		s.controls.Rested()
 	}
 }

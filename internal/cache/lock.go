@@ -2,16 +2,16 @@ package cache
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/process"
 	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 const (
@@ -73,7 +73,8 @@ func (c Cache) awaitCommand(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-	return c.CommandEnded()
+	c.CommandEnded()
+	return nil
 }
 
 func (c Cache) sweep(ctx context.Context) error {
@@ -89,15 +90,27 @@ func (c Cache) sweep(ctx context.Context) error {
 
 // CommandStarted records the command's process for the next agent. The caller holds the lock.
 func (c Cache) CommandStarted(id process.ID) error {
-	return c.writeState(commandFile, member("pid", jsondoc.NewInt(id.PID)),
-		member("start", jsondoc.NewString(id.Start)), member("boot", jsondoc.NewString(id.Boot)))
+	data, err := json.Marshal(commandRecord{format, id})
+	if err == nil {
+		err = durable.WriteVolatile(c.state(commandFile), data, fileMode)
+	}
+	return c.unusable(err)
 }
 
-// CommandEnded removes what CommandStarted recorded.
-func (c Cache) CommandEnded() error { return c.unusable(durable.Remove(c.state(commandFile))) }
+// CommandEnded removes what CommandStarted recorded. One that stays only names a process that is gone.
+func (c Cache) CommandEnded() { _ = os.Remove(c.state(commandFile)) }
+
+type commandRecord struct {
+	Format int `json:"format"`
+	process.ID
+}
 
 func (c Cache) command() (process.ID, error) {
-	state, err := c.readState(commandFile)
-	pid, _ := strconv.Atoi(state.Get("pid").Text())
-	return process.ID{PID: pid, Start: state.Get("start").Text(), Boot: state.Get("boot").Text()}, err
+	data, err := os.ReadFile(c.state(commandFile))
+	if err != nil && !textfile.IsAbsent(err) {
+		return process.ID{}, c.unusable(err)
+	}
+	var record commandRecord
+	_ = json.Unmarshal(data, &record) // only a power cut damages it, and that ends the command too
+	return record.ID, nil
 }

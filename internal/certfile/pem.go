@@ -49,6 +49,9 @@ func Blocks(data []byte) []Block {
 
 // DecodeBase64 decodes text, ignoring white space, missing padding and line ends written as \n.
 func DecodeBase64(text []byte) ([]byte, error) {
+	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil { // the usual case, and far quicker
+		return decoded, nil
+	}
 	clean := make([]byte, 0, len(text))
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {

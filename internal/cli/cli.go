@@ -65,13 +65,13 @@ func usage(format string, args ...any) error { return &exit{exitUsage, fmt.Error
 // Main runs the command line and returns the exit code. The cause of ctx's end should be
 // command.ErrInterrupt after SIGINT.
 func Main(ctx context.Context, p Process) int {
+	if filepath.Base(p.Args[0]) == "heat-config-notify" {
+		p.Args = slices.Concat(p.Args[:1], []string{"notify"}, p.Args[1:])
+	}
 	a := newApp(p)
 	defer a.logs.Close()
-	root, args := a.root(), append([]string{}, p.Args[1:]...)
-	if filepath.Base(p.Args[0]) == "heat-config-notify" {
-		args = slices.Insert(args, 0, "notify")
-	}
-	root.SetArgs(args)
+	root := a.root()
+	root.SetArgs(p.Args[1:])
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:

@@ -55,6 +55,10 @@ func (r recorded) Set(value string) error {
 
 // withSettings gives cmd a flag for each setting. If its Use names collectors, its arguments are those.
 func (a *app) withSettings(cmd *cobra.Command, shown scope) *cobra.Command {
+	// A hundred flags for each of ten commands would cost every run time, and the service memory.
+	if a.Args != nil && cmd.Name() != "os-collect-config" && !slices.Contains(a.Args, cmd.Name()) {
+		return cmd
+	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	r := &recorder{flags: flags}

@@ -22,6 +22,8 @@ func (a *app) serve(ctx context.Context, runner *agent.Agent, planner *planner, 
 		defer heartbeat.Stop()
 		controls.Heartbeat = heartbeat.C
 	}
+	// A service's memory is paid for in every guest for ever, and its garbage is little and rare.
+	debug.SetGCPercent(10)
 	// Ready comes before any wait, for Heat or for an earlier command, so that boot never hangs on us.
 	tellSystemd(daemon.SdNotifyReady)
 	defer tellSystemd(daemon.SdNotifyStopping)

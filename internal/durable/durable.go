@@ -38,6 +38,15 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 	return f.CloseAtomicallyReplace()
 }
 
+// WriteVolatile replaces path in one step but does not sync it, for what means nothing after a reboot.
+func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
+	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"0000000000") // a name that Sweep knows
+	if err := os.WriteFile(next, data, mode); err != nil {
+		return err
+	}
+	return os.Rename(next, path)
+}
+
 // Update is Write, unless path already holds data.
 func Update(path string, data []byte, mode fs.FileMode) error {
 	if Holds(path, data) {

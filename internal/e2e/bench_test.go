@@ -79,7 +79,7 @@ func BenchmarkOneShot(b *testing.B) {
 	for _, size := range []int{10_000, 100_000, 1_000_000, 10_000_000} {
 		var cpu, peak []float64
 		for _, g := range contestants(b, testkit.NewHeat(b, metadataOf(b, size))) {
-			if g.Binary == python && size > 9_000_000 { // its XML parser refuses a text this long
+			if g.Binary == python && g.Try("--print", "cfn").Code != 0 { // its XML parser refuses a text of 10 MB
 				cpu, peak = append(cpu, math.NaN()), append(peak, math.NaN())
 				continue
 			}

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/textfile"
@@ -147,16 +148,13 @@ func (b Board) Serve(ctx context.Context, report func() Report) error {
 	return nil
 }
 
-// Leave records r for when the service is gone. It is not synced: it means nothing after a reboot.
+// Leave records r for when the service is gone.
 func (b Board) Leave(r Report) error {
 	data, err := json.Marshal(r)
-	if err == nil {
-		err = os.WriteFile(b.base+".next", data, 0o600)
-	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(b.base+".next", b.base+".json")
+	return durable.WriteVolatile(b.base+".json", data, 0o600)
 }
 
 // Read asks the service, or else reads what it left. A service that never ran is Stopped.

@@ -49,7 +49,7 @@ func readBody(response *http.Response, known []byte, limit int64) (body []byte, 
 	if response.ContentLength > limit {
 		return nil, false, tooLarge
 	}
-	chunk := make([]byte, min(max(len(known), 512), 32<<10))
+	chunk := make([]byte, min(max(len(known), 512), 16<<10))
 	matched, n := 0, 0
 	for err == nil {
 		if n, err = response.Body.Read(chunk); !bytes.HasPrefix(known[matched:], chunk[:n]) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/certfile"
@@ -27,16 +26,6 @@ func ConventionalDirs() []string {
 		"/usr/share/pki/trust/anchors",
 		"/etc/ca-certificates/trust-source/anchors",
 		sharedDir,
-	}
-}
-
-func systemBundles() []string {
-	return []string{
-		"/etc/ssl/certs/ca-certificates.crt",
-		"/etc/pki/tls/certs/ca-bundle.crt",
-		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-		"/etc/ssl/ca-bundle.pem",
-		"/etc/ssl/cert.pem",
 	}
 }
 
@@ -63,29 +52,12 @@ func Path(path string) Loader {
 // System returns a loader of the distribution's bundle. In its place it reads the first that exists
 // of REQUESTS_CA_BUNDLE, CURL_CA_BUNDLE, and the pair SSL_CERT_FILE and SSL_CERT_DIR. Pass os.Getenv.
 func System(getenv func(string) string) Loader {
-	choices := [][]string{
-		{getenv("REQUESTS_CA_BUNDLE")},
-		{getenv("CURL_CA_BUNDLE")},
-		append([]string{getenv("SSL_CERT_FILE")}, filepath.SplitList(getenv("SSL_CERT_DIR"))...),
-	}
-	for _, bundle := range systemBundles() {
-		choices = append(choices, []string{bundle})
-	}
 	return LoaderFunc(func(context.Context) (Result, error) {
-		var r Result
-		for _, choice := range choices {
-			for _, path := range choice {
-				if _, err := os.Stat(path); textfile.IsAbsent(err) {
-					r.Inputs = append(r.Inputs, path)
-					continue
-				}
-				r.discover("system", path)
-			}
-			if len(r.Searched) > 0 {
-				break
-			}
+		found, absent := certfile.SystemPaths(getenv)
+		r := Result{Inputs: absent}
+		for _, path := range found {
+			r.discover("system", path)
 		}
-		r.Inputs = slices.DeleteFunc(r.Inputs, func(path string) bool { return path == "" })
 		r.dropRepeats()
 		return r, nil
 	})
