@@ -38,7 +38,8 @@ func chroot(t *testing.T, root, script string) string {
 }
 
 func TestUnderSystemd(t *testing.T) {
-	const restart = "#!/bin/sh\nset -e\nsystemctl restart os-collect-config\nsleep 1\n"
+	const restart = "#!/bin/sh\nset -e\nsystemctl restart os-collect-config\n" +
+		"until journalctl -u os-collect-config | grep -q 'waiting for the command'; do sleep 0.2; done\n"
 	first := deployment{name: "step1", script: restart + echo}.String()
 	s := create(t, server("cfn", "hello"), first)
 	root := debian(t)

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 )
 
 func parse(t rapid.TB, text string) Value {
@@ -101,7 +103,7 @@ func anyJSON(depth int) *rapid.Generator[any] {
 }
 
 func TestRoundTrip(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text, _ := json.Marshal(anyJSON(4).Draw(t, "value"))
 		var want, got any
 		_ = json.Unmarshal(text, &want)

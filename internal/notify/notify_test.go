@@ -12,6 +12,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
@@ -88,7 +89,7 @@ func TestWaitConditions(t *testing.T) {
 }
 
 func TestFitKeepsShortValuesAndTheLimit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		result := jsondoc.NewObject().With("deploy_status_code", jsondoc.NewInt(7))
 		for i, piece := range rapid.SliceOfN(rapid.String(), 1, 5).Draw(t, "pieces") {
 			result = result.With(fmt.Sprint(i), jsondoc.NewString(strings.Repeat(piece, rapid.IntRange(0, 500).Draw(t, "times"))))

@@ -1,6 +1,10 @@
 package redact
 
-import "testing"
+import (
+	"net/url"
+	"strings"
+	"testing"
+)
 
 func TestURL(t *testing.T) {
 	for in, want := range map[string]string{
@@ -28,4 +32,19 @@ func TestPrintable(t *testing.T) {
 	if got, want := Printable("é a\n\x1b[2J\xff\u202e"), `é a\n\x1b[2J\xff\u202e`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+// A password is masked however it was typed, and so is a query.
+func FuzzURL(f *testing.F) {
+	f.Add("p#w?/@", "a/b")
+	f.Fuzz(func(t *testing.T, password, path string) {
+		if strings.Contains(password+path, "MARK") {
+			return
+		}
+		for _, raw := range []string{"https://u:MARK" + password + "MARK@h/" + url.PathEscape(path), "https://h/" + path + "?sig=MARK"} {
+			if shown := URL(raw); strings.Contains(shown, "MARK") {
+				t.Fatalf("URL(%q) = %q", raw, shown)
+			}
+		}
+	})
 }

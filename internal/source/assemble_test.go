@@ -11,6 +11,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 )
 
 func remote(name string, metadata jsondoc.Value) source.Collected {
@@ -39,7 +40,7 @@ func TestAssemble(t *testing.T) {
 
 func TestANameNeverLeavesTheCacheOrTakesAnothersFile(t *testing.T) {
 	name := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"../x", "/etc/passwd", "a:b", "cfn", "request", "local", "os_config_files", "a\x00", strings.Repeat("é", 200)}))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var items []jsondoc.Value
 		local := source.Collected{Spec: source.Spec{Name: "local"}}
 		for _, n := range rapid.SliceOf(name).Draw(t, "names") {

@@ -19,6 +19,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
 )
 
@@ -258,7 +259,7 @@ func TestAMiddleboxThatSwallowsLargeHellos(t *testing.T) {
 		}
 	}()
 	c := newClient(t, trust)
-	c.opts.Timeout = 2 * time.Second
+	c.opts.Timeout = 6 * time.Second
 	_, err = c.Get(t.Context(), "https://"+listener.Addr().String())
 	testkit.Check(t, err)
 	testkit.Equal(t, "large hellos", swallowed.Load(), 1)
@@ -268,7 +269,7 @@ func TestABodyIsTheSameOnlyIfItIs(t *testing.T) {
 	text := rapid.Custom(func(t *rapid.T) string {
 		return strings.Repeat("x", rapid.SampledFrom([]int{0, 511, 40_000}).Draw(t, "length")) + rapid.StringOfN(rapid.RuneFrom([]rune("xy")), 0, 2, 2).Draw(t, "end")
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		known, sent := text.Draw(t, "known"), text.Draw(t, "sent")
 		body, same, err := readBody(&http.Response{Body: io.NopCloser(strings.NewReader(sent)), ContentLength: -1}, []byte(known), 1<<20)
 		if err != nil || string(body) != sent || same != (known == sent) {

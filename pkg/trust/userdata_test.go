@@ -14,6 +14,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
@@ -96,7 +97,7 @@ func TestEachCarrier(t *testing.T) {
 
 func TestACASurvivesAnyNesting(t *testing.T) {
 	all := carriers(testkit.Case(t, "root.pem"))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		raw := all[rapid.SampledFrom([]string{"bare", "ca_certs", "gzip file", "here-document", "ignition", "archive"}).Draw(t, "carrier")]
 		for level, wrapping := range rapid.SliceOfN(rapid.IntRange(0, 4), 0, 7).Draw(t, "wrappings") {
 			raw = []string{

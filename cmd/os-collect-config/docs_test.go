@@ -1,0 +1,86 @@
+package main
+
+import (
+	"go/build"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+const module = "github.com/oscollectconfig/os-collect-config/"
+
+func doc(t *testing.T, name string) string { return testkit.Read(t, testkit.Repo(t, "docs/"+name)) }
+
+// imports returns what each of the product's packages imports, by the names that the docs use.
+func imports(t *testing.T) map[string][]string {
+	short := func(path string) string { return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/") }
+	all, top := map[string][]string{}, testkit.Repo(t, "")
+	for _, tree := range []string{"cmd", "internal", "pkg"} {
+		testkit.Check(t, fs.WalkDir(os.DirFS(top), tree, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.Name() == "testkit" || entry.Name() == "e2e" {
+				return fs.SkipDir
+			}
+			if pkg, err := build.ImportDir(filepath.Join(top, path), 0); err == nil {
+				all[short(path)] = []string{}
+				for _, imported := range pkg.Imports {
+					all[short(path)] = append(all[short(path)], short(imported))
+				}
+			}
+			return nil
+		}))
+	}
+	return all
+}
+
+func TestImportsFollowTheArchitecture(t *testing.T) {
+	table, _, _ := strings.Cut(doc(t, "architecture.md"), "## Polling")
+	rows := map[string]int{}
+	for row, line := range strings.Split(table, "\n| ") {
+		names, _, _ := strings.Cut(line, " | ")
+		for _, name := range regexp.MustCompile("`(.*?)`").FindAllStringSubmatch(names, -1) {
+			if row > 0 {
+				rows[name[1]] = row
+			}
+		}
+	}
+	all := imports(t)
+	testkit.Equal(t, "packages in the table", len(rows), len(all))
+	onlyIn := map[string][]string{"config": {"cli"}, "github.com/spf13/cobra": {"cli", "gendocs"}, "github.com/hashicorp/go-retryablehttp": {"transport"}, "testkit": {}}
+	for name, list := range all {
+		for _, imported := range list {
+			row, ours := rows[imported]
+			if users, limited := onlyIn[imported]; rows[name] == 0 || ours && row <= rows[name] || limited && !slices.Contains(users, name) {
+				t.Errorf("%s imports %s", name, imported)
+			}
+		}
+	}
+	for todo := []string{"agent"}; len(todo) > 0; todo = append(todo[1:], all[todo[0]]...) {
+		if todo[0] == "net/http" || strings.HasPrefix(todo[0], "source/") {
+			t.Fatalf("agent depends on %s", todo[0])
+		}
+	}
+}
+
+func TestEveryCodeIsDocumented(t *testing.T) {
+	codes := regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(testkit.Read(t, testkit.Repo(t, "internal/problem/codes.go")), -1)
+	page := doc(t, "troubleshooting.md")
+	for _, code := range codes {
+		testkit.Equal(t, "entries for "+code[1], strings.Count(page, "\n| `"+code[1]+"` |"), 1)
+	}
+	testkit.Equal(t, "entries", len(regexp.MustCompile("\n\\| `[a-z]+\\.[a-z-]+` \\|").FindAllString(page, -1)), len(codes))
+}
+
+func TestFrontEndSettingsAreThoseThatTheTestsRun(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```(?:apache|haproxy)\n(.*?)```").FindAllStringSubmatch(doc(t, "front-ends.md"), -1)
+	testkit.Equal(t, "blocks", len(blocks), 3)
+	run := testkit.Read(t, testkit.Repo(t, "testdata/front-ends/apache.conf")) + testkit.Read(t, testkit.Repo(t, "testdata/lab/etc/haproxy.cfg"))
+	for _, block := range blocks {
+		testkit.Contains(t, run, block[1])
+	}
+}
