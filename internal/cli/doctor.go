@@ -106,7 +106,9 @@ func sourcePatient(plan agent.Plan, spec source.Spec, deployments *jsondoc.Value
 		}
 		for _, doc := range result.Documents {
 			if list := doc.Value.Get("deployments"); list.Kind() == jsondoc.Array {
-				*deployments = list
+				if isHeat(spec) || !deployments.IsSet() {
+					*deployments = list
+				}
 				found += ", " + count(len(slices.Collect(list.Items())), "deployment")
 			}
 		}

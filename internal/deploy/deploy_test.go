@@ -59,6 +59,7 @@ func (r *rig) run(pending, signals int, items ...string) {
 	deployments, err := Load([]string{
 		testkit.Write(r.t, r.dir+"/boot.json", `{"deployments": [`+item("stale", "exit 1")+`]}`), r.dir + "/absent.json",
 		testkit.Write(r.t, r.dir+"/cfn.json", `{"deployments": [`+strings.Join(items, ",")+`]}`), testkit.Write(r.t, r.dir+"/text.json", `"x"`),
+		testkit.Write(r.t, r.dir+"/local-copy.json", `{"deployments": []}`),
 	})
 	testkit.Check(r.t, err)
 	got, err := r.Run(r.t.Context(), deployments)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,16 +27,19 @@ type Deployment struct {
 
 // Load returns the deployments in the files. As with os-apply-config, from which heat-agents gets
 // them, the last file that has a list wins, a missing file is skipped, and an invalid one is fatal.
-// They keep the list's order, which Heat sorts by name.
+// But no other file hides the list that Heat sent, as a copy of the boot metadata among the local files
+// would. They keep the list's order, which Heat sorts by name.
 func Load(paths []string) (deployments []Deployment, err error) {
 	var list jsondoc.Value
+	heatSpoke := false
 	for _, path := range paths {
 		doc, err := cache.ReadDocument(path)
 		if err != nil && !textfile.IsAbsent(err) {
 			return nil, err
 		}
-		if found := doc.Get("deployments"); found.Kind() == jsondoc.Array {
-			list = found
+		fromHeat := slices.Contains([]string{"cfn.json", "heat.json", "request.json", "zaqar.json"}, filepath.Base(path))
+		if found := doc.Get("deployments"); found.Kind() == jsondoc.Array && (fromHeat || !heatSpoke) {
+			list, heatSpoke = found, fromHeat
 		}
 	}
 	for item := range list.Items() {
