@@ -209,6 +209,16 @@ func TestSettingsFollowTheMetadata(t *testing.T) {
 	testkit.Equal(t, "files", g.Read("cache/os_config_files.json"), `["`+g.Path("cache/heat_local.json")+`"]`)
 }
 
+func TestASnapshotInAStackOfTheSameNameReplaysNothing(t *testing.T) {
+	heat := testkit.NewHeat(t, `{"first": true}`)
+	g := guest.New(t, program(t), "[DEFAULT]\ncommand = true\ncollectors = heat_local, cfn\n")
+	g.Boot(heat.CA.PEM(), heat.BootMetadata(heat.URL))
+	g.Run(0, "collect", "--once")
+	g.Boot(heat.CA.PEM(), (&heatsim.Heat{SecretKey: "another server's"}).BootMetadata(heat.URL))
+	g.Run(3, "collect", "--once")
+	testkit.Lacks(t, g.Read("cache/os_config_files.json"), "cfn.json")
+}
+
 func TestLocalDataCanNameTheSource(t *testing.T) {
 	g := guest.New(t, program(t), "")
 	g.Write("local-data/deployed-server.json", testkit.Case(t, "metadata/local-deployed-server.json"))

@@ -84,19 +84,19 @@ func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Documen
 	for _, doc := range docs {
 		items = append(items, jsondoc.NewObject(member("name", jsondoc.NewString(doc.Name)), member("value", doc.Value)))
 	}
-	return c.saveState(ctx, sourceFile(spec), member("identity", jsondoc.NewString(spec.Identity)),
+	return c.saveState(ctx, sourceFile(spec), member("identity", jsondoc.NewString(spec.Identity)), member("server", jsondoc.NewString(spec.Server)),
 		member("boot", jsondoc.NewString(process.Boot())), member("documents", jsondoc.NewArray(items...)))
 }
 
 // Saved returns what was last saved for the same endpoint and resource.
 func (c Cache) Saved(spec source.Spec) (Saved, error) {
 	state, err := c.readState(sourceFile(spec))
-	switch {
+	switch server := state.Get("server").Text(); {
 	case err != nil:
 		return Saved{}, err
 	case !state.IsSet():
 		return Saved{Documents: c.adopt(spec)}, nil
-	case state.Get("identity").Text() != spec.Identity:
+	case state.Get("identity").Text() != spec.Identity, server != "" && spec.Server != "" && server != spec.Server:
 		return Saved{}, nil
 	}
 	boot := state.Get("boot").Text()

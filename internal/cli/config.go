@@ -26,12 +26,10 @@ and the saved metadata fill in. It contacts nothing.`,
 
 func (a *app) showConfig(ctx context.Context, asJSON, reveal bool) error {
 	planner := a.newPlanner(true)
-	planner.quiet = true
-	if _, err := planner.Reload(ctx); err != nil {
+	if err := planner.look(ctx); err != nil {
 		return err
 	}
 	cfg := planner.cfg
-	a.warnAbout(cfg)
 	var members []jsondoc.Member
 	section := ""
 	for _, s := range cfg.Settings() {

@@ -55,6 +55,16 @@ func (p *planner) Reload(ctx context.Context) (agent.Plan, error) {
 	return p.start(ctx, layers, base), nil
 }
 
+// look works out the settings for a command that only shows them, and so logs to standard error.
+func (p *planner) look(ctx context.Context) error {
+	p.quiet = true
+	_, err := p.Reload(ctx)
+	if err == nil {
+		p.warnAbout(p.cfg)
+	}
+	return err
+}
+
 // start makes a plan from settings that are known to be good.
 func (p *planner) start(ctx context.Context, layers *config.Layers, base *config.Config) agent.Plan {
 	p.layers, p.base = layers, base
@@ -151,8 +161,12 @@ func (p *planner) plan() agent.Plan {
 		MinInterval: cfg.MinPollingInterval.Duration(), Interval: cfg.PollingInterval.Duration(),
 		Splay: cfg.Splay.Duration(), StartupWait: cfg.StartupWait.Duration(), Deadline: cfg.Deadline.Duration(),
 	}
+	booted := ""
+	if object := p.offered["heat_local"]; object.IsSet() {
+		booted = fmt.Sprintf("%x", object.Digest())
+	}
 	for _, name := range cfg.Collectors {
-		if spec, ok := w.spec(name, p.server); ok {
+		if spec, ok := w.spec(name, booted); ok {
 			plan.Sources = append(plan.Sources, spec)
 		}
 	}

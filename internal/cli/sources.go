@@ -68,12 +68,12 @@ func describe(name string, c *config.Config) description {
 // spec returns the named collector, or false if it has no settings and nobody asked for it.
 func (w *wiring) spec(name, server string) (source.Spec, bool) {
 	c, d := w.cfg, describe(name, w.cfg)
-	if name == "ec2" {
-		d.identity += server
-	}
 	spec := source.Spec{
 		Name: name, Identity: fmt.Sprintf("%x", sha256.Sum256([]byte(d.identity))), Marks: d.marks, Queue: name == "zaqar",
 		Timeout: d.timeout.Duration(),
+	}
+	if !spec.Queue { // a queue's name is unique, and its saved data is the only copy
+		spec.Server = server
 	}
 	origin := c.Setting("DEFAULT.collectors").Origin
 	named := origin != config.Default && origin != "metadata"
@@ -93,7 +93,7 @@ func (w *wiring) spec(name, server string) (source.Spec, bool) {
 			return spec, false
 		}
 	}
-	spec.Source = w.reuse(name, spec.Identity, func() source.Source {
+	spec.Source = w.reuse(name, spec.Identity+spec.Server, func() source.Source {
 		if len(missing) > 0 {
 			return source.Down{Err: problem.New(problem.SettingsIncomplete, "[%s] has no %s", name, strings.Join(missing, ", ")).
 				WithFix("set them in /etc/os-collect-config.conf, or check that the boot metadata has reached this guest (`os-collect-config config`)")}

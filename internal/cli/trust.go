@@ -56,7 +56,7 @@ type trustedCA struct {
 
 func (a *app) listTrust(ctx context.Context, asJSON bool) error {
 	planner := a.newPlanner(true)
-	if _, err := planner.Reload(ctx); err != nil {
+	if err := planner.look(ctx); err != nil {
 		return err
 	}
 	// The trust of [tls] is left out when every source in use has a CA of its own.

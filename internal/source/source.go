@@ -51,6 +51,9 @@ type Spec struct {
 	Source Source
 	// Identity names the endpoint and the resource. Data saved under another is not used.
 	Identity string
+	// Server identifies the boot metadata, or is "" if there is none. Data saved under another is not
+	// used either: a stack that is made again from a snapshot may well have the same names.
+	Server string
 	// Marks are the settings that name the resource. They tell whether a cache left by the Python
 	// agent, which records no identity, is this server's.
 	Marks map[string]string
