@@ -38,6 +38,12 @@ func (d *differ) compare(path string, before, after jsondoc.Value, masked bool, 
 	if jsondoc.Equal(before, after) {
 		return
 	}
+	// An input that comes or goes is one line, without its type and description.
+	if strings.Contains(path, "inputs[") && strings.HasSuffix(path, "]") && before.IsSet() != after.IsSet() {
+		d.add("-", path, before, true)
+		d.add("+", path, after, true)
+		return
+	}
 	oldKeys, oldChildren := children(before)
 	newKeys, newChildren := children(after)
 	if depth == maxDiffDepth {
