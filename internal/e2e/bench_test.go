@@ -56,36 +56,45 @@ func row(work, unit string, v []float64) {
 		work, v[0], unit, v[1], v[0]/v[1], v[2], v[0]/v[2])
 }
 
-// oneShot returns the processor time, with its children's, of a first run, and its peak memory.
-func oneShot(b *testing.B, g *guest.Guest, times int) (milliseconds, mebibytes float64) {
-	var cpu, peak []float64
-	for range times {
-		for _, dir := range []string{"cache", "backup", "deployed"} {
-			testkit.Check(b, os.RemoveAll(g.Path(dir)))
-		}
-		// GNU time starts the child, since one started from here would inherit our own peak.
-		g.Prefix = []string{"/usr/bin/time", "-f", "%M", "-o", "peak"}
-		p := g.Start("--one-time", "cfn")
-		if r := p.Wait(); r.Code != 0 || !g.Has("cache/cfn.json.last") {
-			b.Fatalf("%+v", r)
-		}
-		kibibytes, _ := strconv.ParseFloat(strings.TrimSpace(g.Read("peak")), 64)
-		cpu, peak = append(cpu, (p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime()).Seconds()*1000), append(peak, kibibytes/1024)
+// firstRun returns the processor time in milliseconds, with its children's, of a run on an empty
+// cache. It is NaN if the run collected nothing, as the Python agent's does at 10 MB.
+func firstRun(b *testing.B, g *guest.Guest, prefix ...string) float64 {
+	for _, dir := range []string{"cache", "backup", "deployed"} {
+		testkit.Check(b, os.RemoveAll(g.Path(dir)))
 	}
-	return median(cpu), median(peak)
+	g.Prefix = prefix
+	p := g.Start("--one-time", "cfn")
+	if r := p.Wait(); !g.Has("cache/cfn.json.last") && g.Binary == python {
+		return math.NaN()
+	} else if r.Code != 0 || !g.Has("cache/cfn.json.last") {
+		b.Fatalf("%+v", r)
+	}
+	return (p.Cmd.ProcessState.UserTime() + p.Cmd.ProcessState.SystemTime()).Seconds() * 1000
+}
+
+// oneShots returns each guest's median firstRun and its peak memory. They take turns, so that a
+// machine whose speed wanders treats them alike.
+func oneShots(b *testing.B, times int, guests ...*guest.Guest) (milliseconds, mebibytes []float64) {
+	runs := make([][]float64, len(guests))
+	for range times {
+		for i, g := range guests {
+			runs[i] = append(runs[i], firstRun(b, g))
+		}
+	}
+	for i, g := range guests {
+		// GNU time starts this one, since a child started from here would inherit our own peak.
+		kibibytes := firstRun(b, g, "/usr/bin/time", "-f", "%M", "-o", "peak")
+		if !math.IsNaN(kibibytes) {
+			kibibytes, _ = strconv.ParseFloat(strings.TrimSpace(g.Read("peak")), 64)
+		}
+		milliseconds, mebibytes = append(milliseconds, median(runs[i])), append(mebibytes, kibibytes/1024)
+	}
+	return milliseconds, mebibytes
 }
 
 func BenchmarkOneShot(b *testing.B) {
 	for _, size := range []int{10_000, 100_000, 1_000_000, 10_000_000} {
-		var cpu, peak []float64
-		for _, g := range contestants(b, testkit.NewHeat(b, metadataOf(b, size))) {
-			if g.Binary == python && g.Try("--print", "cfn").Code != 0 { // its XML parser refuses a text of 10 MB
-				cpu, peak = append(cpu, math.NaN()), append(peak, math.NaN())
-				continue
-			}
-			ms, mib := oneShot(b, g, 7)
-			cpu, peak = append(cpu, ms), append(peak, mib)
-		}
+		cpu, peak := oneShots(b, 15, contestants(b, testkit.NewHeat(b, metadataOf(b, size)))...)
 		row(fmt.Sprintf("one shot, %d KB, CPU", size/1000), "ms", cpu)
 		row(fmt.Sprintf("one shot, %d KB, peak", size/1000), "MiB", peak)
 	}
@@ -135,16 +144,17 @@ func BenchmarkDeployments(b *testing.B) {
 			items = append(items, heatsim.Deployment(heat.URL, fmt.Sprint("d", i), "#!/bin/sh\necho $who\n"))
 		}
 		heat.SetMetadata(`{"deployments": [` + strings.Join(items, ",") + `]}`)
-		cpu, peak := oneShot(b, guest.Of(b, binary(b), heat, "os-collect-config deploy"), 3)
-		testkit.Equal(b, "signals", len(heat.Signals()), 3*n)
-		fmt.Printf("%4d deployments, run and signalled: %8.1f ms of CPU with the scripts (%.2f each), peak %.1f MiB\n", n, cpu, cpu/float64(n), peak)
+		cpu, peak := oneShots(b, 3, guest.Of(b, binary(b), heat, "os-collect-config deploy"))
+		testkit.Equal(b, "signals", len(heat.Signals()), 4*n)
+		fmt.Printf("%4d deployments, run and signalled: %8.1f ms of CPU with the scripts (%.2f each), peak %.1f MiB\n", n, cpu[0], cpu[0]/float64(n), peak[0])
 	}
 }
 
-// respond answers each deployment at once, by watching the temporary URL, until done says so.
-func respond(b *testing.B, url string, done func() bool) {
+// respond answers the chain's five deployments, each at once, by watching the temporary URL.
+func respond(b *testing.B, url string) {
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trust.Parse(trust.Origin{}, []byte(labCA(b))).Pool()}}}
-	for answered := map[string]bool{}; !done(); time.Sleep(50 * time.Millisecond) {
+	answered := map[string]bool{}
+	for limit := time.Now().Add(5 * time.Minute); len(answered) < 5 && time.Now().Before(limit); time.Sleep(50 * time.Millisecond) {
 		reply, err := client.Get(url)
 		testkit.Check(b, err)
 		body, _ := io.ReadAll(reply.Body)
@@ -157,9 +167,6 @@ func respond(b *testing.B, url string, done func() bool) {
 				testkit.Check(b, err)
 				reply.Body.Close()
 			}
-		}
-		if len(answered) == 5 {
-			return
 		}
 	}
 }
@@ -187,8 +194,7 @@ func BenchmarkChain(b *testing.B) {
 	var own, ours []float64
 	for range 5 {
 		own = append(own, timed("request", func(s *stack) func() {
-			limit := time.Now().Add(5 * time.Minute)
-			respond(b, s.bootMetadata().Get("os-collect-config", "request", "metadata_url").Text(), func() bool { return time.Now().After(limit) })
+			respond(b, s.bootMetadata().Get("os-collect-config", "request", "metadata_url").Text())
 			return func() {}
 		}))
 		ours = append(ours, timed("cfn", agent(binary(b))))
