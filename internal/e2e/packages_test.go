@@ -67,6 +67,14 @@ func TestUnderSystemd(t *testing.T) {
 	testkit.Contains(t, journal(), "waiting for the command that an earlier agent left running", "signalled deployment step1")
 	testkit.Eventually(t, "the status line", func() bool { return show("StatusText") == "the metadata is applied" })
 
+	for _, flag := range []string{"--use-journal", "--use-syslog"} {
+		testkit.Equal(t, "standard error with "+flag, in("os-collect-config --print --heat-user-id=u heat "+flag+" >/dev/null"), "")
+	}
+	testkit.Eventually(t, "both log lines", func() bool {
+		logged := in("journalctl -t os-collect-config -p warning -o json --grep 'has no auth_url' || true")
+		return strings.Contains(logged, `"_TRANSPORT":"journal"`) && strings.Contains(logged, `"_TRANSPORT":"syslog"`)
+	})
+
 	pid := show("MainPID")
 	testkit.Write(t, root+"/etc/os-collect-config.conf.d/pace.conf", labPace+"debug = true\n")
 	in("systemctl reload os-collect-config")

@@ -91,9 +91,6 @@ func HostHeader(u *url.URL) string {
 	return strings.TrimSuffix(u.Host, ":80")
 }
 
-// SameOrigin reports whether a and b have the same scheme, host and port.
-func SameOrigin(a, b *url.URL) bool { return origin(a) == origin(b) }
-
 // send makes one request. It makes it again at once when the fault lay with the connection itself:
 // a kept one that had died, or a ClientHello too large for a middlebox.
 func (c *Client) send(ctx context.Context, req Request, target *url.URL) (*Reply, error) {

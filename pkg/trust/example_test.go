@@ -38,3 +38,10 @@ func Example() {
 	fmt.Println(reply.Status, "with the CA from", found.Anchors[0].Origin)
 	// Output: 200 OK with the CA from vault: pki/ca
 }
+
+// These are the places where a guest keeps its user_data.
+func ExampleGuestUserData() {
+	loader := trust.GuestUserData()
+	fmt.Println(loader.Files[0], loader.ConfigDrives[0])
+	// Output: /var/lib/cloud/instance/user-data.txt /dev/disk/by-label/config-2
+}
