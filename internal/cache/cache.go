@@ -7,6 +7,7 @@
 package cache
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -204,35 +205,40 @@ func (c Cache) Begin(docs []source.Document) error {
 // Write writes the documents and their list, without marking them as applied. The caller holds the lock.
 func (c Cache) Write(docs []source.Document) error {
 	var list []jsondoc.Value
+	var batch durable.Batch
 	for _, doc := range docs {
 		path, text := c.Path(doc.Name), doc.Value.Indented()
 		list = append(list, jsondoc.NewString(path))
 		hasOriginal, err := durable.Exists(path + ".orig")
 		if err == nil && !hasOriginal {
-			err = durable.Write(path+".orig", text, fileMode)
+			err = batch.Write(path+".orig", text, fileMode)
 		}
 		if err == nil {
-			err = durable.Update(path, text, fileMode)
+			err = batch.Update(path, text, fileMode)
 		}
 		if err != nil {
 			return c.unusable(err)
 		}
 	}
-	return c.unusable(durable.Update(c.Path(source.ListName), []byte(jsondoc.NewArray(list...).Line()), fileMode))
+	return c.unusable(cmp.Or(batch.Update(c.Path(source.ListName), []byte(jsondoc.NewArray(list...).Line()), fileMode), batch.Sync()))
 }
 
 // Commit records that the command succeeded with docs. The caller holds the lock.
 func (c Cache) Commit(docs []source.Document, ch Changes) error {
+	var batch durable.Batch
 	changed := map[string]bool{}
 	for _, name := range ch.Documents {
 		changed[name] = true
 	}
 	for _, doc := range docs {
 		if changed[doc.Name] {
-			if err := durable.Write(c.Path(doc.Name)+".last", doc.Value.Indented(), fileMode); err != nil {
+			if err := batch.Write(c.Path(doc.Name)+".last", doc.Value.Indented(), fileMode); err != nil {
 				return c.unusable(err)
 			}
 		}
+	}
+	if err := batch.Sync(); err != nil {
+		return c.unusable(err)
 	}
 	return c.unusable(durable.Remove(c.state(pendingFile)))
 }
@@ -256,19 +262,20 @@ func (c Cache) backUp() error {
 	if err != nil {
 		return err
 	}
+	var batch durable.Batch
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() || !IsDocumentFile(entry.Name()) {
 			continue
 		}
 		data, err := textfile.Read(filepath.Join(c.Dir, entry.Name()), maxFile)
 		if err == nil {
-			err = durable.Update(filepath.Join(c.BackupDir, entry.Name()), data, fileMode)
+			err = batch.Update(filepath.Join(c.BackupDir, entry.Name()), data, fileMode)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return batch.Sync()
 }
 
 // IsDocumentFile reports whether name is one that either agent would give a file in the cache.

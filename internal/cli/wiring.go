@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/cache"
@@ -36,9 +35,8 @@ type wiring struct {
 	readOnly bool
 	previous *wiring
 	sources  map[string]*wired
-
-	mu     sync.Mutex
-	stores map[string]*tlspolicy.Store
+	stores   map[string]*tlspolicy.Store
+	exporter tlspolicy.Exporter
 }
 
 type wired struct {
@@ -49,10 +47,13 @@ type wired struct {
 
 func (a *app) wire(cfg *config.Config, readOnly bool, previous *wiring) *wiring {
 	w := &wiring{app: a, cfg: cfg, readOnly: readOnly, previous: previous, sources: map[string]*wired{}, stores: map[string]*tlspolicy.Store{}}
+	opts := w.trustOptions()
+	opts.ExtraCAFiles = w.sourceCAs()
+	w.exporter = tlspolicy.NewExporter(opts)
 	if previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg) {
-		previous.mu.Lock()
-		defer previous.mu.Unlock()
-		maps.Copy(w.stores, previous.stores)
+		if w.stores = previous.stores; slices.Equal(previous.sourceCAs(), w.sourceCAs()) {
+			w.exporter = previous.exporter
+		}
 	}
 	return w
 }
@@ -138,8 +139,6 @@ func (w *wiring) store(own string, extra []string, insecureBy string) *tlspolicy
 		insecureBy = "[tls] insecure = true"
 	}
 	key := fmt.Sprintf("%q %q %q", own, extra, insecureBy)
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.stores[key] == nil {
 		opts := w.trustOptions()
 		if opts.ExtraCAFiles, opts.InsecureBy = extra, insecureBy; own != "" {
@@ -185,19 +184,20 @@ func (w *wiring) environment(ctx context.Context) []string {
 		return strings.HasPrefix(v, "NOTIFY_SOCKET=") || strings.HasPrefix(v, "WATCHDOG_")
 	})
 	env = append(env, config.HandoverVariable+"="+w.cfg.Handover())
-	path := w.cfg.TLS.ExportBundle
+	path, write := w.cfg.TLS.ExportBundle, durable.Write
 	if export, isBool := config.ParseBool(path); isBool && !export {
 		return env
-	} else if isBool {
-		path = ""
+	} else if isBool || path == "" {
+		// Only the command reads this one, and it is checked before each run.
+		path, write = filepath.Join(cache.Cache{Dir: w.cfg.CacheDir}.StateDir(), "ca-bundle.pem"), durable.WriteVolatile
 	}
-	path, err := filepath.Abs(cmp.Or(path, filepath.Join(cache.Cache{Dir: w.cfg.CacheDir}.StateDir(), "ca-bundle.pem")))
-	bundle, adds, trustErr := w.store("", w.sourceCAs(), "").Bundle(ctx)
+	path, err := filepath.Abs(path)
+	bundle, adds, trustErr := w.exporter.Bundle(ctx)
 	if trustErr != nil {
 		w.log.Warn("the command gets only the system's CAs: " + problem.Describe(trustErr))
 	}
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o777)); err == nil {
-		err = durable.Update(path, bundle, 0o644)
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o777)); err == nil && !durable.Holds(path, bundle) {
+		err = write(path, bundle, 0o644)
 	}
 	if err != nil {
 		w.log.Warn("the command gets no CA bundle: " + err.Error())

@@ -51,8 +51,8 @@ type Failure struct {
 
 func (f *Failure) Error() string { return "the command " + f.How }
 
-// gate waits for a line on descriptor 3, and then becomes the command, keeping its process number.
-const gate = `read -r _ <&3 && exec /bin/sh -c "$0" 3<&-`
+// gate goes before the command, on its first line, and waits for a line on descriptor 3.
+const gate = `read -r _ <&3 || exit; exec 3<&-; `
 
 // Run runs c to its end, or until ctx ends.
 func (c Command) Run(ctx context.Context) error {
@@ -61,7 +61,7 @@ func (c Command) Run(ctx context.Context) error {
 		return fmt.Errorf("cannot start the command: %w", err)
 	}
 	defer release.Close()
-	cmd := exec.Command("/bin/sh", "-c", gate, c.Line)
+	cmd := exec.Command("/bin/sh", "-c", gate+c.Line)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = c.Env, c.Stdin, c.Stdout, c.Stderr, []*os.File{waiting}
 	cmd.WaitDelay = time.Second
 	// Only the foreground group may read a terminal, so there the command stays in ours if it can.
@@ -73,7 +73,7 @@ func (c Command) Run(ctx context.Context) error {
 	}
 	target := cmd.Process.Pid
 	if err = c.Started(process.Of(target)); err == nil {
-		_, err = release.WriteString("\n")
+		_, _ = release.WriteString("\n") // fails only if the shell has ended, over a syntax error
 	}
 	if release.Close(); err != nil {
 		_ = cmd.Wait()

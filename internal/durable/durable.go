@@ -4,6 +4,7 @@ package durable
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,14 +17,37 @@ import (
 
 // Write replaces path with data: temporary file, sync, rename, sync the directory.
 func Write(path string, data []byte, mode fs.FileMode) error {
+	var b Batch
+	return cmp.Or(b.Write(path, data, mode), b.Sync())
+}
+
+// A Batch writes files in one directory whose order does not matter, and syncs the directory once.
+type Batch struct{ dir string }
+
+// Write replaces path with data. It is whole at once, and lasts once Sync has returned.
+func (b *Batch) Write(path string, data []byte, mode fs.FileMode) error {
 	if err := replace(path, data, mode); err != nil {
 		// The temporary file's random name would make every repeat of one fault look new.
-		if cause := errors.Unwrap(err); cause != nil {
-			err = cause
-		}
-		return fmt.Errorf("write %s: %w", path, err)
+		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
-	return syncDir(filepath.Dir(path))
+	b.dir = filepath.Dir(path)
+	return nil
+}
+
+// Update is Write, unless path already holds data.
+func (b *Batch) Update(path string, data []byte, mode fs.FileMode) error {
+	if Holds(path, data) {
+		return nil
+	}
+	return b.Write(path, data, mode)
+}
+
+// Sync syncs the directory, if anything was written.
+func (b *Batch) Sync() error {
+	if b.dir == "" {
+		return nil
+	}
+	return syncDir(b.dir)
 }
 
 func replace(path string, data []byte, mode fs.FileMode) error {
@@ -41,7 +65,8 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 // WriteVolatile replaces path in one step but does not sync it, for what means nothing after a reboot.
 func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
 	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"0000000000") // a name that Sweep knows
-	if err := os.WriteFile(next, data, mode); err != nil {
+	if err := cmp.Or(os.WriteFile(next, data, mode), os.Chmod(next, mode)); err != nil {
+		os.Remove(next)
 		return err
 	}
 	return os.Rename(next, path)
@@ -49,10 +74,8 @@ func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
 
 // Update is Write, unless path already holds data.
 func Update(path string, data []byte, mode fs.FileMode) error {
-	if Holds(path, data) {
-		return nil
-	}
-	return Write(path, data, mode)
+	var b Batch
+	return cmp.Or(b.Update(path, data, mode), b.Sync())
 }
 
 // Holds reports whether path is a regular file whose contents are data.

@@ -105,8 +105,6 @@ func (s *Store) load(ctx context.Context) (p *Policy, err error) {
 	if s.opts.InsecureBy != "" {
 		p.warn(problem.New(problem.Unverified, "%s: servers are not verified, so anyone on the path can read the credentials and run commands as root", s.opts.InsecureBy).
 			WithFix("remove that setting and give the guest the cloud's CA"))
-		// Other programs are still given the CAs, and none of their faults matters here.
-		_ = s.loadTrust(ctx, p)
 	} else if err := s.loadTrust(ctx, p); err != nil {
 		return nil, err
 	}
