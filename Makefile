@@ -54,7 +54,7 @@ bench: build
 
 FUZZTIME ?= 20s
 fuzz:
-	grep -roE '^func Fuzz\w+' --include='*_test.go' cmd internal pkg | while IFS=': ' read -r file _ name; do \
+	grep -roE '^func Fuzz\w+' --include='*_test.go' ./cmd ./internal ./pkg | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$(dirname "$$file")" || exit; \
 	done
 
