@@ -22,15 +22,13 @@ func URL(raw string) string {
 	} else {
 		scheme += "://"
 	}
-	// A password may hold an unescaped "?", "#" or "/", and then the URL does not parse.
-	if u, err := url.Parse("//" + rest); err != nil || u.User != nil {
-		end := len(rest)
-		if err == nil {
-			end = strings.IndexAny(rest+"/", "/?#")
+	// A password may hold an unescaped "/", "?", "#" or "@", so any later "@" may be its end.
+	authority := rest[:strings.IndexAny(rest+"/", "/?#")]
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 && strings.ContainsAny(authority, ":@") {
+		if strings.ContainsAny(rest[:at], "?#") { // what follows is either a host or the end of a query
+			return scheme + Mask
 		}
-		if at := strings.LastIndexByte(rest[:end], '@'); at >= 0 {
-			rest = Mask + rest[at:]
-		}
+		rest = Mask + rest[at:]
 	}
 	if i := strings.IndexAny(rest, "?#"); i >= 0 {
 		rest = rest[:i] + "?" + Mask

@@ -10,8 +10,11 @@ func TestURL(t *testing.T) {
 	for in, want := range map[string]string{
 		"https://h:1/a/b":            "https://h:1/a/b",
 		"https://h/a@b?sig=x@y":      "https://h/a@b?***",
-		"http://user:pw@h/a@b?sig=x": "http://***@h/a@b?***",
-		"http://user:p#w?x@h:3128":   "http://***@h:3128",
+		"http://user:pw@h/a@b?sig=x": "http://***@b?***",
+		"http://user:p#w?x@h:3128":   "http://***",
+		"https://u:pw@/x@h/a":        "https://***@h/a",
+		"https://u:12/34@h/a":        "https://***@h/a",
+		"https://h:1/a?sig=x@y":      "https://***",
 		"user:pw@h:3128":             "***@h:3128",
 		"https://h/%zz?sig=x":        "https://h/%zz?***",
 	} {
