@@ -175,6 +175,20 @@ func TestReload(t *testing.T) {
 	g.Run(0, "status", "--wait")
 }
 
+func TestRefusedSettingsDoNotComeBackWithTheMetadata(t *testing.T) {
+	heat := testkit.NewHeat(t, "{}")
+	g := guest.Of(t, program(t), heat, guest.Count)
+	agent := g.Start()
+	g.Run(0, "status", "--wait")
+	g.Configure(guest.Quick + "collectors = cfn\n" + testkit.Section(heat.URL))
+	agent.Signal(syscall.SIGHUP)
+	agent.Await("no command")
+	heat.SetMetadata(`{"os-collect-config": {"splay": 0}}`)
+	g.AwaitFile("cache/cfn.json", "splay")
+	g.Run(0, "status", "--wait")
+	testkit.Equal(t, "runs", g.Runs(), 2)
+}
+
 func TestSettingsFollowTheMetadata(t *testing.T) {
 	heat := testkit.NewHeat(t, "{}")
 	var object atomic.Pointer[string]

@@ -193,9 +193,6 @@ func (s *Service) reload(ctx context.Context) {
 	asked := s.reloadAfter
 	s.reloadAfter = false
 	plan, err := s.Planner.Reload(ctx)
-	if err == nil && plan.Command == "" && s.plan.Command != "" {
-		err = errors.New("they have no command, as if the file had been emptied")
-	}
 	if err != nil {
 		s.Log.Error("keeping the old settings, because the new ones are bad: " + problem.Describe(err))
 		return

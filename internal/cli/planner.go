@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -51,6 +52,10 @@ func (p *planner) Reload(ctx context.Context) (agent.Plan, error) {
 	layers, base, err := p.load()
 	if err != nil {
 		return agent.Plan{}, err
+	}
+	// Every refusal comes before start, since later plans are made from what that keeps.
+	if p.base != nil && p.base.Command != "" && base.Command == "" {
+		return agent.Plan{}, errors.New("they have no command, as if the file had been emptied")
 	}
 	return p.start(ctx, layers, base), nil
 }
