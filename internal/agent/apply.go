@@ -13,9 +13,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// maxVariable is the most that Linux lets one environment variable hold.
-const maxVariable = 128<<10 - 1
-
 // A run is one application of documents to the cache, under its lock.
 type run struct {
 	*Agent
@@ -80,7 +77,7 @@ func (r run) environment(ctx context.Context) []string {
 	const name = "OS_CONFIG_FILES="
 	env := slices.DeleteFunc(r.plan.Environment(ctx), func(v string) bool { return strings.HasPrefix(v, name) })
 	files := name + strings.Join(r.plan.Cache.Paths(r.docs), ":")
-	if len(files) > maxVariable {
+	if len(files) > command.MaxVariable {
 		r.Log.Warn("there are too many files for OS_CONFIG_FILES, so it is unset; os-apply-config and deploy then read " + r.plan.Cache.Path(source.ListName))
 		return env
 	}

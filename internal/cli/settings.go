@@ -3,14 +3,13 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 // load reads the settings, without what the metadata may add.
@@ -51,11 +50,7 @@ func (a *app) stderrIsJournal() bool {
 		return false
 	}
 	info, err := f.Stat()
-	if err != nil {
-		return false
-	}
-	st, ok := info.Sys().(*syscall.Stat_t)
-	return ok && a.getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", st.Dev, st.Ino)
+	return err == nil && a.getenv("JOURNAL_STREAM") == textfile.Identity(info)
 }
 
 // warnAbout logs the warnings that the last settings did not have.

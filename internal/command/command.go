@@ -16,6 +16,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/process"
 )
 
+// MaxVariable is the most that Linux lets one environment variable hold.
+const MaxVariable = 128<<10 - 1
+
 // grace is how long a command has to end after SIGINT or SIGTERM.
 const grace = 5 * time.Second
 

@@ -11,13 +11,11 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/oscollectconfig/os-collect-config/internal/command"
 	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
-
-// maxVariable is the most that Linux lets one environment variable hold.
-const maxVariable = 128<<10 - 1
 
 // runScript is the built-in script hook. Its result is absent if ctx ended first.
 func (r *Runner) runScript(ctx context.Context, d Deployment, f files, started func(int)) jsondoc.Value {
@@ -72,7 +70,7 @@ func (d Deployment) environment() (env []string, err error) {
 		switch {
 		case name == "" || strings.Contains(name, "=") || strings.Contains(variable, "\x00"):
 			return nil, fmt.Errorf("the input %.100q cannot be an environment variable: it has no name, a = in its name, or a NUL", name)
-		case len(variable) > maxVariable:
+		case len(variable) > command.MaxVariable:
 			return nil, fmt.Errorf("the input %.100q is larger than the limit of 128 KiB for an environment variable", name)
 		}
 		env = append(env, variable)

@@ -10,6 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
 )
 
 const (
@@ -94,7 +95,7 @@ func (im Image) hasProgram(name string) bool {
 }
 
 func (im Image) checkModes(fs *Findings, subject string) {
-	private := []string{cmp.Or(im.KeyFile, im.CertFile, "/etc/os-collect-config/client.key")}
+	private := []string{cmp.Or(im.KeyFile, im.CertFile, tlspolicy.ConventionalClientDir+"/client.key")}
 	for _, secret := range im.Secrets {
 		private = append(private, secret.File)
 	}

@@ -127,8 +127,8 @@ func Newlines(data []byte) []byte {
 	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 }
 
-// Identity returns a key that is the same for every name of one file.
+// Identity returns "DEVICE:INODE", which is the same for every name of one file.
 func Identity(info fs.FileInfo) string {
 	st, _ := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(st.Dev, " ", st.Ino)
+	return fmt.Sprintf("%d:%d", st.Dev, st.Ino)
 }
