@@ -60,7 +60,7 @@ fuzz:
 
 manuals:
 	rm -rf bin/share
-	go run ./internal/gendocs bin/share
+	go run ./internal/cli/gendocs bin/share
 
 install: build manuals
 	$(MAKE) install-files

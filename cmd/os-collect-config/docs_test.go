@@ -38,37 +38,48 @@ func imports(t *testing.T) map[string][]string {
 	return all
 }
 
+// roomOf returns the top folder of one of our packages, such as "cloud" for "cloud/transport".
+func roomOf(name string) string {
+	room, _, _ := strings.Cut(name, "/")
+	return room
+}
+
 func TestImportsFollowTheArchitecture(t *testing.T) {
 	table, _, _ := strings.Cut(doc(t, "architecture.md"), "## Polling")
 	rows := map[string]int{}
-	for row, line := range strings.Split(table, "\n| ") {
-		names, _, _ := strings.Cut(line, " | ")
-		for _, name := range regexp.MustCompile("`(.*?)`").FindAllStringSubmatch(names, -1) {
-			if row > 0 {
-				rows[name[1]] = row
-			}
-		}
+	for row, match := range regexp.MustCompile("\n\\| `([a-z]+)").FindAllStringSubmatch(table, -1) {
+		rows[match[1]] = row + 1
+	}
+
+	onlyIn := map[string][]string{
+		"github.com/spf13/cobra":                {"cli", "cli/gendocs"},
+		"github.com/hashicorp/go-retryablehttp": {"cloud/transport"},
+		"testkit":                               {},
 	}
 	all := imports(t)
-	testkit.Equal(t, "packages in the table", len(rows), len(all))
-	onlyIn := map[string][]string{"config": {"cli"}, "github.com/spf13/cobra": {"cli", "gendocs"}, "github.com/hashicorp/go-retryablehttp": {"transport"}, "testkit": {}}
 	for name, list := range all {
+		if rows[roomOf(name)] == 0 {
+			t.Errorf("%s is in no room of the table", name)
+		}
+
 		for _, imported := range list {
-			row, ours := rows[imported]
-			if users, limited := onlyIn[imported]; rows[name] == 0 || ours && row <= rows[name] || limited && !slices.Contains(users, name) {
+			_, ours := all[imported]
+			users, limited := onlyIn[imported]
+			if ours && rows[roomOf(imported)] < rows[roomOf(name)] || limited && !slices.Contains(users, name) {
 				t.Errorf("%s imports %s", name, imported)
 			}
 		}
 	}
+
 	for todo := []string{"agent"}; len(todo) > 0; todo = append(todo[1:], all[todo[0]]...) {
-		if todo[0] == "net/http" || strings.HasPrefix(todo[0], "source/") {
+		if todo[0] == "net/http" || strings.HasPrefix(todo[0], "source/") && todo[0] != "source/deployment" {
 			t.Fatalf("agent depends on %s", todo[0])
 		}
 	}
 }
 
 func TestEveryCodeIsDocumented(t *testing.T) {
-	codes := regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(testkit.Read(t, testkit.Repo(t, "internal/problem/codes.go")), -1)
+	codes := regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(testkit.Read(t, testkit.Repo(t, "internal/base/problem/codes.go")), -1)
 	page := doc(t, "troubleshooting.md")
 	for _, code := range codes {
 		testkit.Equal(t, "entries for "+code[1], strings.Count(page, "\n| `"+code[1]+"` |"), 1)

@@ -12,8 +12,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/cli"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
 )
 
 // The linker sets these; see the Makefile.

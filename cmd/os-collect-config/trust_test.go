@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 

@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )

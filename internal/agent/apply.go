@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
-	"github.com/oscollectconfig/os-collect-config/internal/process"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 

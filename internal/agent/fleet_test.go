@@ -11,10 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 var guests = flag.Int("guests", 2000, "the size of the simulated fleet")

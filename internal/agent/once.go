@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 

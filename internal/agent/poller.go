@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/status"
 )
 
 // A nudge asks a poller to change its pace. Several may be combined.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/status"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 )
 
 // writeLimit is far longer than writing the cache takes on a disk that works.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/stamp"
 )
 
 // ErrMoved is returned by Service.Run when new settings name another cache. The caller should start

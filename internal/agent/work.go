@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/stamp"
-	"github.com/oscollectconfig/os-collect-config/internal/status"
 )
 
 // work is the state of applying. It is guarded by Service.mu.

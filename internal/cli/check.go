@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 func (a *app) checkCommand() *cobra.Command {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/logging"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 )
 
 // The exit codes of the subcommands.

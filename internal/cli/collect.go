@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 )
 
 func (a *app) bareCommand() *cobra.Command {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 // The cases were recorded from the Python agent. Most leave ec2 enabled, so they are only parsed,

@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

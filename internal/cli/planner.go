@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/command"
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 )
 
 func (a *app) selftestCommand() *cobra.Command {

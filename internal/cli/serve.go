@@ -10,8 +10,8 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
-	"github.com/oscollectconfig/os-collect-config/internal/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/status"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
 // serve runs the service until ctx ends.

@@ -12,15 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/command"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 const tokenVariable = "OS_SIGNAL_TOKEN"

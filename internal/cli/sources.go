@@ -9,10 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/keystone"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
 	"github.com/oscollectconfig/os-collect-config/internal/source/ec2"
@@ -20,7 +21,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/local"
 	"github.com/oscollectconfig/os-collect-config/internal/source/request"
 	"github.com/oscollectconfig/os-collect-config/internal/source/zaqar"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 // A description is what the settings say about one collector.
@@ -113,12 +113,12 @@ func (w *wiring) build(spec source.Spec) source.Source {
 			Client: w.sourceClient("cfn", c.CFN.Timeout), Log: w.log,
 		})
 	case "heat":
-		return heat.New(session(c.Heat.Login, w.sourceClient("heat", c.Heat.Timeout)), heat.Resource{Stack: c.Heat.StackID, Name: c.Heat.Resource})
+		return heat.New(session(c.Heat.Login, w.sourceClient("heat", c.Heat.Timeout)), openstack.Resource{Stack: c.Heat.StackID, Name: c.Heat.Resource})
 	case "request":
 		return request.New(c.Request.URL, w.sourceClient("request", c.Request.Timeout))
 	case "zaqar":
 		client := w.sourceClient("zaqar", c.Zaqar.Timeout)
-		polled := zaqar.New(zaqar.NewQueue(session(c.Zaqar.Login, client), c.Zaqar.Queue), w.log)
+		polled := zaqar.New(openstack.NewQueue(session(c.Zaqar.Login, client), c.Zaqar.Queue), w.log)
 		if !c.Zaqar.Websockets {
 			return polled
 		}
@@ -146,8 +146,8 @@ func localSource(name string, c *config.Config, log *slog.Logger) source.Source 
 	return local.Folders(c.Local, c.IsSet("local.path"), c.MaxMetadataSize, log)
 }
 
-func session(l config.Login, client *transport.Client) *keystone.Session {
-	return keystone.New(keystone.Credentials{
+func session(l config.Login, client *transport.Client) *openstack.Session {
+	return openstack.New(openstack.Credentials{
 		AuthURL: l.AuthURL, UserID: l.UserID, Password: l.Password, ProjectID: l.ProjectID, Region: l.Region, Interface: l.Interface,
 	}, client)
 }

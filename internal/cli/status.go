@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
 func (a *app) trustCommand() *cobra.Command {

@@ -12,16 +12,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
 )
 
 // fetchTimeout bounds the fetch of a pinned CA or of user_data, which other requests wait for.

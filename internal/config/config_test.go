@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 var update = flag.Bool("update", false, "rewrite os-collect-config.conf.example")

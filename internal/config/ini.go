@@ -12,8 +12,8 @@ import (
 
 	"gopkg.in/ini.v1"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // An entry is one key and value in a file.

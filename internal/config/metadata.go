@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
 // MetadataKey is the member of a server's metadata that holds settings for the agent.

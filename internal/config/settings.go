@@ -3,8 +3,8 @@ package config
 import (
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/configdrive"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 

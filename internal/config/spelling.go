@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // addFile records a file's entries, reading names as they were meant.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
 // A value is the field of Config that a setting fills. Its errors do not quote the text.

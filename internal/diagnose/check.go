@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
 // expiryNotice is how long before its end a CA is worth a warning: images are used for months.

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
 // clockLimit is how far off a clock may be before doctor mentions it.

@@ -9,7 +9,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
 // The levels of a finding.

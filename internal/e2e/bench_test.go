@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"

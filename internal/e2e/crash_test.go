@@ -21,8 +21,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

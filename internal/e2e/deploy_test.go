@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

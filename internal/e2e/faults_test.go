@@ -21,9 +21,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/cli"
-	"github.com/oscollectconfig/os-collect-config/internal/command"
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

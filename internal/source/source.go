@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
 // A Source fetches metadata. Its methods are not called concurrently, except for Watch.

@@ -12,9 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/keystone"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/ec2"
 	"github.com/oscollectconfig/os-collect-config/internal/source/heat"
@@ -22,8 +24,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/request"
 	"github.com/oscollectconfig/os-collect-config/internal/source/zaqar"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
 )
 
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
@@ -34,12 +34,12 @@ func client(t *testing.T) *transport.Client {
 	return c
 }
 
-func session(t *testing.T, cloud *testkit.Cloud, change func(*keystone.Credentials)) *keystone.Session {
-	creds := keystone.Credentials{AuthURL: cloud.URL, UserID: "user", Password: testkit.Secret, ProjectID: "project", Interface: "public"}
+func session(t *testing.T, cloud *testkit.Cloud, change func(*openstack.Credentials)) *openstack.Session {
+	creds := openstack.Credentials{AuthURL: cloud.URL, UserID: "user", Password: testkit.Secret, ProjectID: "project", Interface: "public"}
 	if change != nil {
 		change(&creds)
 	}
-	return keystone.New(creds, client(t))
+	return openstack.New(creds, client(t))
 }
 
 // gives fetches, and checks the documents, written as name=value.
@@ -64,7 +64,7 @@ func fails(t *testing.T, s source.Source, code problem.Code, says ...string) {
 
 func TestHeatKeepsItsTokenUntilItMustNot(t *testing.T) {
 	cloud := testkit.NewCloud(t)
-	s := heat.New(session(t, cloud, nil), heat.Resource{Stack: "name/uuid", Name: "server"})
+	s := heat.New(session(t, cloud, nil), openstack.Resource{Stack: "name/uuid", Name: "server"})
 	logins := func(want int) {
 		t.Helper()
 		gives(t, s, "heat={}")
@@ -82,20 +82,20 @@ func TestHeatKeepsItsTokenUntilItMustNot(t *testing.T) {
 
 func TestKeystoneSettings(t *testing.T) {
 	cloud := testkit.NewCloud(t)
-	with := func(change func(*keystone.Credentials)) source.Source {
-		return heat.New(session(t, cloud, change), heat.Resource{Stack: "name/uuid", Name: "server"})
+	with := func(change func(*openstack.Credentials)) source.Source {
+		return heat.New(session(t, cloud, change), openstack.Resource{Stack: "name/uuid", Name: "server"})
 	}
 	for _, suffix := range []string{"/", "/v2.0", "/v2.0/", "/v3", "/v3/", "/v3/v3"} {
-		gives(t, with(func(c *keystone.Credentials) { c.AuthURL += suffix }), "heat={}")
+		gives(t, with(func(c *openstack.Credentials) { c.AuthURL += suffix }), "heat={}")
 	}
 	for _, region := range []string{"One", "null", "None"} {
-		gives(t, with(func(c *keystone.Credentials) { c.Region = region }), "heat={}")
+		gives(t, with(func(c *openstack.Credentials) { c.Region = region }), "heat={}")
 	}
-	fails(t, with(func(c *keystone.Credentials) { c.Region = "Two" }), problem.NotFound, "/two/stacks/", "stack_id")
-	fails(t, with(func(c *keystone.Credentials) { c.Interface = "internal" }), problem.NotFound, "/internal/stacks/")
-	fails(t, with(func(c *keystone.Credentials) { c.Region = "Three" }), problem.NoEndpoint, `"Three"`, "orchestration (public, Two)", "messaging (internal, One)")
-	fails(t, with(func(c *keystone.Credentials) { c.Password += "!" }), problem.CredentialsRefused, "401", "wrong password ***")
-	fails(t, with(func(c *keystone.Credentials) { c.AuthURL = testkit.Serve(t, testkit.Answer(201, "<html>"), nil) }), problem.Malformed, "auth_url")
+	fails(t, with(func(c *openstack.Credentials) { c.Region = "Two" }), problem.NotFound, "/two/stacks/", "stack_id")
+	fails(t, with(func(c *openstack.Credentials) { c.Interface = "internal" }), problem.NotFound, "/internal/stacks/")
+	fails(t, with(func(c *openstack.Credentials) { c.Region = "Three" }), problem.NoEndpoint, `"Three"`, "orchestration (public, Two)", "messaging (internal, One)")
+	fails(t, with(func(c *openstack.Credentials) { c.Password += "!" }), problem.CredentialsRefused, "401", "wrong password ***")
+	fails(t, with(func(c *openstack.Credentials) { c.AuthURL = testkit.Serve(t, testkit.Answer(201, "<html>"), nil) }), problem.Malformed, "auth_url")
 }
 
 func TestRequestIsOneConditionalGet(t *testing.T) {
@@ -122,7 +122,7 @@ func TestRequestIsOneConditionalGet(t *testing.T) {
 
 func TestZaqarReadsEveryPageAndDeletesOnlyWhenTold(t *testing.T) {
 	cloud := testkit.NewCloud(t)
-	s := zaqar.New(zaqar.NewQueue(session(t, cloud, nil), "q"), quiet())
+	s := zaqar.New(openstack.NewQueue(session(t, cloud, nil), "q"), quiet())
 	testkit.Equal(t, "NoNews", gives(t, s, "").NoNews, true)
 	for _, body := range []string{`{"n":1}`, `{"n":2}`, `{"n":3}`, `{"n":4}`, `{"n":5}`, `"noise"`} {
 		cloud.Post(t, body)
@@ -140,7 +140,7 @@ func TestZaqarPushRingsAndComesBack(t *testing.T) {
 	for name, ttl := range map[string]time.Duration{"lost": time.Hour, "renewed": 100 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			cloud := testkit.NewCloud(t)
-			s := zaqar.WithPush(zaqar.New(zaqar.NewQueue(session(t, cloud, nil), "q"), quiet()),
+			s := zaqar.WithPush(zaqar.New(openstack.NewQueue(session(t, cloud, nil), "q"), quiet()),
 				zaqar.PushOptions{Client: client(t), Timeout: time.Minute, Interval: 20 * time.Millisecond, TTL: ttl, MaxMessage: 1 << 20})
 			ctx, cancel := context.WithCancel(t.Context())
 			var wg sync.WaitGroup

@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
 // A Cloud is a small Keystone, Heat API and Zaqar over plain HTTP, for the faults that the real ones

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 )
 
 // Secret is the secret key of a test's Heat. Like a real one, it has awkward characters.

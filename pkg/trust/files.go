@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
 // sharedDir is where distributions keep the system bundle and links to each of its certificates,

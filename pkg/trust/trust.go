@@ -16,7 +16,7 @@ import (
 	"crypto/x509"
 	"fmt"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
 // A Loader finds trusted certificates.

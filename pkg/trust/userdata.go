@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/configdrive"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
 // UserData loads the CAs that a server's user_data carries. It unwraps MIME, gzip and base64, and

@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/oscollectconfig/os-collect-config/internal/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"

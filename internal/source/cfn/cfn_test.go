@@ -10,12 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
-	"github.com/oscollectconfig/os-collect-config/internal/tlspolicy"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 // network answers in memory, so any host name will do and none is contacted.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 )
 
 // fallbackTerm is how long a fallback is kept before the first endpoint is tried again.

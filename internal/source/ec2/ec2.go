@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/configdrive"
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
 
 const (

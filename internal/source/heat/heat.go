@@ -3,50 +3,30 @@ package heat
 
 import (
 	"context"
-	"net/url"
-	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/keystone"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
 )
-
-// Service is Heat's type in the catalog.
-const Service = "orchestration"
-
-// A Resource is one resource of a stack.
-type Resource struct {
-	// Stack is "name/uuid", or either alone.
-	Stack, Name string
-}
-
-// Locate returns a function that gives the URL of the resource's action at an endpoint.
-func (r Resource) Locate(action string) func(endpoint string) string {
-	path := "/stacks"
-	for _, part := range append(strings.SplitN(r.Stack, "/", 2), "resources", r.Name, action) {
-		path += "/" + url.PathEscape(part)
-	}
-	return func(endpoint string) string { return endpoint + path }
-}
 
 // A Source is the heat collector.
 type Source struct {
-	session  *keystone.Session
-	resource Resource
+	session  *openstack.Session
+	resource openstack.Resource
 	body     []byte
 	result   source.Result
 }
 
 // New returns a Source.
-func New(session *keystone.Session, resource Resource) *Source {
+func New(session *openstack.Session, resource openstack.Resource) *Source {
 	return &Source{session: session, resource: resource}
 }
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	reply, err := s.session.Do(ctx, Service, s.resource.Locate("metadata"), transport.Request{Known: s.body})
+	reply, err := s.session.Do(ctx, openstack.HeatService, s.resource.Locate("metadata"), transport.Request{Known: s.body})
 	if code := problem.CodeOf(err); reply != nil && (code == problem.NotFound || code == problem.Forbidden) {
 		return source.Result{}, problem.New(code, "%w", err).WithFix("check [heat] stack_id and resource_name")
 	} else if err != nil {

@@ -3,11 +3,11 @@ package local
 import (
 	"log/slog"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/userdata"
 )
 
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If

@@ -13,11 +13,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/stamp"
-	"github.com/oscollectconfig/os-collect-config/internal/textfile"
 )
 
 // A Source reads files again only when one of them has changed.

@@ -12,9 +12,9 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
-	"github.com/oscollectconfig/os-collect-config/internal/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 )
 
 // PushOptions configures the websocket.
@@ -121,7 +121,7 @@ type actionBody struct {
 func (p *Pushed) subscribe(ctx context.Context) (*websocket.Conn, func(context.Context) bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*p.opts.Timeout)
 	defer cancel()
-	token, endpoint, err := p.queue.session.Endpoint(ctx, "messaging-websocket")
+	token, endpoint, err := p.queue.Session.Endpoint(ctx, "messaging-websocket")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -138,13 +138,13 @@ func (p *Pushed) subscribe(ctx context.Context) (*websocket.Conn, func(context.C
 		return nil, nil, err
 	}
 	conn.SetReadLimit(p.opts.MaxMessage)
-	headers := map[string]string{"Client-ID": p.queue.clientID, "X-Project-ID": p.opts.ProjectID}
+	headers := map[string]string{"Client-ID": p.queue.ClientID, "X-Project-ID": p.opts.ProjectID}
 	login := maps.Clone(headers)
 	login["X-Auth-Token"] = token
 	for _, step := range []action{
 		{"authenticate", login, nil},
-		{"queue_create", headers, &actionBody{Queue: p.queue.name}},
-		{"subscription_create", headers, &actionBody{p.queue.name, int(p.opts.TTL.Seconds())}},
+		{"queue_create", headers, &actionBody{Queue: p.queue.Name}},
+		{"subscription_create", headers, &actionBody{p.queue.Name, int(p.opts.TTL.Seconds())}},
 	} {
 		if err := p.call(ctx, conn, step); err != nil {
 			_ = conn.CloseNow()
@@ -168,7 +168,7 @@ func (p *Pushed) call(ctx context.Context, conn *websocket.Conn, step action) er
 	case err != nil:
 		return errors.New("no readable answer")
 	case status == 401:
-		p.queue.session.Forget()
+		p.queue.Session.Forget()
 		fallthrough
 	case status >= 400:
 		return fmt.Errorf("refused with status %d", status)

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
