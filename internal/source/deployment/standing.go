@@ -1,0 +1,104 @@
+package deployment
+
+import "cmp"
+
+// A Standing says whether Heat wants a deployment's result.
+//
+// A signal by CFN or by Heat's API names the resource and not the config, and Heat takes the first
+// that comes. So the result of any config but the current one would settle the wrong deployment.
+type Standing int
+
+const (
+	// Withdrawn is not listed, and neither is a successor.
+	Withdrawn Standing = iota
+	// Current may run and be signalled.
+	Current
+	// Replaced has a newer config listed for its resource.
+	Replaced
+	// Tied is one of several for a resource, with no telling which is the newest.
+	Tied
+)
+
+// Sightings numbers the listed deployments, by id, in the order that they were first seen. Those
+// that were first seen together have the same number. It settles a tie in creation_time, which Heat
+// gives in whole seconds.
+type Sightings map[string]int
+
+// Observe returns the sightings once list has been seen. It forgets what list lacks, so that a
+// config which a rollback brings back counts as the newest.
+func (s Sightings) Observe(list []Deployment) Sightings {
+	next := 1
+	for _, number := range s {
+		next = max(next, number+1)
+	}
+
+	observed := Sightings{}
+	for _, d := range list {
+		if d.resource != "" {
+			observed[d.ID] = cmp.Or(s[d.ID], next)
+		}
+	}
+
+	return observed
+}
+
+// A Ranking gives the standing of deployments against one list.
+type Ranking struct {
+	sightings Sightings
+	listed    map[string]bool
+	// newest holds the newest deployment of each resource, or all that tie for it.
+	newest map[string][]Deployment
+}
+
+// Rank judges list. sightings may be nil, and every tie is then left open.
+func Rank(list []Deployment, sightings Sightings) Ranking {
+	r := Ranking{sightings: sightings, listed: map[string]bool{}, newest: map[string][]Deployment{}}
+	for _, d := range list {
+		repeated := r.listed[d.ID]
+		r.listed[d.ID] = true
+		if repeated || d.resource == "" {
+			continue
+		}
+
+		leaders := r.newest[d.resource]
+		switch {
+		case len(leaders) == 0 || r.compare(d, leaders[0]) > 0:
+			r.newest[d.resource] = []Deployment{d}
+		case r.compare(d, leaders[0]) == 0:
+			r.newest[d.resource] = append(leaders, d)
+		}
+	}
+
+	return r
+}
+
+// compare is positive if a is newer than b.
+func (r Ranking) compare(a, b Deployment) int {
+	return cmp.Or(a.created.Compare(b.created), cmp.Compare(r.sightings[a.ID], r.sightings[b.ID]))
+}
+
+// Lists reports whether the list has the config called id, in whatever standing.
+func (r Ranking) Lists(id string) bool { return r.listed[id] }
+
+// Standing returns that of d, which need not be in the list.
+func (r Ranking) Standing(d Deployment) Standing {
+	leaders := r.newest[d.resource]
+	if !r.listed[d.ID] {
+		if len(leaders) > 0 && !leaders[0].created.Before(d.created) {
+			return Replaced
+		}
+
+		return Withdrawn
+	}
+
+	switch {
+	case len(leaders) == 0:
+		return Current
+	case r.compare(d, leaders[0]) < 0:
+		return Replaced
+	case len(leaders) > 1:
+		return Tied
+	}
+
+	return Current
+}
