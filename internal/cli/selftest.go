@@ -148,6 +148,7 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 	for flag, name := range map[string]string{
 		"cachedir": "cache", "backup-cachedir": "backup", "heat_local-path": "cfn-init-data", "tls-user-data": "user-data",
 		"tls-cert-file": "client.pem", "deploy-deployed-dir": "deployed", "deploy-cloud-init-dir": "cloud-init",
+		"deploy-run-dir": "heat-config", "deploy-systemd-dir": "systemd", "status-dir": "status", "local-path": "local-data",
 	} {
 		args = append(args, "--"+flag+"="+strings.ReplaceAll(in(name), "$", "$$"))
 	}

@@ -95,9 +95,21 @@ type Zaqar struct {
 
 // Deploy is the [deploy] section.
 type Deploy struct {
-	Dir, CloudInitDir      string
-	HookDirs, IgnoreGroups []string
-	Timeout                Seconds
+	Dir          string
+	ScriptDir    string
+	RunDir       string
+	CloudInitDir string
+	SystemdDir   string
+	HookDirs     []string
+	IgnoreGroups []string
+	OnInterrupt  string
+
+	Timeout        Seconds
+	RunTimeout     Seconds
+	InterruptGrace Seconds
+	CloudInitWait  Seconds
+	KeepResults    int64
+	MaxLogSize     int64
 }
 
 // Declared returns every setting, with its default.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
@@ -17,9 +16,6 @@ const (
 	maxFileSize = 1 << 20
 	maxWarnings = 50
 	fileName    = "os-collect-config.conf"
-	// HandoverVariable carries the agent's settings to deploy, notify and signal, which cannot see
-	// its command line or what it took from the metadata.
-	HandoverVariable = "OS_CONFIG_SETTINGS"
 )
 
 // The names of the arguments that are not a setting.
@@ -209,35 +205,4 @@ func (ld *Loader) contents(path string) ([]byte, error) {
 		ld.streams[path] = data
 	}
 	return data, err
-}
-
-// Handover returns the value of HandoverVariable. It holds no secret.
-func (c *Config) Handover() string {
-	var members []jsondoc.Member
-	for _, s := range c.settings {
-		if s.IsInherited() && s.Origin != Default && !s.has(pythonOnly) {
-			var items []jsondoc.Value
-			for _, item := range s.value.get() {
-				items = append(items, jsondoc.NewString(item))
-			}
-			if len(items) == 0 && s.has(mayBeNone) {
-				items = append(items, jsondoc.NewString("none"))
-			}
-			members = append(members, jsondoc.Member{Key: s.Name(), Value: jsondoc.NewArray(items...)})
-		}
-	}
-	return jsondoc.NewObject(members...).Compact()
-}
-
-func (l *Layers) addHandover(text string) error {
-	handed, err := jsondoc.Parse([]byte(text))
-	if err != nil {
-		return problem.New(problem.SettingsInvalid, "%s: %w", HandoverVariable, err).WithFix("unset it: only the agent should set it")
-	}
-	for name, items := range handed.Members() {
-		for item := range items.Items() {
-			l.add(name, assignment{text: item.Text(), origin: HandoverVariable, from: inHandover})
-		}
-	}
-	return nil
 }

@@ -136,6 +136,9 @@ func (s *Setting) admit(item string) (string, error) {
 	if s.has(positive) && strings.Trim(s.value.get()[0], "0.") == "" || s.has(positive) && item[0] == '-' {
 		return "", errors.New("must be more than 0")
 	}
+	if s.has(notNegative) && item[0] == '-' {
+		return "", errors.New("must not be negative")
+	}
 	return item, nil
 }
 

@@ -29,6 +29,8 @@ const (
 	words     // one value may list several items
 	mayBeNone // the item "none" empties the list, since an empty value means the default
 	positive
+	notNegative
+	isPath // it is handed over in full, since a script runs in another folder
 )
 
 // A Setting is one key of the config file, with its flag and its variable.

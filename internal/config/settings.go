@@ -30,7 +30,7 @@ func (c *Config) declare() []*Setting {
 		),
 		section("zaqar", fromMetadata, append(login(&c.Zaqar.Login),
 			text(&c.Zaqar.Queue, "queue_id", "The queue that Heat posts the metadata to.").is(python),
-			text(&c.Zaqar.CA, "ca_file", "The only CA that this source trusts: a file or a folder.").is(python|inherited),
+			text(&c.Zaqar.CA, "ca_file", "The only CA that this source trusts: a file or a folder.").is(python|inherited|isPath),
 			boolean(&c.Zaqar.Websockets, "use_websockets", "Also listen on a websocket, and fetch as soon as a message is posted.").is(python),
 			boolean(&c.Zaqar.Validate, "ssl_certificate_validation", "Verify Keystone and Zaqar. Metadata cannot turn this off.").
 				is(python|inherited|neverFromMetadata).or("true"),
@@ -61,13 +61,13 @@ func (c *Config) loop() []*Setting {
 		text(&c.Command, "command", "The command to run with /bin/sh when the metadata changes.").is(python).short("c"),
 		list(&c.Collectors, "collectors", "The sources to read, in order. They are also the command line's arguments.").
 			is(fromMetadata | words).flag("").oneOf(Collectors()...).or(Collectors()...),
-		text(&c.CacheDir, "cachedir", "The folder of the cache.").is(python | inherited).or("/var/lib/os-collect-config"),
+		text(&c.CacheDir, "cachedir", "The folder of the cache.").is(python | inherited | isPath).or("/var/lib/os-collect-config"),
 		text(&c.BackupDir, "backup_cachedir", "A folder that gets a copy of the cache before each run of the command.").
 			is(python).or("/var/run/os-collect-config"),
 		seconds(&c.PollingInterval, "polling_interval", "The pause between polls at rest, and the longest of any other wait.").
-			is(python | fromMetadata).short("i").or("30"),
+			is(python | fromMetadata | inherited).short("i").or("30"),
 		seconds(&c.MinPollingInterval, "min_polling_interval", "The pause at the start and after a change. It doubles up to polling_interval.").
-			is(python).or("1"),
+			is(python | inherited).or("1"),
 		seconds(&c.Splay, "splay", "The service waits a random time below this before its first poll.").is(python | fromMetadata).or("0"),
 		seconds(&c.StartupWait, "startup_wait", "How long the first run of the command waits for a source that has not answered.").or("5"),
 		seconds(&c.Deadline, "deadline", "When a one-shot run gives up on a source, a signal or the lock. With 0 it retries each for as long as its timeout.").or("0"),
@@ -77,8 +77,8 @@ func (c *Config) loop() []*Setting {
 		integer(&c.MaxMetadataSize, "max_metadata_size", "The largest reply or local file, in bytes or with KiB, MiB or GiB.").
 			is(inherited | positive).or("64 MiB"),
 		list(&c.ConfigDrive, "config_drive", "A device, image file or mount point that may be the config drive, or none.").
-			is(inherited | mayBeNone).or(configdrive.DefaultDevices()...),
-		text(&c.StatusDir, "status_dir", "Where the service answers the status command.").or("/run/os-collect-config-status"),
+			is(inherited | mayBeNone | isPath).or(configdrive.DefaultDevices()...),
+		text(&c.StatusDir, "status_dir", "Where the service answers the status command.").is(inherited | isPath).or("/run/os-collect-config-status"),
 		boolean(&c.OneTime, "one_time", "Poll once, run the command if anything changed, and exit.").is(python),
 		boolean(&c.Force, "force", "Poll once, run the command whether or not anything changed, and exit.").is(python),
 		boolean(&c.Print, "print_only", "Print the metadata as JSON and exit. Nothing is written or consumed.").is(python).flag("print"),
@@ -107,17 +107,17 @@ func (c *Config) logging() []*Setting {
 func (c *Config) tls() []*Setting {
 	t := &c.TLS
 	return []*Setting{
-		text(&t.CAFile, "ca_file", "The only CA to trust: a file or a folder. Unset, the CA is discovered."),
+		text(&t.CAFile, "ca_file", "The only CA to trust: a file or a folder. Unset, the CA is discovered.").is(isPath),
 		list(&t.Trust, "trust", "Where CAs are discovered.").is(words|mayBeNone).
 			oneOf("system", "dirs", "user_data", "none").or("system", "dirs", "user_data"),
-		list(&t.CADirs, "ca_dirs", "A folder that the dirs loader reads, or none.").is(mayBeNone).or(trust.ConventionalDirs()...),
-		list(&t.UserData, "user_data", "A file that holds the server's user_data, or none.").is(mayBeNone).or(userdata.DefaultFiles()...),
+		list(&t.CADirs, "ca_dirs", "A folder that the dirs loader reads, or none.").is(mayBeNone | isPath).or(trust.ConventionalDirs()...),
+		list(&t.UserData, "user_data", "A file that holds the server's user_data, or none.").is(mayBeNone | isPath).or(userdata.DefaultFiles()...),
 		text(&t.UserDataURL, "user_data_url", "Also look for CAs in the user_data at this URL. Whoever answers there is trusted.").url(),
 		text(&t.CAURL, "ca_url", "Fetch the only CA to trust from this URL. It needs ca_fingerprint.").url(),
 		text(&t.CAFingerprint, "ca_fingerprint", "The SHA-256 fingerprint of the CA at ca_url.").checked(fingerprint),
-		text(&t.CertFile, "cert_file", "The client certificate, with its chain. Unset, it is /etc/os-collect-config/client.crt."),
-		text(&t.KeyFile, "key_file", "The client certificate's key, if it is not in cert_file."),
-		text(&t.CRLFile, "crl_file", "Certificate revocation lists: a file or a folder."),
+		text(&t.CertFile, "cert_file", "The client certificate, with its chain. Unset, it is /etc/os-collect-config/client.crt.").is(isPath),
+		text(&t.KeyFile, "key_file", "The client certificate's key, if it is not in cert_file.").is(isPath),
+		text(&t.CRLFile, "crl_file", "Certificate revocation lists: a file or a folder.").is(isPath),
 		text(&t.Name, "server_name", "The name to ask for and to verify, in place of the URL's host."),
 		text(&t.ExportBundle, "export_bundle", "Where to write the CA bundle for the command, or false for nowhere. Unset, it is in the cache."),
 		boolean(&t.AllowCommonName, "allow_common_name", "Match a certificate that has no subject alternative name by its common name."),
@@ -131,9 +131,9 @@ func (c *Config) cfn() []*Setting {
 		text(&f.URL, "metadata_url", "Heat's cfn API, usually ending in /v1/.").url().is(python),
 		list(&f.Fallbacks, "fallback_url", "Another endpoint, tried when metadata_url does not answer.").url(),
 		text(&f.Hint, "heat_metadata_hint", "A file that holds the API's address, used when metadata_url is unset.").
-			is(python).or("/var/lib/heat-cfntools/cfn-metadata-server"),
+			is(python | isPath).or("/var/lib/heat-cfntools/cfn-metadata-server"),
 		text(&f.CA, "ca_certificate", "The only CA that this source trusts: a file or a folder.").
-			is(python | inherited).flag("cfn-ca_certificate"),
+			is(python | inherited | isPath).flag("cfn-ca_certificate"),
 		text(&f.Stack, "stack_name", "The stack.").is(python),
 		list(&f.Paths, "path", "What to read, as RESOURCE.Metadata[.KEY...]. Several are merged.").is(python).checked(cfnPath),
 		text(&f.AccessKey, "access_key_id", "The access key.").is(python),
@@ -161,11 +161,29 @@ func (c *Config) deploy() []*Setting {
 	d := &c.Deploy
 	return []*Setting{
 		text(&d.Dir, "deployed_dir", "The folder of markers, results and logs. HEAT_CONFIG_DEPLOYED sets it too.").
-			or("/var/lib/heat-config/deployed"),
-		list(&d.HookDirs, "hooks_dir", "A folder of hooks, or none. HEAT_CONFIG_HOOKS is searched first.").is(mayBeNone).
+			is(isPath).or("/var/lib/heat-config/deployed"),
+		list(&d.HookDirs, "hooks_dir", "A folder of hooks, or none. HEAT_CONFIG_HOOKS is searched first.").is(mayBeNone|isPath).
 			or("/usr/libexec/heat-config/hooks", "/var/lib/heat-config/hooks"),
 		list(&d.IgnoreGroups, "ignore_groups", "A group of deployments that another program applies and signals.").is(words),
-		text(&d.CloudInitDir, "cloud_init_dir", "Where cloud-init shows that it is still running.").or("/run/cloud-init"),
+		text(&d.ScriptDir, "script_dir", "Where scripts are kept and run. Unset, it is heat-config-script beside deployed_dir.").
+			is(isPath),
+		text(&d.RunDir, "run_dir", "The folder of the list of deployments, of scripts' outputs, and of older markers.").
+			is(isPath).or("/var/run/heat-config"),
+		text(&d.CloudInitDir, "cloud_init_dir", "Where cloud-init shows that it is still running.").is(isPath).or("/run/cloud-init"),
+		seconds(&d.CloudInitWait, "cloud_init_wait", "How long the service holds deployments while cloud-init is running. 0 means not at all.").
+			or("1800"),
+		text(&d.SystemdDir, "systemd_dir", "Where systemd shows that it is running, and that a shutdown is due.").
+			is(isPath).or("/run/systemd"),
+		seconds(&d.RunTimeout, "run_timeout", "End a deployment that has no timeout option after this long, and signal 124. 0 means never.").
+			or("0"),
+		text(&d.OnInterrupt, "on_interrupt", "What to do about a run that was cut short and has no on_interrupt option. Unset, it depends on the cause.").
+			oneOf("fail", "rerun", "wait"),
+		seconds(&d.InterruptGrace, "interrupt_grace", "How long a script that a power cut ended has to signal for itself, before it is failed.").
+			or("600"),
+		integer(&d.KeepResults, "keep_results", "How many deployments that Heat no longer lists keep their results and logs.").
+			is(notNegative).or("20"),
+		integer(&d.MaxLogSize, "max_log_size", "The most that one run's two logs hold together, in bytes or with KiB, MiB or GiB.").
+			is(positive).or("64 MiB"),
 		seconds(&d.Timeout, "timeout", "The time for one attempt to send a signal.").is(positive).or("30"),
 	}
 }

@@ -69,6 +69,9 @@ path = @/local-data
 deployed_dir = @/deployed
 hooks_dir = @/hooks
 cloud_init_dir = @/cloud-init
+script_dir = @/scripts
+run_dir = @/heat-config
+systemd_dir = @/systemd
 `)
 	testkit.Check(t, os.MkdirAll(g.Path("local-data"), 0o700))
 	g.Configure(config)
