@@ -10,6 +10,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -24,6 +25,11 @@ type Plan struct {
 	CommandTimeout time.Duration
 	// Environment returns the command's, but for OS_CONFIG_FILES. It is called under the cache's lock.
 	Environment func(context.Context) []string
+	// SourceSettings go into the cache.Handover.
+	SourceSettings jsondoc.Value
+	// Outstanding, if not nil, reports whether docs call for the command although they have been
+	// applied, as when an older version gave up on a result.
+	Outstanding func(docs []source.Document) bool
 
 	MinInterval, Interval, Splay, StartupWait time.Duration
 	// Deadline, if not 0, bounds a one-shot run's wait for the lock, and each of its fetches.

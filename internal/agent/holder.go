@@ -84,6 +84,13 @@ func (h *holder) fetch(ctx context.Context) (changed bool, err error) {
 	return changed, nil
 }
 
+// Peek polls a source once, and returns what an agent would then hold. It writes and consumes nothing.
+func Peek(ctx context.Context, c cache.Cache, spec source.Spec) ([]source.Document, error) {
+	h := holder{spec: spec, cache: c, readOnly: true}
+	_, err := h.fetch(ctx)
+	return h.docs, err
+}
+
 // safely turns a panic, in a library that parses what a server sent, into a source that is down.
 func (h *holder) safely(ctx context.Context) (result source.Result, err error) {
 	defer func() {

@@ -70,7 +70,7 @@ func (w *wiring) spec(name, server string) (source.Spec, bool) {
 	c, d := w.cfg, describe(name, w.cfg)
 	spec := source.Spec{
 		Name: name, Identity: fmt.Sprintf("%x", sha256.Sum256([]byte(d.identity))), Marks: d.marks, Queue: name == "zaqar",
-		Timeout: d.timeout.Duration(),
+		Timeout: d.timeout.Duration(), Transport: isTransport(name), Boot: isBootSource(name),
 	}
 	if !spec.Queue { // a queue's name is unique, and its saved data is the only copy
 		spec.Server = server

@@ -29,8 +29,22 @@ type Result struct {
 	Documents []Document
 	// NoNews says that what the source gave before still stands, as when a queue is empty.
 	NoNews bool
+	// Merge, if not nil, takes the place of Documents, for a source whose news must be added to what
+	// it gave before. It is called with what is saved, while no other process can save, so that two
+	// agents never undo each other. It may be called more than once, and must not block.
+	Merge func(before Holding) Holding
 	// Ack, if not nil, consumes what was fetched. It is called only once the documents are on disk.
 	Ack func(ctx context.Context) error
+}
+
+// A Holding is all that is kept of a source between polls.
+type Holding struct {
+	Documents []Document
+	// Memo is the source's own note for its next Merge. It is absent in what older versions and the
+	// Python agent saved.
+	Memo jsondoc.Value
+	// SavedAt is when it was written to disk, or zero. Merge need not set it.
+	SavedAt time.Time
 }
 
 // One returns a Result of a single document.
@@ -59,6 +73,10 @@ type Spec struct {
 	Marks map[string]string
 	// DeploymentKeys name the lists whose items become documents of their own.
 	DeploymentKeys []string
+	// Transport says that it is one of Heat's ways to reach the server, and Boot that it reads the
+	// guest's own files.
+	Transport bool
+	Boot      bool
 	// Queue says that fetching consumes, so that the saved data may be newer than any held in memory.
 	Queue bool
 	// Optional is for a source that nobody asked for, and so is not a failure when it is down.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -40,8 +39,7 @@ func (c Cache) LockService(ctx context.Context, waiting func()) (unlock func(), 
 // Lock waits until no other agent is applying a change, and no command that an earlier agent left
 // behind is running. It then clears away what a crash left.
 func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
-	// A command leads its own process group, so this is the command calling the agent.
-	if running, _ := c.command(); running.Alive() && running.PID == syscall.Getpgrp() {
+	if running, _ := c.command(); running.IsAncestor() {
 		return nil, errors.New("the refresh command cannot run the agent on the same cache: each would wait for the other")
 	}
 	unlock, err = c.lock(ctx, applyLock, func() { c.Log.Info("waiting for another agent that is running the command", "cachedir", c.Dir) })
@@ -86,6 +84,12 @@ func (c Cache) sweep(ctx context.Context) error {
 	durable.Sweep(c.Dir)
 	durable.Sweep(c.StateDir())
 	return nil
+}
+
+// CommandRunning reports whether the command of some agent is running.
+func (c Cache) CommandRunning() bool {
+	running, _ := c.command() // a record that cannot be read names no process
+	return running.Alive()
 }
 
 // CommandStarted records the command's process for the next agent. The caller holds the lock.

@@ -107,6 +107,32 @@ func (c Cache) Saved(spec source.Spec) (Saved, error) {
 	return saved, nil
 }
 
+// Latest returns the documents that any agent last saved for the named source.
+func (c Cache) Latest(name string) ([]source.Document, error) {
+	state, err := c.readState(sourceFile(source.Spec{Name: name}))
+	var docs []source.Document
+	for item := range state.Get("documents").Items() {
+		docs = append(docs, source.Document{Name: item.Get("name").Text(), Value: item.Get("value")})
+	}
+	return docs, err
+}
+
+// A Version tells one state of a source's saved data from another. The zero Version is that of none.
+type Version struct {
+	identity string
+	size     int64
+	modified int64
+}
+
+// Version returns that of the named source's saved data, which it does not read.
+func (c Cache) Version(name string) Version {
+	info, err := os.Stat(c.SavedPath(source.Spec{Name: name}))
+	if err != nil {
+		return Version{}
+	}
+	return Version{identity: textfile.Identity(info), size: info.Size(), modified: info.ModTime().UnixNano()}
+}
+
 // adopt takes over the document that the Python agent left, unless it says that it is another
 // server's. For Zaqar it is the only copy: that agent consumed the message.
 func (c Cache) adopt(spec source.Spec) []source.Document {

@@ -52,6 +52,11 @@ type Source struct {
 	LastError *Fault     `json:"last_error"`
 	Failing   bool       `json:"failing"`
 	NextPoll  *time.Time `json:"next_poll"`
+	// Age is how many seconds ago its last successful poll began, while the service is running.
+	Age *float64 `json:"age"`
+	// Transport says that it reaches Heat, and Needed that the metadata is not whole without it.
+	Transport bool `json:"transport"`
+	Needed    bool `json:"needed"`
 }
 
 // A Fault is one failure.
@@ -70,6 +75,8 @@ type Command struct {
 	LastStatus *int       `json:"last_status"`
 	LastError  string     `json:"last_error"`
 	NextTry    *time.Time `json:"next_try"`
+	// Waiting says why deploy asked to be called again, or is "". That is no failure of the command.
+	Waiting string `json:"waiting"`
 }
 
 // Summary returns the state in one line.
@@ -184,6 +191,7 @@ func (b Board) Read() (r Report, err error) {
 	r.Service, r.Command.NextTry = state, nil
 	for i := range r.Sources {
 		r.Sources[i].NextPoll = nil
+		r.Sources[i].Age = nil
 	}
 	return r, nil
 }

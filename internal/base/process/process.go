@@ -19,8 +19,7 @@ type ID struct {
 
 // Of returns the ID of the process that now has the number pid.
 func Of(pid int) ID {
-	_, start := stat(pid)
-	return ID{pid, start, Boot()}
+	return ID{PID: pid, Start: stat(pid).start, Boot: Boot()}
 }
 
 // Boot returns a value that changes each time the machine boots, or "" if there is none.
@@ -40,16 +39,47 @@ func (id ID) Alive() bool {
 	if id.PID <= 0 || id.Rebooted() || errors.Is(syscall.Kill(id.PID, 0), syscall.ESRCH) {
 		return false
 	}
-	state, start := stat(id.PID)
-	return state != "Z" && (start == "" || id.Start == "" || start == id.Start)
+
+	now := stat(id.PID)
+
+	return now.state != "Z" && (now.start == "" || id.Start == "" || now.start == id.Start)
 }
 
-func stat(pid int) (state, start string) {
+// IsAncestor reports whether the process is alive, and this one descends from it or is in the process
+// group that it leads. Waiting for such a process is waiting for oneself.
+func (id ID) IsAncestor() bool {
+	if !id.Alive() {
+		return false
+	}
+	if id.PID == syscall.Getpgrp() {
+		return true
+	}
+
+	for pid := os.Getppid(); pid > 0; pid = stat(pid).parent {
+		if pid == id.PID {
+			return true
+		}
+	}
+
+	return false
+}
+
+// A status is what /proc says of a process. It is zero if there is no such process, or no /proc.
+type status struct {
+	state  string
+	parent int
+	start  string
+}
+
+func stat(pid int) status {
 	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	// The fields follow the program's name, which may itself hold spaces and brackets.
 	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
 	if len(fields) < 20 {
-		return "", ""
+		return status{}
 	}
-	return string(fields[0]), string(fields[19])
+
+	parent, _ := strconv.Atoi(string(fields[1]))
+
+	return status{state: string(fields[0]), parent: parent, start: string(fields[19])}
 }
