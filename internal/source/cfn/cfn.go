@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strings"
-	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -36,9 +34,9 @@ type Options struct {
 
 // A Source is the cfn collector.
 type Source struct {
-	opts      Options
-	endpoints map[string]*endpoint
-	choice    choice
+	opts    Options
+	signers map[string]*signer
+	choice  choice
 	// bodies holds each resource's last reply, and result what they gave, so that an unchanged poll
 	// parses nothing.
 	bodies map[string][]byte
@@ -46,7 +44,7 @@ type Source struct {
 }
 
 // New returns a Source.
-func New(opts Options) *Source { return &Source{opts: opts, endpoints: map[string]*endpoint{}} }
+func New(opts Options) *Source { return &Source{opts: opts, signers: map[string]*signer{}} }
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
@@ -97,66 +95,6 @@ func (s *Source) primary() (string, error) {
 			WithFix("set [cfn] metadata_url")
 	}
 	return strings.TrimSuffix(hint, "/v1") + "/v1/", nil
-}
-
-// describe asks one endpoint about resource, adapting the signature to what its refusals reveal.
-func (s *Source) describe(ctx context.Context, address, resource string) (*transport.Reply, error) {
-	e := s.endpoints[address]
-	if e == nil {
-		e = &endpoint{version2: s.opts.SignatureVersion == "2"}
-		s.endpoints[address] = e
-	}
-	query := url.Values{"Action": {"DescribeStackResource"}, "StackName": {s.opts.Stack}, "LogicalResourceId": {resource}}
-	ask := func(e endpoint) (*transport.Reply, error) {
-		return s.opts.Client.Do(ctx, transport.Request{
-			URL: address, Known: s.bodies[resource], Secrets: []string{s.opts.SecretKey},
-			Sign: e.signer(query, s.opts.AccessKey, s.opts.SecretKey),
-		})
-	}
-	reply, err := ask(*e)
-	if err != nil && reply != nil && !e.version2 && s.opts.SignatureVersion == "auto" && headerWasDropped(reply) {
-		e.version2 = true
-		s.opts.Log.Warn("cfn: " + problem.Describe(headerDropped(fmt.Errorf("%s: using signature version 2 from now on", redact.URL(address)))))
-		reply, err = ask(*e)
-	}
-	if err != nil && reply != nil && reply.Status < 500 {
-		if skew, ok := reply.Skew(); ok && (skew-e.skew).Abs() > clockTolerance {
-			e.skew = skew
-			s.opts.Log.Warn("cfn: this guest's clock differs from Heat's, so requests are signed with Heat's time", "difference", skew.Round(time.Second))
-			reply, err = ask(*e)
-		}
-	}
-	if err != nil && reply != nil {
-		err = explain(reply, err)
-	}
-	return reply, err
-}
-
-func headerWasDropped(reply *transport.Reply) bool {
-	return reply.ErrorCode == "IncompleteSignature" || reply.ErrorCode == "MissingAuthenticationToken"
-}
-
-func headerDropped(err error) error {
-	return problem.New(problem.HeaderDropped, "a front end drops the Authorization header: %w", err).
-		WithFix("pass the header to Heat (WSGIPassAuthorization On), or set [cfn] signature_version = 2")
-}
-
-// explain adds what Heat's terse errors leave out.
-func explain(reply *transport.Reply, err error) error {
-	switch code := problem.CodeOf(err); {
-	case headerWasDropped(reply):
-		return headerDropped(err)
-	case code == problem.Forbidden && strings.Contains(string(reply.Body), "not authorized to use this action"):
-		return problem.New(code, "%w", err).WithFix("the keys are good, but not for this resource: check [cfn] path and stack_name")
-	case code == problem.Forbidden && reply.ErrorCode != "":
-		return problem.New(problem.CredentialsRefused, "%w. Heat says the same for a wrong secret, an unknown access key, and a front end that rewrites the Host header or the path", err).
-			WithFix("check [cfn] access_key_id and secret_access_key, and make the front end preserve Host; `os-collect-config doctor` tells them apart")
-	case reply.ErrorCode == "InvalidParameterValue" || reply.ErrorCode == "ValidationError":
-		return problem.New(problem.NotFound, "%w", err).WithFix("check [cfn] stack_name and path")
-	case code == problem.NotFound:
-		return problem.New(code, "%w", err).WithFix("[cfn] metadata_url usually ends in /v1/, with the final slash")
-	}
-	return err
 }
 
 // SeenAs returns the host that Heat believes it was asked for, and the host that we sign. They

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -15,55 +16,95 @@ import (
 )
 
 const (
-	// clockTolerance is how far our time may be from a refusing server's before it is suspected.
-	// Keystone allows 15 minutes by default, and operators lower that.
-	clockTolerance = time.Minute
 	// Keystone takes the region from the request, so any will do.
-	region    = "us-east-1"
-	service   = "cloudformation"
+	region  = "us-east-1"
+	service = "cloudformation"
+	// emptyHash is the SHA-256 of a poll's body, which is empty.
 	emptyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+	// plainInPath holds the characters that Heat leaves unescaped in the path that it gives Keystone.
+	plainInPath = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/!$&'()*+,;=:@"
 )
 
-// An endpoint is what we have learned about signing for one URL.
-type endpoint struct {
-	version2 bool
-	skew     time.Duration
+// Resign returns a transport.Request's Sign for a signal URL that has expired. The request keeps its
+// method, host, path and other parameters, and gets a version 2 signature made with the given key.
+// skew is how far Heat's clock is ahead of ours.
+func Resign(accessKey, secretKey string, skew time.Duration) func(*http.Request) error {
+	return signer{accessKey: accessKey, secretKey: secretKey, version2: true, skew: skew}.sign
 }
 
-// signer returns a function that gives a request the query and signs it.
-func (e endpoint) signer(query url.Values, accessKey, secretKey string) func(*http.Request) error {
-	return func(r *http.Request) error {
-		now := time.Now().Add(e.skew).UTC()
-		params := r.URL.Query()
-		maps.Copy(params, query)
-		if r.URL.Path == "" {
-			r.URL.Path = "/"
-		}
-		if e.version2 {
-			signV2(r, params, accessKey, secretKey, now)
-			return nil
-		}
-		r.URL.RawQuery = encode(params)
-		// A Signer caches its derived key by access key alone, so one is never kept. Heat signs the
-		// path as it was sent, where the library would escape it again.
-		signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
-		credentials := aws.Credentials{AccessKeyID: accessKey, SecretAccessKey: secretKey}
-		return signer.SignHTTP(r.Context(), credentials, r, emptyHash, service, region, now)
+// A signer holds a key, and what we have learned about signing for one endpoint.
+type signer struct {
+	accessKey string
+	secretKey string
+	version2  bool
+	skew      time.Duration
+	// query is added to each request's own.
+	query url.Values
+}
+
+// sign signs r in place.
+func (s signer) sign(r *http.Request) error {
+	params := r.URL.Query()
+	maps.Copy(params, s.query)
+	if r.URL.Path == "" {
+		r.URL.Path = "/"
 	}
+
+	now := time.Now().Add(s.skew).UTC()
+	if s.version2 {
+		s.signV2(r, params, now)
+		return nil
+	}
+
+	return s.signV4(r, params, now)
+}
+
+// signV4 signs in the Authorization header.
+func (s signer) signV4(r *http.Request, params url.Values, now time.Time) error {
+	r.URL.RawQuery = encodeQuery(params)
+
+	// A Signer caches its derived key by access key alone, so one is never kept. Heat signs the
+	// path as it was sent, where the library would escape it again.
+	library := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+	credentials := aws.Credentials{AccessKeyID: s.accessKey, SecretAccessKey: s.secretKey}
+
+	return library.SignHTTP(r.Context(), credentials, r, emptyHash, service, region, now)
 }
 
 // signV2 signs in the query. Unlike the Python agent it adds a Timestamp, so that a URL that a
 // front end logs stops working.
-func signV2(r *http.Request, params url.Values, accessKey, secretKey string, now time.Time) {
-	params.Del("Signature") // a redirect may have repeated the last one
-	params.Set("AWSAccessKeyId", accessKey)
+func (s signer) signV2(r *http.Request, params url.Values, now time.Time) {
+	// A signal URL has a signature already, and a redirect may have repeated our last one.
+	params.Del("Signature")
+	params.Set("AWSAccessKeyId", s.accessKey)
 	params.Set("SignatureMethod", "HmacSHA256")
 	params.Set("SignatureVersion", "2")
 	params.Set("Timestamp", now.Format(time.RFC3339))
-	mac := hmac.New(sha256.New, []byte(secretKey))
-	mac.Write([]byte(strings.Join([]string{r.Method, r.Host, r.URL.EscapedPath(), encode(params)}, "\n")))
+
+	signed := strings.Join([]string{r.Method, r.Host, verifiedPath(r.URL), encodeQuery(params)}, "\n")
+	mac := hmac.New(sha256.New, []byte(s.secretKey))
+	mac.Write([]byte(signed))
+
 	params.Set("Signature", base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-	r.URL.RawQuery = encode(params)
+	r.URL.RawQuery = encodeQuery(params)
 }
 
-func encode(params url.Values) string { return strings.ReplaceAll(params.Encode(), "+", "%20") }
+// verifiedPath returns u's path as Keystone verifies it. Heat's web server decodes the path and Heat
+// escapes it again by its own rule, so the "%3A" in a signal URL's ARN is signed as ":".
+func verifiedPath(u *url.URL) string {
+	var path strings.Builder
+	for _, c := range []byte(u.Path) {
+		if strings.IndexByte(plainInPath, c) >= 0 {
+			path.WriteByte(c)
+		} else {
+			fmt.Fprintf(&path, "%%%02X", c)
+		}
+	}
+
+	return path.String()
+}
+
+// encodeQuery sorts and escapes params as both versions of the signature require.
+func encodeQuery(params url.Values) string {
+	return strings.ReplaceAll(params.Encode(), "+", "%20")
+}
