@@ -16,6 +16,12 @@ import (
 
 const maxRedirects = 5
 
+// maxQuoted is how much of a URL or of a library's error is repeated in a message.
+const maxQuoted = 200
+
+// isHTTPS reports whether there is a URL, and TLS is spoken at it.
+func isHTTPS(u *url.URL) bool { return u != nil && u.Scheme == "https" }
+
 // attempt sends req once, following the redirects that are safe.
 func (c *Client) attempt(ctx context.Context, req Request, target *url.URL) (*Reply, error) {
 	for redirects := 0; ; redirects++ {
@@ -103,7 +109,7 @@ func (c *Client) send(ctx context.Context, req Request, target *url.URL) (*Reply
 		if deadline.IsZero() {
 			deadline = time.Now().Add(c.opts.Timeout)
 		}
-		progress := newProgress()
+		progress := newProgress(r)
 		reply, again, err := c.exchange(progress.watch(ctx), deadline, r, progress, req, target)
 		if !again || tries == 3 || ctx.Err() != nil {
 			return reply, err
@@ -124,10 +130,11 @@ func (c *Client) exchange(ctx context.Context, deadline time.Time, r *route, pro
 	}
 	response, err := cmp.Or[http.RoundTripper](c.opts.Network, r.transport).RoundTrip(out)
 	if err != nil {
-		return nil, c.abandon(r, progress, err), r.explain(progress, err)
+		return nil, c.abandon(progress, err), r.explain(progress, err)
 	}
 	defer response.Body.Close()
-	observe(ctx, r, progress, response)
+	r.answered.Store(true)
+	observe(ctx, progress, response)
 
 	_, signature, _ := strings.Cut(out.Header.Get("Authorization"), "Signature=")
 	reply = &Reply{Status: response.StatusCode, Header: response.Header}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -37,6 +38,8 @@ type Options struct {
 // A Client sends requests, and keeps connections between them.
 type Client struct {
 	opts Options
+	// resolver is nil, for the system's, except in tests.
+	resolver *net.Resolver
 
 	mu     sync.Mutex
 	routes map[string]*route // by origin

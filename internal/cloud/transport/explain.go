@@ -1,59 +1,18 @@
 package transport
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"net/http/httptrace"
-	"net/url"
 	"strings"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
 )
-
-// How far an attempt has got.
-const (
-	connecting  = "connecting"
-	handshaking = "in the TLS handshake"
-	waiting     = "waiting for the reply"
-	reusing     = "waiting for the reply on a kept connection"
-)
-
-type progress struct {
-	now, address atomic.Pointer[string]
-}
-
-func newProgress() *progress {
-	p := &progress{}
-	p.now.Store(new(connecting))
-	p.address.Store(new(""))
-	return p
-}
-
-func (p *progress) stage() string { return *p.now.Load() }
-
-func (p *progress) watch(ctx context.Context) context.Context {
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn:           func(string) { p.now.Store(new(connecting)) },
-		TLSHandshakeStart: func() { p.now.Store(new(handshaking)) },
-		GotConn: func(info httptrace.GotConnInfo) {
-			p.address.Store(new(info.Conn.RemoteAddr().String()))
-			if p.now.Store(new(waiting)); info.Reused {
-				p.now.Store(new(reusing))
-			}
-		},
-	})
-}
 
 // explain names the cause of a request that got no reply. The messages leave out what varies, such
 // as the local port, so that a fault that repeats reads the same each time.
@@ -61,62 +20,110 @@ func (r *route) explain(p *progress, err error) error {
 	if errors.Is(err, context.Canceled) {
 		return context.Canceled
 	}
-	if problem.CodeOf(err) != problem.Other { // from the proxy's answer or a revocation list
+	if explained := r.explainTLS(p, err); explained != nil {
+		return explained
+	}
+	if problem.CodeOf(err) != problem.Other { // from the proxy's answer
 		return err
 	}
-	if r.policy != nil {
-		if explained := r.policy.Explain(r.target.Hostname(), r.asked.Load(), err); explained != nil {
-			return explained
-		}
-	}
-	lookup, isLookup := errors.AsType[*net.DNSError](err)
-	var explained *problem.Error
-	switch {
-	case r.proxy != nil && p.stage() == connecting:
-		explained = problem.New(problem.ProxyUnreachable, "cannot connect through the proxy %s: %s", r.proxy.Host, cause(err)).
-			WithFix("correct %s_proxy, or add %s to no_proxy", r.target.Scheme, r.target.Hostname())
-	case isLookup:
-		explained = problem.New(problem.LookupFailed, "cannot look up %s: %s", lookup.Name, cause(err)).
-			WithFix("check the name, and the name servers in /etc/resolv.conf")
-	case isTimeout(err):
-		explained = problem.New(problem.ConnectionTimeout, "timed out %s", p.stage()).
-			WithFix("check the route and security groups to %s, or raise the source's timeout", r.target.Host)
-	case errors.Is(err, syscall.ECONNREFUSED):
-		explained = problem.New(problem.ConnectionRefused, "connection refused: nothing is listening on %s", r.target.Host).
-			WithFix("check the URL's host and port, and that the service is running")
-	case r.asked.Load() && isHangUp(err) && p.stage() != reusing:
-		// With TLS 1.3 the server's verdict can be lost in the reset that follows it.
-		return retry.Later(r.policy.ClientRefused("it closed the connection after asking for one"), 0)
-	case isHangUp(err) && r.policy == nil:
-		explained = problem.New(problem.ConnectionFailed, "the server closed the connection without a reply").
-			WithFix("if the port speaks TLS, use https://")
-	default:
-		explained = problem.New(problem.ConnectionFailed, "failed %s: %s", p.stage(), cause(err))
-	}
-	return retry.Later(explained, 0)
+	return retry.Later(r.explainConnection(p, err), 0)
 }
 
-func explainBody(err error) error {
+// explainTLS returns nil if err is no fault of TLS.
+func (r *route) explainTLS(p *progress, err error) error {
+	if r.policy == nil {
+		return nil
+	}
+
+	// Until an endpoint's own handshake begins, the only TLS there is is the proxy's.
+	if isHTTPS(r.proxy) && (p.stage() == connecting || !isHTTPS(r.target)) {
+		explained := r.policy.Proxy(r.proxy.Hostname()).Explain(err, false)
+		if explained == nil {
+			return nil
+		}
+		return fmt.Errorf("the proxy %s: %w", r.proxy.Host, explained)
+	}
+
+	return r.policy.Server(r.target.Hostname()).Explain(err, p.awaitsVerdict())
+}
+
+func (r *route) explainConnection(p *progress, err error) error {
+	stage := p.stage()
+	lookup, isLookup := errors.AsType[*net.DNSError](err)
+
 	switch {
-	case errors.Is(err, context.Canceled), problem.CodeOf(err) == problem.TooLarge:
-		return err
+	case stage == lookingUp && isTimeout(err):
+		return problem.New(problem.LookupFailed,
+			"cannot look up %s: no name server answered in time", r.firstHop().Hostname()).
+			WithFix("check the name servers in /etc/resolv.conf, and that this guest can reach them")
+	case r.proxy != nil && (stage == lookingUp || stage == connecting):
+		return problem.New(problem.ProxyUnreachable,
+			"cannot connect through the proxy %s: %s", r.proxy.Host, cause(err)).
+			WithFix("correct %s_proxy, or add %s to no_proxy", r.target.Scheme, r.target.Hostname())
+	case isLookup:
+		return problem.New(problem.LookupFailed, "cannot look up %s: %s", lookup.Name, cause(err)).
+			WithFix("check the name, and the name servers in /etc/resolv.conf")
 	case isTimeout(err):
-		return retry.Later(problem.New(problem.ConnectionTimeout, "timed out reading the reply").
-			WithFix("raise the source's timeout if the link is slow"), 0)
+		return problem.New(problem.ConnectionTimeout, "timed out %s", stage).
+			WithFix("check the route and security groups to %s, or raise the source's timeout", r.target.Host)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return problem.New(problem.ConnectionRefused, "connection refused: nothing is listening on %s", r.target.Host).
+			WithFix("check the URL's host and port, and that the service is running")
+	case isHangUp(err) && stage != reusing && p.awaitsVerdict():
+		return r.explainMissingVerdict(stage, err)
+	case isHangUp(err) && !isHTTPS(r.target):
+		return problem.New(problem.ConnectionFailed, "the server closed the connection without a reply").
+			WithFix("if the port speaks TLS, use https://")
+	default:
+		return connectionFailed(stage, err)
+	}
+}
+
+// explainMissingVerdict is for a server that asked for a client certificate and then hung up, with
+// neither an alert nor a sign that it was satisfied.
+func (r *route) explainMissingVerdict(stage stage, err error) error {
+	// With TLS 1.3 the verdict comes after the handshake, and can be lost in the reset that follows
+	// it. An orderly close loses nothing, and a server that has answered us was content with us.
+	mayBeLost := stage == handshaking || !isOrderlyClose(err)
+	if mayBeLost && !r.answered.Load() {
+		return r.policy.ClientRefused("it closed the connection after asking for one")
+	}
+
+	return connectionFailed(stage, err).
+		WithFix("see the front end's log; it had asked for a client certificate, which may or may not be the cause")
+}
+
+func connectionFailed(stage stage, err error) *problem.Error {
+	return problem.New(problem.ConnectionFailed, "failed %s: %s", stage, cause(err))
+}
+
+// explainBody names the cause of a reply that began and could not be read.
+func explainBody(err error) error {
+	if errors.Is(err, context.Canceled) || problem.CodeOf(err) == problem.TooLarge {
+		return err
+	}
+
+	if isTimeout(err) {
+		timeout := problem.New(problem.ConnectionTimeout, "timed out reading the reply").
+			WithFix("raise the source's timeout if the link is slow")
+		return retry.Later(timeout, 0)
 	}
 	return retry.Later(problem.New(problem.ConnectionFailed, "the reply was cut off: %s", cause(err)), 0)
 }
 
+// cause returns the heart of err, without the addresses and operations around it.
 func cause(err error) string {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return strings.TrimSpace(lookup.Err[strings.LastIndex(lookup.Err, ": ")+1:])
+		parts := strings.Split(lookup.Err, ": ")
+		return strings.TrimSpace(parts[len(parts)-1])
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
+
 	// net/http quotes the bytes that it could not parse, which may be our own request, echoed.
 	text, _, _ := strings.Cut(err.Error(), ` "`)
-	return redact.Shorten(redact.Text(text), 200)
+	return redact.Shorten(redact.Text(text), maxQuoted)
 }
 
 func isTimeout(err error) bool {
@@ -124,37 +131,13 @@ func isTimeout(err error) bool {
 	return errors.As(err, &timeout) && timeout.Timeout()
 }
 
+func isOrderlyClose(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
 func isHangUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) ||
-		errors.Is(err, syscall.EPIPE) || errors.Is(err, net.ErrClosed)
-}
-
-// An Exchange describes a request that was answered. It holds no secret.
-type Exchange struct {
-	Origin string
-	// Proxy is the proxy's host, or "".
-	Proxy   string
-	Address string
-	// TLS and Policy are nil for plain HTTP.
-	TLS    *tls.ConnectionState
-	Policy *tlspolicy.Policy
-	// Skew is how far the server's clock is ahead of ours, if HasDate.
-	Skew    time.Duration
-	HasDate bool
-}
-
-type observerKey struct{}
-
-// WithObserver returns a context that reports each answered request to see.
-func WithObserver(ctx context.Context, see func(Exchange)) context.Context {
-	return context.WithValue(ctx, observerKey{}, see)
-}
-
-func observe(ctx context.Context, r *route, p *progress, response *http.Response) {
-	if see, ok := ctx.Value(observerKey{}).(func(Exchange)); ok {
-		e := Exchange{Origin: origin(r.target), Address: *p.address.Load(), TLS: response.TLS, Policy: r.policy}
-		e.Proxy = cmp.Or(r.proxy, &url.URL{}).Host
-		e.Skew, e.HasDate = skew(response.Header)
-		see(e)
-	}
+	return isOrderlyClose(err) ||
+		errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, syscall.EPIPE) ||
+		errors.Is(err, net.ErrClosed)
 }
