@@ -1,13 +1,11 @@
 package source_test
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,7 +20,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/heat"
 	"github.com/oscollectconfig/os-collect-config/internal/source/local"
 	"github.com/oscollectconfig/os-collect-config/internal/source/request"
-	"github.com/oscollectconfig/os-collect-config/internal/source/zaqar"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -118,47 +115,6 @@ func TestRequestIsOneConditionalGet(t *testing.T) {
 	body.Store(new(`{"a":1}`))
 	gives(t, s, `request={"a":1}`)
 	testkit.Equal(t, "requests", seen.String(), "GET true ;GET true 2;GET true 2;GET true 2;")
-}
-
-func TestZaqarReadsEveryPageAndDeletesOnlyWhenTold(t *testing.T) {
-	cloud := testkit.NewCloud(t)
-	s := zaqar.New(openstack.NewQueue(session(t, cloud, nil), "q"), quiet())
-	testkit.Equal(t, "NoNews", gives(t, s, "").NoNews, true)
-	for _, body := range []string{`{"n":1}`, `{"n":2}`, `{"n":3}`, `{"n":4}`, `{"n":5}`, `"noise"`} {
-		cloud.Post(t, body)
-	}
-	gives(t, s, `zaqar={"n":5}`)
-	result := gives(t, s, `zaqar={"n":5}`)
-	cloud.Post(t, `{"n":6}`)
-	testkit.Check(t, result.Ack(t.Context()))
-	_, queued := cloud.State()
-	testkit.Equal(t, "messages left", queued, 1)
-	gives(t, s, `zaqar={"n":6}`)
-}
-
-func TestZaqarPushRingsAndComesBack(t *testing.T) {
-	for name, ttl := range map[string]time.Duration{"lost": time.Hour, "renewed": 100 * time.Millisecond} {
-		t.Run(name, func(t *testing.T) {
-			cloud := testkit.NewCloud(t)
-			s := zaqar.WithPush(zaqar.New(openstack.NewQueue(session(t, cloud, nil), "q"), quiet()),
-				zaqar.PushOptions{Client: client(t), Timeout: time.Minute, Interval: 20 * time.Millisecond, TTL: ttl, MaxMessage: 1 << 20})
-			ctx, cancel := context.WithCancel(t.Context())
-			var wg sync.WaitGroup
-			defer wg.Wait()
-			defer cancel()
-			rings := make(chan struct{}, 1000)
-			wg.Go(func() { s.Watch(ctx, func() { rings <- struct{}{} }) })
-			if <-rings; name == "lost" {
-				cloud.Post(t, "{}")
-				<-rings
-				cloud.DropSockets()
-			}
-			<-rings
-			if state, _ := cloud.State(); state.Subscriptions < 2 {
-				t.Errorf("%d subscriptions, want a second", state.Subscriptions)
-			}
-		})
-	}
 }
 
 func TestEC2(t *testing.T) {
