@@ -80,7 +80,7 @@ func TestOtherWaysToSaveACA(t *testing.T) {
 	pem, der := testkit.Case(t, "root.pem"), testkit.Case(t, "ca-files/der.crt")
 	wide := strings.Join(strings.Split(pem, ""), "\x00")
 	for name, data := range map[string]string{
-		"UTF-16LE": "\xff\xfe" + wide + "\x00", "UTF-16BE": "\xfe\xff\x00" + wide, "UTF-16 unmarked": wide + "\x00",
+		"UTF-16LE": "\xff\xfe" + wide + "\x00", "UTF-16BE": "\xfe\xff\x00" + wide,
 		"CR": strings.ReplaceAll(pem, "\n", "\r"), "one line": strings.ReplaceAll(pem, "\n", " "),
 		"escaped": strings.ReplaceAll(pem, "\n", `\n`), "DER and a newline": der + "\n",
 		"base64 of DER": base64.StdEncoding.EncodeToString([]byte(der)),

@@ -132,16 +132,3 @@ func outcome(state *os.ProcessState) error {
 	}
 	return nil
 }
-
-// IsTerminal reports whether stream, a reader or a writer, is a terminal.
-func IsTerminal(stream any) bool {
-	conn, ok := stream.(syscall.Conn)
-	if !ok {
-		return false
-	}
-	raw, err := conn.SyscallConn()
-	if err != nil || raw.Control(func(fd uintptr) { _, err = unix.IoctlGetTermios(int(fd), unix.TCGETS) }) != nil {
-		return false
-	}
-	return err == nil
-}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 const (
@@ -48,6 +50,10 @@ type parser struct {
 type span struct{ from, to int }
 
 func (p *parser) fail(cause string) error {
+	if err := textfile.CheckMark(p.in); err != nil {
+		return fmt.Errorf("not valid JSON: %w", err)
+	}
+
 	before := p.in[:p.i]
 	line, column := bytes.Count(before, []byte("\n"))+1, p.i-bytes.LastIndexByte(before, '\n')
 	return fmt.Errorf("not valid JSON at line %d, column %d: %s", line, column, cause)

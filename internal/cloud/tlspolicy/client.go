@@ -103,11 +103,11 @@ func (s *Store) readPair(certPath, keyPath string) (cert, key []byte, from strin
 func ParsePair(certData, keyData []byte) (tls.Certificate, error) {
 	certs, _ := certfile.Parse(certData)
 	if len(certs) == 0 {
-		return tls.Certificate{}, errors.New("the file holds no certificate")
+		return tls.Certificate{}, cmp.Or(textfile.CheckMark(certData), errors.New("the file holds no certificate"))
 	}
 	keys, err := certfile.Keys(keyData)
 	if len(keys) == 0 {
-		return tls.Certificate{}, cmp.Or(err, errors.New("no private key was found"))
+		return tls.Certificate{}, cmp.Or(err, textfile.CheckMark(keyData), errors.New("no private key was found"))
 	}
 	for _, key := range keys {
 		if i := slices.IndexFunc(certs, func(cert *x509.Certificate) bool { return certfile.Matches(key, cert) }); i >= 0 {

@@ -96,6 +96,9 @@ func readCRLFile(root textfile.Root, path string) (lists []crl, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := textfile.CheckMark(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	var ders [][]byte
 	for _, block := range certfile.Blocks(data) {
 		if block.Type == "X509 CRL" {

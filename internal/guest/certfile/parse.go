@@ -38,6 +38,9 @@ func Parse(data []byte) (certs []*x509.Certificate, skipped []error) {
 	if certs, err := parseBinary(data); err == nil {
 		return certs, nil
 	}
+	if err := textfile.CheckMark(data); err != nil {
+		return nil, []error{err}
+	}
 	blocks := Blocks(data)
 	if len(blocks) == 0 {
 		decoded, _ := DecodeBase64(textfile.Decode(data))

@@ -147,6 +147,10 @@ func (p *parser) part(data []byte, mediaType string, depth int) {
 
 // unmarked takes in a part that does not say what it is.
 func (p *parser) unmarked(data, text []byte, mediaType string, depth int) {
+	if err := textfile.CheckMark(data); err != nil {
+		p.warn("a part is skipped: %w", err)
+		return
+	}
 	if decoded, err := certfile.DecodeBase64(text); err == nil && len(decoded) >= 16 {
 		p.part(decoded, mediaType, depth+1)
 		return
