@@ -1,5 +1,10 @@
 // Package agent schedules the sources and decides when to run the command. It knows no HTTP and no
 // concrete source.
+//
+// Agent.Once does one cycle, and a Service goes on for ever. All that a Service knows is one value,
+// a state, which only state.handle changes: it takes an event, and returns the actions that follow.
+// Service.Run performs them. Polls and runs of the command work on copies in goroutines of their own,
+// and send back events.
 package agent
 
 import (
@@ -31,7 +36,13 @@ type Plan struct {
 	// applied, as when an older version gave up on a result.
 	Outstanding func(docs []source.Document) bool
 
-	MinInterval, Interval, Splay, StartupWait time.Duration
+	// The pause between polls doubles from MinInterval to Interval.
+	MinInterval time.Duration
+	Interval    time.Duration
+	// Splay is the longest that a service waits before its first poll.
+	Splay time.Duration
+	// StartupWait is how long a source that has yet to answer holds up the command.
+	StartupWait time.Duration
 	// Deadline, if not 0, bounds a one-shot run's wait for the lock, and each of its fetches.
 	Deadline time.Duration
 }
@@ -54,20 +65,37 @@ type Agent struct {
 }
 
 // distinct returns each of the plan's sources once.
-func (p Plan) distinct() (specs []source.Spec) {
+func (p Plan) distinct() []source.Spec {
+	var specs []source.Spec
 	for _, spec := range p.Sources {
-		if !slices.ContainsFunc(specs, func(s source.Spec) bool { return s.Name == spec.Name }) {
+		repeated := slices.ContainsFunc(specs, func(earlier source.Spec) bool { return earlier.Name == spec.Name })
+		if !repeated {
 			specs = append(specs, spec)
 		}
 	}
+
 	return specs
 }
 
-// assemble returns the documents for the command, given each source's own.
-func (p Plan) assemble(held map[string][]source.Document) ([]source.Document, []error) {
+// collected pairs each of the plan's sources with its documents, given the holdings by name.
+func (p Plan) collected(held map[string]holding) []source.Collected {
 	all := make([]source.Collected, len(p.Sources))
 	for i, spec := range p.Sources {
-		all[i] = source.Collected{Spec: spec, Documents: held[spec.Name]}
+		all[i] = source.Collected{Spec: spec, Documents: held[spec.Name].Documents}
 	}
-	return source.Assemble(all)
+
+	return all
+}
+
+// handover returns what deploy is told, given the holdings by name.
+func (p Plan) handover(held map[string]holding) cache.Handover {
+	handover := cache.Handover{Settings: p.SourceSettings}
+	for _, spec := range p.distinct() {
+		if spec.Transport {
+			transport := cache.Transport{Name: spec.Name, AsOf: held[spec.Name].lastSuccess}
+			handover.Transports = append(handover.Transports, transport)
+		}
+	}
+
+	return handover
 }

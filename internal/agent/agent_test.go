@@ -272,3 +272,8 @@ func TestTheWatchdogFiresOnlyForAStuckLoop(t *testing.T) {
 		testkit.Equal(t, "beats while stuck", beats.Load(), 0)
 	})
 }
+
+// number returns a source's documents when its value is n.
+func number(name string, n int) []source.Document {
+	return source.One(name, jsondoc.NewInt(n)).Documents
+}

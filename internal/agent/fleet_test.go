@@ -13,6 +13,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -45,6 +46,20 @@ func (s fleetSource) Fetch(ctx context.Context) (source.Result, error) {
 	return source.One("cfn", jsondoc.NewObject()), err
 }
 
+// pollForEver is a service that writes nothing, and so never gets to the end of its first attempt.
+func pollForEver(ctx context.Context, plan Plan) {
+	s := state{jitter: jitter}
+	s.handle(time.Now(), planned{plan: plan})
+
+	for retry.Sleep(ctx, s.untilTick(time.Now())) {
+		for _, next := range s.handle(time.Now(), tick{}).polls {
+			next.readOnly = true
+			ended := next.run(ctx)
+			s.handle(time.Now(), ended)
+		}
+	}
+}
+
 // peak returns the most requests in any ten seconds.
 func peak(perSecond []int) (most int) {
 	for i := range len(perSecond) - 9 {
@@ -64,13 +79,14 @@ func TestFleet(t *testing.T) {
 		heat := &fleetHeat{began: time.Now(), requests: make([]atomic.Int32, simulated/time.Second+1)}
 		quiet, dir := slog.New(slog.DiscardHandler), t.TempDir()
 		from := fleetSource{transport.New(transport.Options{Timeout: 10 * time.Second, MaxBody: 1, Log: quiet, Network: heat})}
+		plan := Plan{
+			Sources:     []source.Spec{{Name: "cfn", Source: from}},
+			Cache:       cache.Cache{Dir: dir, Log: quiet},
+			MinInterval: time.Second,
+			Interval:    30 * time.Second,
+		}
 		for range *guests {
-			p := &poller{
-				holder: holder{spec: source.Spec{Name: "cfn", Source: from}, cache: cache.Cache{Dir: dir, Log: quiet}, readOnly: true},
-				log:    quiet, pace: schedule{min: time.Second, max: 30 * time.Second}, polled: func() {},
-			}
-			p.start(t.Context(), 0)
-			defer p.stop()
+			go pollForEver(t.Context(), plan)
 		}
 		time.Sleep(simulated)
 

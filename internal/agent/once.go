@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 
@@ -58,38 +57,63 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 	readOnly := mode == Preview || mode == Print
 	if !readOnly {
 		// Locking before fetching means that what is applied is never older than the last run's.
-		waiting, cancel := context.WithTimeoutCause(ctx, cmp.Or(plan.Deadline, math.MaxInt64), errBusy)
-		unlock, err := plan.Cache.Lock(waiting)
-		if cancel(); err != nil {
+		unlock, err := lockWithinDeadline(ctx, plan)
+		if err != nil {
 			return Cycle{}, err
 		}
 		defer unlock()
 	}
+
 	plan, fetches := a.gather(ctx, plan, readOnly)
 	if ctx.Err() != nil {
 		return Cycle{}, context.Cause(ctx)
 	}
-	cycle, held := Cycle{Plan: plan}, map[string][]source.Document{}
+
+	cycle := Cycle{Plan: plan}
+	held := map[string]holding{}
 	for _, spec := range plan.distinct() {
 		f := fetches[spec.Source]
 		if f.err == nil || mode != Print {
-			held[spec.Name] = f.docs
+			// A service may have saved newer data while a slower source kept us waiting.
+			_ = f.refresh() // if that cannot be read, what was fetched is the newest we know
+			held[spec.Name] = f.holding
 		}
-		cycle.Outcomes = append(cycle.Outcomes, Outcome{spec, len(held[spec.Name]), f.err})
+
+		outcome := Outcome{Spec: spec, Documents: len(held[spec.Name].Documents), Err: f.err}
+		cycle.Outcomes = append(cycle.Outcomes, outcome)
 	}
-	docs, warnings := plan.assemble(held)
+
+	r, warnings := a.newRun(plan, held)
 	for _, warning := range warnings {
 		a.Log.Warn(warning.Error())
 	}
-	cycle.Documents = docs
-	if polled(cycle); readOnly {
+
+	cycle.Documents = r.docs
+	polled(cycle)
+	if readOnly {
 		return cycle, nil
 	}
-	var err error
-	cycle.Ran, err = run{Agent: a, plan: plan, docs: docs, force: mode == Force, incomplete: cycle.Failed()}.apply(ctx)
-	return cycle, err
+
+	r.force = mode == Force
+	r.incomplete = cycle.Failed()
+	r.askOutstanding = true
+	result := r.apply(ctx)
+	if result.recall != nil {
+		a.Log.Info(unfinishedMessage(*result.recall))
+	}
+	cycle.Ran = result.ran
+
+	return cycle, result.err
 }
 
+func lockWithinDeadline(ctx context.Context, plan Plan) (unlock func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(plan.Deadline, forever), errBusy)
+	defer cancel()
+
+	return plan.Cache.Lock(ctx)
+}
+
+// A fetched is a source that a one-shot run has polled.
 type fetched struct {
 	holder
 	err error
@@ -99,34 +123,46 @@ type fetched struct {
 func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map[source.Source]*fetched) {
 	fetches := map[source.Source]*fetched{}
 	for round := 1; ; round++ {
-		var fresh []*fetched
+		var added []*fetched
 		var wg sync.WaitGroup
 		for _, spec := range plan.distinct() {
 			if fetches[spec.Source] != nil {
 				continue
 			}
+
 			f := &fetched{holder: holder{spec: spec, cache: plan.Cache, readOnly: readOnly}}
-			fetches[spec.Source], fresh = f, append(fresh, f)
-			policy, limit := retry.For(cmp.Or(plan.Deadline, spec.Timeout), plan.Interval), cmp.Or(plan.Deadline, f.pollLimit())
-			if spec.Optional { // its absence must not hold up the others
-				policy, limit = retry.Policy{}, min(limit, plan.StartupWait)
-			}
-			wg.Go(func() {
-				ctx, cancel := context.WithTimeout(retry.With(ctx, policy), limit)
-				defer cancel()
-				_, f.err = f.fetch(ctx)
-			})
+			fetches[spec.Source] = f
+			added = append(added, f)
+			wg.Go(func() { f.err = fetchPatiently(ctx, plan, &f.holder) })
 		}
-		if wg.Wait(); len(fresh) == 0 || round == maxRounds {
+		wg.Wait()
+
+		if len(added) == 0 || round == maxRounds {
 			return plan, fetches
 		}
-		for _, f := range fresh {
+
+		for _, f := range added {
 			if f.err != nil {
 				continue
 			}
-			if next, ok := a.Planner.Learn(ctx, f.spec.Name, f.docs); ok {
+			if next, ok := a.Planner.Learn(ctx, f.spec.Name, f.Documents); ok {
 				plan = next
 			}
 		}
 	}
+}
+
+// fetchPatiently retries a passing fault, since a one-shot run has no next poll.
+func fetchPatiently(ctx context.Context, plan Plan, h *holder) error {
+	policy := retry.For(cmp.Or(plan.Deadline, h.spec.Timeout), plan.Interval)
+	limit := cmp.Or(plan.Deadline, pollLimit(h.spec))
+	if h.spec.Optional { // its absence must not hold up the others
+		policy = retry.Policy{}
+		limit = min(limit, plan.StartupWait)
+	}
+
+	ctx, cancel := context.WithTimeout(retry.With(ctx, policy), limit)
+	defer cancel()
+
+	return h.fetch(ctx)
 }

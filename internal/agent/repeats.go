@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -13,40 +12,49 @@ import (
 // summaryInterval is how often a failure that goes on is logged again.
 const summaryInterval = 10 * time.Minute
 
-// repeats logs a failure when it is new, and after that only a summary now and then.
+// repeats has a failure logged when it is new, and after that only a summary now and then.
 type repeats struct {
-	last            string
-	logged          time.Time
-	count, unlogged int
+	last     string
+	loggedAt time.Time
+	count    int
+	unlogged int
 }
 
-func (r *repeats) failed(log *slog.Logger, level slog.Level, message string) {
+// failed counts a failure, and returns what to log for it.
+func (r *repeats) failed(now time.Time, level slog.Level, message string) logLine {
 	r.count++
 	r.unlogged++
-	switch key := withoutTimes(message); {
-	case key != r.last:
-		r.last = key
-	case time.Since(r.logged) >= summaryInterval:
-		message = fmt.Sprintf("%s (repeated %d times in %s)", message, r.unlogged, time.Since(r.logged).Round(time.Second))
-	default:
-		log.Debug(message)
-		return
+
+	key := withoutTimes(message)
+	if key == r.last {
+		quietFor := now.Sub(r.loggedAt)
+		if quietFor < summaryInterval {
+			return logLine{level: slog.LevelDebug, message: message}
+		}
+		message = fmt.Sprintf("%s (repeated %d times in %s)", message, r.unlogged, quietFor.Round(time.Second))
 	}
-	log.Log(context.Background(), level, message)
-	r.logged, r.unlogged = time.Now(), 0
+
+	r.last = key
+	r.loggedAt = now
+	r.unlogged = 0
+
+	return logLine{level: level, message: message}
 }
 
 // recovered returns how many failures there were since the last call.
 func (r *repeats) recovered() int {
 	count := r.count
 	*r = repeats{}
+
 	return count
 }
 
 // withoutTimes drops the long words with digits in them, such as times and request ids, which make
 // each repeat of one fault look new.
 func withoutTimes(message string) string {
-	return strings.Join(slices.DeleteFunc(strings.Fields(message), func(word string) bool {
+	varies := func(word string) bool {
 		return len(word) >= 16 && strings.ContainsFunc(word, unicode.IsDigit) && !strings.Contains(word, "/")
-	}), " ")
+	}
+
+	return strings.Join(slices.DeleteFunc(strings.Fields(message), varies), " ")
 }

@@ -2,48 +2,102 @@ package agent
 
 import (
 	"cmp"
-	"os"
+	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 )
 
-// writeLimit is far longer than writing the cache takes on a disk that works.
-const writeLimit = 10 * time.Minute
+// report returns the state as the status command shows it. It shares nothing that changes.
+func (s *state) report(now time.Time) status.Report {
+	report := status.Report{Service: status.Running, Sources: []status.Source{}, Command: s.work.report()}
 
-// Report returns the service's state. It may be called from any goroutine.
-func (s *Service) Report() status.Report {
-	s.mu.Lock()
-	w, pollers := s.work, s.pollers
-	s.mu.Unlock()
-	r := status.Report{Service: status.Running, PID: os.Getpid(), Started: &s.began, Command: w.Command, Sources: []status.Source{}}
-	complete, hasData, behind := true, false, w.due || w.news || w.RunningSince != nil
-	for _, p := range pollers {
-		v := p.look()
-		r.Sources = append(r.Sources, v.Source)
-		hasData = hasData || len(v.docs) > 0
-		behind = behind || w.versions[v.Name] != v.version
-		complete = complete && (v.optional || v.LastSuccess != nil && !v.Failing && (len(v.docs) > 0 || !p.spec.Queue))
-	}
-	if behind && hasData {
-		r.Pending = cmp.Or(w.reason, "the metadata has yet to be compared with the cache")
-	}
-	r.Applied = complete && hasData && !behind
-	return r
-}
+	isWhole := true
+	hasData := false
+	for _, src := range s.sources {
+		shown := src.report(now)
+		shown.Needed = s.needs(src)
+		report.Sources = append(report.Sources, shown)
 
-// stuck reports whether something that has no reason to take long has. A long command, a lock that
-// another agent holds and a server that is down are all in order.
-func (s *Service) stuck() bool {
-	if since := s.snapshot().writingSince; !since.IsZero() && time.Since(since) > writeLimit {
-		s.Log.Error("stuck writing the cache", "for", time.Since(since).Round(time.Second))
-		return true
-	}
-	for _, p := range s.pollers {
-		if since := p.look().busySince; !since.IsZero() && time.Since(since) > p.pollLimit()+time.Minute {
-			s.Log.Error(p.spec.Name+": stuck in a poll", "for", time.Since(since).Round(time.Second))
-			return true
+		if shown.Needed && !src.isHealthy() {
+			isWhole = false
+		}
+		if src.hasData() {
+			hasData = true
 		}
 	}
-	return false
+
+	w := &s.work
+	isBehind := w.due || w.forNews || w.isCommandRunning()
+	switch {
+	case report.Command.Waiting != "":
+		report.Pending = report.Command.Waiting
+	case isBehind && hasData:
+		report.Pending = cmp.Or(w.reason, "the metadata has yet to be compared with the cache")
+	}
+	report.Applied = isWhole && hasData && !isBehind
+
+	return report
+}
+
+// needs reports whether the metadata is not whole without src. A server has one transport that Heat
+// really uses, so once that works, neither ec2 nor a transport that never gave anything is waited for.
+func (s *state) needs(src *sourceState) bool {
+	if src.spec.Optional {
+		return false
+	}
+	if src.spec.Boot || src.spec.Transport && src.hasData() {
+		return true
+	}
+
+	return !slices.ContainsFunc(s.sources, func(other *sourceState) bool {
+		return other != src && other.spec.Transport && other.isHealthy()
+	})
+}
+
+func (src *sourceState) hasData() bool { return len(src.held.Documents) > 0 }
+
+// isHealthy reports whether we have what the source has to give. A queue that has always been empty
+// answers, but has told us nothing.
+func (src *sourceState) isHealthy() bool { return src.isUp() && (src.hasData() || !src.spec.Queue) }
+
+func (src *sourceState) report(now time.Time) status.Source {
+	shown := status.Source{
+		Name:        src.spec.Name,
+		LastSuccess: timeOrNil(src.successEnded),
+		LastError:   src.lastFault,
+		Failing:     src.failing,
+		NextPoll:    timeOrNil(src.nextPoll),
+		Transport:   src.spec.Transport,
+	}
+	if shown.LastSuccess != nil {
+		shown.Age = new(now.Sub(src.successBegan).Seconds())
+	}
+
+	return shown
+}
+
+func (w *workState) report() status.Command {
+	shown := status.Command{
+		RunningSince: timeOrNil(w.runningSince),
+		LastEnded:    timeOrNil(w.lastEnded),
+		LastError:    w.lastError,
+		NextTry:      timeOrNil(w.retryAt),
+	}
+	if shown.LastEnded != nil {
+		shown.LastStatus = new(w.lastStatus)
+	}
+	if w.recall != nil && !w.isCommandRunning() {
+		shown.Waiting = w.recall.Reason
+	}
+
+	return shown
+}
+
+func timeOrNil(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+
+	return &t
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -20,7 +20,8 @@ var ErrMoved = errors.New("the cache has moved")
 // Controls connect a Service to the outside. Any of them may be nil.
 type Controls struct {
 	// Reload asks for the settings to be read again, and PollNow for every source to be polled.
-	Reload, PollNow <-chan struct{}
+	Reload  <-chan struct{}
+	PollNow <-chan struct{}
 	// Changed is called when the Report may be different in more than its times.
 	Changed func()
 	// Alive is called on each tick of Heartbeat, unless a poll or a write to the cache is stuck.
@@ -35,178 +36,192 @@ type Service struct {
 	*Agent
 	controls Controls
 	began    time.Time
-	polled   chan struct{}
-	applied  chan outcome
+	events   chan event
+	pollers  map[string]*poller
 
-	// Only Run uses these.
-	seen        map[*poller]view
-	settleBy    time.Time // until then, a source that has not answered holds up the command
-	retryAt     time.Time
-	backOff     schedule
-	cacheStamp  stamp.Stamp
-	reloadAfter bool
-	fault       repeats
-
-	// Only the applying goroutine uses this.
-	warned map[string]bool
-
-	mu      sync.Mutex
-	plan    Plan
-	pollers []*poller
-	work    work
+	// Only Run's goroutine changes the state. It holds mu to do so, and the others hold mu to read.
+	mu    sync.Mutex
+	state state
 }
 
 // NewService returns a Service that will start from plan.
 func NewService(a *Agent, plan Plan, controls Controls) *Service {
 	return &Service{
-		Agent: a, controls: controls, plan: plan, began: time.Now(),
-		polled: make(chan struct{}, 1), applied: make(chan outcome), seen: map[*poller]view{},
+		Agent:    a,
+		controls: controls,
+		began:    time.Now(),
+		events:   make(chan event),
+		pollers:  map[string]*poller{},
+		state:    state{plan: plan, jitter: jitter},
 	}
+}
+
+// Report returns the service's state. It may be called from any goroutine.
+func (s *Service) Report() status.Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	report := s.state.report(time.Now())
+	report.PID = os.Getpid()
+	report.Started = &s.began
+
+	return report
 }
 
 // Run returns when ctx ends, or with ErrMoved. No passing fault ends it.
 func (s *Service) Run(ctx context.Context) error {
-	cacheDir := s.plan.Cache.Dir
-	s.adopt(ctx, s.plan, rand.N(s.plan.Splay+1))
-	defer func() {
-		for _, p := range s.pollers {
-			p.stop()
+	first := s.state.plan
+	s.adopt(ctx, planned{plan: first, delay: rand.N(first.Splay + 1)})
+	defer s.stopPollers(Plan{})
+
+	alarm := time.NewTimer(forever)
+	defer alarm.Stop()
+
+	for !s.state.isEnding() || s.state.work.attempting {
+		alarm.Reset(s.state.untilTick(time.Now()))
+		e := s.await(ctx, alarm.C)
+
+		// Whatever the stop has cut short is no failure, so the stop comes first.
+		if ctx.Err() != nil {
+			s.handle(ctx, stopAsked{})
 		}
-	}()
-	for s.plan.Cache.Dir == cacheDir {
-		select {
-		case <-ctx.Done():
-			if s.busy() {
-				<-s.applied
-			}
-			return nil
-		case <-s.consider(ctx):
-		case <-s.polled:
-			s.takeNews(ctx)
-		case o := <-s.applied:
-			s.finish(ctx, o)
-		case <-s.controls.Reload:
-			// The command may be halfway through rewriting the files.
-			if s.reloadAfter = true; !s.commandRunning() {
-				s.reload(ctx)
-			}
-		case <-s.controls.PollNow:
-			s.retryAt = time.Time{}
-			s.nudge(pollNow)
-		case <-s.controls.Heartbeat:
-			if !s.stuck() {
-				s.controls.Alive()
-			}
-		}
+		s.handle(ctx, e)
 	}
-	if s.busy() {
-		<-s.applied
+
+	if s.state.moved {
+		return ErrMoved
 	}
-	return ErrMoved
+
+	return nil
 }
 
-// adopt makes plan the one in force. A source that has not changed carries on undisturbed.
-func (s *Service) adopt(ctx context.Context, plan Plan, delay time.Duration) {
-	old := map[source.Source]*poller{}
-	for _, p := range s.pollers {
-		old[p.spec.Source] = p
+// await returns the next event.
+func (s *Service) await(ctx context.Context, alarm <-chan time.Time) event {
+	if s.state.isEnding() {
+		return <-s.events
 	}
-	kept := map[source.Source]*poller{}
-	for _, spec := range plan.Sources {
-		kept[spec.Source] = old[spec.Source]
-	}
-	// The old ones stop first, so that none saves over its successor's data.
-	for from, p := range old {
-		if kept[from] == nil {
-			p.stop()
-			delete(s.seen, p)
-		}
-	}
-	var pollers []*poller
-	for _, spec := range plan.distinct() {
-		p := kept[spec.Source]
-		if p == nil {
-			p = &poller{holder: holder{spec: spec, cache: plan.Cache}, log: s.Log, polled: s.ring}
-			p.pace = schedule{min: plan.MinInterval, max: plan.Interval}
-			p.view = view{min: plan.MinInterval, max: plan.Interval, optional: spec.Optional}
-			p.start(ctx, delay)
-			s.settleBy = time.Now().Add(delay + plan.StartupWait)
-		}
-		p.update(func(v *view) { v.min, v.max, v.optional = plan.MinInterval, plan.Interval, spec.Optional })
-		p.nudge(0)
-		pollers = append(pollers, p)
-	}
-	s.backOff.min, s.backOff.max = plan.MinInterval, plan.Interval
-	s.set(func(w *work) { s.plan, s.pollers, w.due = plan, pollers, true })
-}
 
-func (s *Service) ring() {
 	select {
-	case s.polled <- struct{}{}:
-	default:
+	case e := <-s.events:
+		return e
+	case <-alarm:
+		return tick{}
+	case <-s.controls.Heartbeat:
+		return heartbeat{}
+	case <-s.controls.PollNow:
+		return pollAsked{}
+	case <-s.controls.Reload:
+		return reloadAsked{}
+	case <-ctx.Done():
+		return stopAsked{}
 	}
 }
 
-func (s *Service) nudge(n nudge) {
-	for _, p := range s.pollers {
-		p.nudge(n)
+// send is for the goroutine that applies. Run takes events for as long as that lives.
+func (s *Service) send(e event) { s.events <- e }
+
+// handle gives an event to the state, and performs the actions that follow.
+func (s *Service) handle(ctx context.Context, e event) {
+	s.mu.Lock()
+	do := s.state.handle(time.Now(), e)
+	s.mu.Unlock()
+
+	for _, line := range do.logs {
+		s.Log.LogAttrs(ctx, line.level, line.message, line.attrs...)
+	}
+	callIf(do.changed, s.controls.Changed)
+	callIf(do.alive, s.controls.Alive)
+	callIf(do.rested, s.controls.Rested)
+
+	for _, next := range do.polls {
+		s.pollers[next.spec.Name].start(next)
+	}
+	if do.apply {
+		c := s.state.plan.Cache
+		go func() { s.send(s.applyNewest(ctx, c)) }()
+	}
+
+	if do.learn != nil {
+		s.learn(ctx, *do.learn)
+	}
+	if do.reload {
+		s.reload(ctx)
+	}
+
+	if do.checkCache && !s.state.work.stamp.Current() {
+		s.handle(ctx, cacheTouched{})
+	}
+	if do.lookFor != nil {
+		s.handle(ctx, filesSeen{present: existing(do.lookFor)})
 	}
 }
 
-// takeNews looks at what the pollers have done since it last looked.
-func (s *Service) takeNews(ctx context.Context) {
-	notable := false
-	for _, p := range s.pollers {
-		now, before := p.look(), s.seen[p]
-		if !slices.Contains(s.pollers, p) { // settings from an earlier one have retired it
-			continue
-		}
-		s.seen[p] = now
-		notable = notable || now.answered != before.answered || now.Failing != before.Failing ||
-			now.Failing && now.LastError.Code != before.LastError.Code
-		if now.version != before.version {
-			s.retryAt = time.Time{}
-			s.backOff.restart()
-		}
-		if now.version != before.version || now.Failing != before.Failing {
-			s.set(func(w *work) { w.due = true })
-		}
-		if now.fresh != before.fresh {
-			if plan, ok := s.Planner.Learn(ctx, p.spec.Name, now.docs); ok {
-				s.adopt(ctx, plan, 0)
-			}
-		}
-	}
-	if notable {
-		s.set(func(*work) {})
-	}
-	// Someone may have removed a file of the cache, or run the agent by hand.
-	if !s.busy() && !s.cacheStamp.Current() {
-		s.mu.Lock()
-		s.work.check = true
-		s.mu.Unlock()
+func callIf(wanted bool, control func()) {
+	if wanted && control != nil {
+		control()
 	}
 }
 
-// reload reads the settings again. Bad ones are reported, and the old ones stay.
+func existing(paths []string) []string {
+	var present []string
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err == nil {
+			present = append(present, path)
+		}
+	}
+
+	return present
+}
+
+func (s *Service) learn(ctx context.Context, from source.Collected) {
+	if plan, ok := s.Planner.Learn(ctx, from.Name, from.Documents); ok {
+		s.adopt(ctx, planned{plan: plan})
+	}
+}
+
 func (s *Service) reload(ctx context.Context) {
-	asked := s.reloadAfter
-	s.reloadAfter = false
 	plan, err := s.Planner.Reload(ctx)
 	if err != nil {
-		s.Log.Error("keeping the old settings, because the new ones are bad: " + problem.Describe(err))
+		s.handle(ctx, reloadFailed{err: err})
 		return
 	}
-	if plan.Command != s.plan.Command || asked {
-		s.retryAt = time.Time{}
-	}
-	if plan.Cache.Dir != s.plan.Cache.Dir {
-		s.set(func(*work) { s.plan = plan })
+
+	s.adopt(ctx, planned{plan: plan, reloaded: true})
+}
+
+// adopt gives each of the plan's sources a poller and its saved data, and then puts the plan in force.
+func (s *Service) adopt(ctx context.Context, e planned) {
+	if e.plan.Cache.Dir != s.state.plan.Cache.Dir {
+		s.handle(ctx, cacheMoved{})
 		return
 	}
-	if asked {
-		s.nudge(pollNow)
-		s.Log.Info("reloaded the settings")
+
+	// The old ones stop first, so that none saves over its successor's data.
+	s.stopPollers(e.plan)
+
+	e.saved = map[string]holding{}
+	for _, spec := range e.plan.distinct() {
+		if s.pollers[spec.Name] != nil {
+			continue
+		}
+
+		h := holder{spec: spec, cache: e.plan.Cache}
+		_ = h.load() // the first poll tries again, and reports it
+		e.saved[spec.Name] = h.holding
+		s.pollers[spec.Name] = newPoller(ctx, spec, s.events, e.delay)
 	}
-	s.adopt(ctx, plan, 0)
+
+	s.handle(ctx, e)
+}
+
+// stopPollers stops those whose source is not in plan.
+func (s *Service) stopPollers(plan Plan) {
+	specs := plan.distinct()
+	for name, p := range s.pollers {
+		isKept := func(spec source.Spec) bool { return spec.Name == name && spec.Source == p.spec.Source }
+		if !slices.ContainsFunc(specs, isKept) {
+			p.stop()
+			delete(s.pollers, name)
+		}
+	}
 }

@@ -237,11 +237,11 @@ func (c Cache) Commit(docs []source.Document, ch Changes) error {
 			}
 		}
 	}
-	if err := batch.Sync(); err != nil {
-		return c.unusable(err)
-	}
-	return c.unusable(durable.Remove(c.state(pendingFile)))
+	return c.unusable(batch.Sync())
 }
+
+// Finish removes the pending marker. The caller holds the lock.
+func (c Cache) Finish() error { return c.unusable(durable.Remove(c.state(pendingFile))) }
 
 // Watched returns the files whose change could alter what Compare says about docs.
 func (c Cache) Watched(docs []source.Document) []string {

@@ -36,6 +36,11 @@ func (c Cache) LockService(ctx context.Context, waiting func()) (unlock func(), 
 	return c.lock(ctx, serviceLock, waiting)
 }
 
+// LockState waits until no other process is writing to .state.
+func (c Cache) LockState(ctx context.Context) (unlock func(), err error) {
+	return c.lock(ctx, stateLock, func() {})
+}
+
 // Lock waits until no other agent is applying a change, and no command that an earlier agent left
 // behind is running. It then clears away what a crash left.
 func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
@@ -81,6 +86,7 @@ func (c Cache) sweep(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
+	c.RemoveHandover()
 	durable.Sweep(c.Dir)
 	durable.Sweep(c.StateDir())
 	return nil

@@ -4,13 +4,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
 // format is the version of the files in .state. One with another version is treated as absent.
@@ -62,94 +59,6 @@ func (c Cache) readState(name string) (jsondoc.Value, error) {
 		return jsondoc.Value{}, nil
 	}
 	return state, nil
-}
-
-// Saved is a source's last good data.
-type Saved struct {
-	Documents []source.Document
-	// Ours is false if there is no data, or it was left by the Python agent.
-	Ours bool
-	// ThisBoot says that it was saved since the machine booted.
-	ThisBoot bool
-}
-
-func sourceFile(spec source.Spec) string { return "source-" + spec.Name + ".json" }
-
-// SavedPath returns the file that Save writes.
-func (c Cache) SavedPath(spec source.Spec) string { return c.state(sourceFile(spec)) }
-
-// Save records what a source gave.
-func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Document) error {
-	var items []jsondoc.Value
-	for _, doc := range docs {
-		items = append(items, jsondoc.NewObject(member("name", jsondoc.NewString(doc.Name)), member("value", doc.Value)))
-	}
-	return c.saveState(ctx, sourceFile(spec), member("identity", jsondoc.NewString(spec.Identity)), member("server", jsondoc.NewString(spec.Server)),
-		member("boot", jsondoc.NewString(process.Boot())), member("documents", jsondoc.NewArray(items...)))
-}
-
-// Saved returns what was last saved for the same endpoint and resource.
-func (c Cache) Saved(spec source.Spec) (Saved, error) {
-	state, err := c.readState(sourceFile(spec))
-	switch server := state.Get("server").Text(); {
-	case err != nil:
-		return Saved{}, err
-	case !state.IsSet():
-		return Saved{Documents: c.adopt(spec)}, nil
-	case state.Get("identity").Text() != spec.Identity, server != "" && spec.Server != "" && server != spec.Server:
-		return Saved{}, nil
-	}
-	boot := state.Get("boot").Text()
-	saved := Saved{Ours: true, ThisBoot: boot != "" && boot == process.Boot()}
-	for item := range state.Get("documents").Items() {
-		saved.Documents = append(saved.Documents, source.Document{Name: item.Get("name").Text(), Value: item.Get("value")})
-	}
-	return saved, nil
-}
-
-// Latest returns the documents that any agent last saved for the named source.
-func (c Cache) Latest(name string) ([]source.Document, error) {
-	state, err := c.readState(sourceFile(source.Spec{Name: name}))
-	var docs []source.Document
-	for item := range state.Get("documents").Items() {
-		docs = append(docs, source.Document{Name: item.Get("name").Text(), Value: item.Get("value")})
-	}
-	return docs, err
-}
-
-// A Version tells one state of a source's saved data from another. The zero Version is that of none.
-type Version struct {
-	identity string
-	size     int64
-	modified int64
-}
-
-// Version returns that of the named source's saved data, which it does not read.
-func (c Cache) Version(name string) Version {
-	info, err := os.Stat(c.SavedPath(source.Spec{Name: name}))
-	if err != nil {
-		return Version{}
-	}
-	return Version{identity: textfile.Identity(info), size: info.Size(), modified: info.ModTime().UnixNano()}
-}
-
-// adopt takes over the document that the Python agent left, unless it says that it is another
-// server's. For Zaqar it is the only copy: that agent consumed the message.
-func (c Cache) adopt(spec source.Spec) []source.Document {
-	path := c.Path(spec.Name)
-	if !slices.ContainsFunc(c.Listed(), func(listed string) bool { return filepath.Base(listed) == filepath.Base(path) }) {
-		return nil
-	}
-	value, err := ReadDocument(path)
-	if err != nil {
-		return nil
-	}
-	for key, ours := range spec.Marks {
-		if theirs := value.Get("os-collect-config", spec.Name, key).Text(); theirs != "" && theirs != ours {
-			return nil
-		}
-	}
-	return source.One(spec.Name, value).Documents
 }
 
 // SaveSettings records the settings that the live metadata gave the server so identified.

@@ -84,6 +84,9 @@ func (r Report) Summary() string {
 	if r.Command.RunningSince != nil {
 		return "running the command (" + r.Pending + ")"
 	}
+	if r.Command.Waiting != "" {
+		return r.Command.Waiting
+	}
 	for _, s := range r.Sources {
 		if s.Failing {
 			return s.Name + " is down: " + s.LastError.Message

@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
+)
+
+// An attempt is what the goroutine that applies needs to know of the state.
+type attempt struct {
+	plan    Plan
+	holders []holder
+	// warned has the warnings about the documents that have been logged.
+	warned map[string]bool
+
+	moved          bool
+	incomplete     bool
+	recalled       bool
+	askOutstanding bool
+}
+
+func (s *state) attempt() attempt {
+	a := attempt{
+		plan:           s.plan,
+		warned:         s.work.warnings,
+		moved:          s.moved,
+		recalled:       s.work.recall != nil,
+		askOutstanding: !s.work.outstandingAsked,
+	}
+	for _, src := range s.sources {
+		a.holders = append(a.holders, holder{holding: src.held, spec: src.spec, cache: s.plan.Cache})
+		if !src.isUp() {
+			a.incomplete = true
+		}
+	}
+
+	return a
+}
+
+// applyNewest waits for the cache's lock, and applies what the sources hold by then.
+func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
+	unlock, err := c.Lock(ctx)
+	if err != nil {
+		return applied{runResult: runResult{err: err}}
+	}
+	defer unlock()
+	s.send(lockTaken{})
+
+	s.mu.Lock()
+	a := s.state.attempt()
+	s.mu.Unlock()
+	if a.moved {
+		return applied{}
+	}
+
+	began := time.Now()
+	held := map[string]holding{}
+	for _, h := range a.holders {
+		// A one-shot run beside us may have saved and applied something newer.
+		_ = h.refresh() // the source's next poll reports a file that cannot be read
+		held[h.spec.Name] = h.holding
+	}
+
+	r, warnings := s.newRun(a.plan, held)
+	r.handover.Service = true
+	r.incomplete = a.incomplete
+	r.recalled = a.recalled
+	r.askOutstanding = a.askOutstanding
+	r.send = s.send
+
+	outcome := applied{warnings: map[string]bool{}}
+	for _, warning := range warnings {
+		outcome.warnings[warning.Error()] = true
+		if !a.warned[warning.Error()] {
+			s.Log.Warn(warning.Error())
+		}
+	}
+
+	outcome.runResult = r.apply(ctx)
+	outcome.signalled = outcome.ran && c.TakeSignal()
+	if outcome.err == nil {
+		outcome.stamp = stamp.Take(began, c.Watched(r.docs))
+	}
+
+	return outcome
+}

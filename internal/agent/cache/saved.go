@@ -1,0 +1,175 @@
+package cache
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// Saved is a source's last good data.
+type Saved struct {
+	source.Holding
+	// AsOf is when the poll that gave it began. It is zero in what an older version saved.
+	AsOf process.Moment
+	// Ours is false if there is no data, or it was left by the Python agent.
+	Ours bool
+	// ThisBoot says that it was saved since the machine booted.
+	ThisBoot bool
+}
+
+func sourceFile(name string) string { return "source-" + name + ".json" }
+
+// Save records docs as what a source gives now.
+func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Document) error {
+	unlock, err := c.LockState(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	return c.SaveHolding(spec, source.Holding{Documents: docs}, process.Now())
+}
+
+// SaveHolding records what a source gave to the poll that began at asOf. The caller holds the state
+// lock, and has made sure that nothing newer is saved.
+func (c Cache) SaveHolding(spec source.Spec, held source.Holding, asOf process.Moment) error {
+	moment, err := encodeMoment(asOf)
+	if err != nil {
+		return err
+	}
+
+	var items []jsondoc.Value
+	for _, doc := range held.Documents {
+		item := jsondoc.NewObject(member("name", jsondoc.NewString(doc.Name)), member("value", doc.Value))
+		items = append(items, item)
+	}
+
+	members := []jsondoc.Member{
+		member("identity", jsondoc.NewString(spec.Identity)),
+		member("server", jsondoc.NewString(spec.Server)),
+		member("boot", jsondoc.NewString(process.Boot())),
+		member("as_of", moment),
+		member("documents", jsondoc.NewArray(items...)),
+	}
+	if held.Memo.Kind() != jsondoc.Absent {
+		members = append(members, member("memo", held.Memo))
+	}
+
+	return c.writeState(sourceFile(spec.Name), members...)
+}
+
+func encodeMoment(moment process.Moment) (jsondoc.Value, error) {
+	data, err := json.Marshal(moment)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	return jsondoc.Parse(data)
+}
+
+// Saved returns what was last saved for the same endpoint and resource.
+func (c Cache) Saved(spec source.Spec) (Saved, error) {
+	state, err := c.readState(sourceFile(spec.Name))
+	if err != nil {
+		return Saved{}, err
+	}
+	if !state.IsSet() {
+		return Saved{Holding: c.adopt(spec)}, nil
+	}
+
+	server := state.Get("server").Text()
+	isAnotherServer := server != "" && spec.Server != "" && server != spec.Server
+	if isAnotherServer || state.Get("identity").Text() != spec.Identity {
+		return Saved{}, nil
+	}
+
+	boot := state.Get("boot").Text()
+	saved := Saved{
+		Holding: source.Holding{
+			Documents: documentsIn(state),
+			Memo:      state.Get("memo"),
+			SavedAt:   modified(c.state(sourceFile(spec.Name))),
+		},
+		Ours:     true,
+		ThisBoot: boot != "" && boot == process.Boot(),
+	}
+	// Data with no moment counts as older than any poll.
+	_ = json.Unmarshal([]byte(state.Get("as_of").Compact()), &saved.AsOf)
+
+	return saved, nil
+}
+
+// Latest returns the documents that any agent last saved for the named source.
+func (c Cache) Latest(name string) ([]source.Document, error) {
+	state, err := c.readState(sourceFile(name))
+
+	return documentsIn(state), err
+}
+
+func documentsIn(state jsondoc.Value) []source.Document {
+	var docs []source.Document
+	for item := range state.Get("documents").Items() {
+		docs = append(docs, source.Document{Name: item.Get("name").Text(), Value: item.Get("value")})
+	}
+
+	return docs
+}
+
+// modified returns when a file was last written, or the zero time.
+func modified(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+
+	return info.ModTime()
+}
+
+// A Version tells one state of a source's saved data from another. The zero Version is that of none.
+type Version struct {
+	identity string
+	size     int64
+	modified int64
+}
+
+// Version returns that of the named source's saved data, which it does not read.
+func (c Cache) Version(name string) Version {
+	info, err := os.Stat(c.state(sourceFile(name)))
+	if err != nil {
+		return Version{}
+	}
+
+	return Version{identity: textfile.Identity(info), size: info.Size(), modified: info.ModTime().UnixNano()}
+}
+
+// adopt takes over the document that the Python agent left, unless it says that it is another
+// server's. For Zaqar it is the only copy: that agent consumed the message.
+func (c Cache) adopt(spec source.Spec) source.Holding {
+	path := c.Path(spec.Name)
+	isOurs := func(listed string) bool { return filepath.Base(listed) == filepath.Base(path) }
+	if !slices.ContainsFunc(c.Listed(), isOurs) {
+		return source.Holding{}
+	}
+
+	value, err := ReadDocument(path)
+	if err != nil {
+		return source.Holding{}
+	}
+
+	for key, ours := range spec.Marks {
+		theirs := value.Get("os-collect-config", spec.Name, key).Text()
+		if theirs != "" && theirs != ours {
+			return source.Holding{}
+		}
+	}
+
+	return source.Holding{Documents: source.One(spec.Name, value).Documents, SavedAt: modified(path)}
+}

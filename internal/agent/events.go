@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// An event is something that happens to a service.
+type event interface{ isEvent() }
+
+// These come from the clock and from the Controls.
+type (
+	// A tick starts the work that is due. No other event starts any, so the command never starts
+	// before the Planner has seen the poll that calls for it.
+	tick      struct{}
+	heartbeat struct{}
+	// pollAsked is SIGUSR1, and reloadAsked is SIGHUP.
+	pollAsked   struct{}
+	reloadAsked struct{}
+	// stopAsked says that the service's context has ended.
+	stopAsked struct{}
+)
+
+// These come from the Planner.
+type (
+	// planned puts a plan in force.
+	planned struct {
+		plan Plan
+		// saved has the saved data of the sources that are new, which are first polled after delay.
+		saved map[string]holding
+		delay time.Duration
+		// reloaded says that the plan comes from reading the settings again.
+		reloaded bool
+	}
+	reloadFailed struct{ err error }
+	// cacheMoved says that the settings name another cache.
+	cacheMoved struct{}
+)
+
+// These come from the sources.
+type (
+	// rang says that a source may have news.
+	rang struct{ name string }
+	// polled is the end of a poll. changed says that the value of the documents has.
+	polled struct {
+		name    string
+		held    holding
+		changed bool
+		err     error
+	}
+)
+
+// These come from the goroutine that applies, in this order.
+type (
+	lockTaken      struct{}
+	commandStarted struct{ reason string }
+	commandEnded   struct{}
+	// applied is the end of the attempt, whether or not the command ran.
+	applied struct {
+		runResult
+		// signalled says that Heat accepted a signal from the command.
+		signalled bool
+		// stamp is that of the cache's files, if all went well.
+		stamp stamp.Stamp
+		// warnings are those about the documents. It is nil if the attempt did not get that far.
+		warnings map[string]bool
+	}
+)
+
+// These come from looking at files.
+type (
+	// cacheTouched says that the cache's files may not be as the last attempt left them.
+	cacheTouched struct{}
+	// filesSeen says which of the files that a recall waits for are there.
+	filesSeen struct{ present []string }
+)
+
+func (tick) isEvent()           {}
+func (heartbeat) isEvent()      {}
+func (pollAsked) isEvent()      {}
+func (reloadAsked) isEvent()    {}
+func (stopAsked) isEvent()      {}
+func (planned) isEvent()        {}
+func (reloadFailed) isEvent()   {}
+func (cacheMoved) isEvent()     {}
+func (rang) isEvent()           {}
+func (polled) isEvent()         {}
+func (lockTaken) isEvent()      {}
+func (commandStarted) isEvent() {}
+func (commandEnded) isEvent()   {}
+func (applied) isEvent()        {}
+func (cacheTouched) isEvent()   {}
+func (filesSeen) isEvent()      {}
+
+// actions are what a service must do after an event.
+type actions struct {
+	logs []logLine
+	// changed, alive and rested each call the function of that name in the Controls.
+	changed bool
+	alive   bool
+	rested  bool
+
+	// polls and apply start goroutines, which end with polled and applied.
+	polls []poll
+	apply bool
+
+	// learn, if not nil, is shown to the Planner, and reload has it read the settings again.
+	learn  *source.Collected
+	reload bool
+
+	// checkCache may lead to cacheTouched, and lookFor leads to filesSeen.
+	checkCache bool
+	lookFor    []string
+}
+
+// A logLine is one entry for the log.
+type logLine struct {
+	level   slog.Level
+	message string
+	attrs   []slog.Attr
+}

@@ -1,0 +1,223 @@
+package agent
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+)
+
+// writeLimit is far longer than writing the cache takes on a disk that works.
+const writeLimit = 10 * time.Minute
+
+// A state is all that a service knows. Only handle changes it.
+type state struct {
+	plan    Plan
+	sources []*sourceState
+	work    workState
+
+	// settleBy is how long a source that has not answered holds up the command.
+	settleBy time.Time
+	// reloadWanted says that the settings have yet to be read after a SIGHUP.
+	reloadWanted bool
+	// afterReload waits for the reload that follows a command, so that it reaches the sources that the
+	// reload replaces, too.
+	afterReload nudge
+
+	// Nothing more starts once either of these is set.
+	stopped bool
+	moved   bool
+
+	// jitter spreads a pause. It is the only thing here that is left to chance.
+	jitter func(time.Duration) time.Duration
+}
+
+// A step is a state while it handles one event.
+type step struct {
+	*state
+	now time.Time
+	do  actions
+}
+
+// handle takes in an event, and returns what must be done about it. It touches nothing but s, and
+// reads neither a file nor the clock.
+func (s *state) handle(now time.Time, e event) actions {
+	t := step{state: s, now: now}
+
+	switch e := e.(type) {
+	case tick:
+		t.startWhatIsDue()
+	case heartbeat:
+		t.checkProgress()
+	case pollAsked:
+		s.work.retryNow()
+		t.nudgeAll(pollNow)
+	case reloadAsked:
+		s.reloadWanted = true
+		s.work.endWait()
+		// The command may be halfway through rewriting the files.
+		t.do.reload = !s.work.isCommandRunning()
+	case stopAsked:
+		s.stopped = true
+
+	case planned:
+		t.adopt(e)
+	case reloadFailed:
+		t.log(slog.LevelError, "keeping the old settings, because the new ones are bad: "+problem.Describe(e.err))
+		t.finishReload()
+	case cacheMoved:
+		s.moved = true
+
+	case rang:
+		t.nudge(s.source(e.name), pollNow)
+	case polled:
+		t.finishPoll(e)
+
+	case lockTaken:
+		s.work.writingSince = now
+	case commandStarted:
+		s.work.runningSince = now
+		s.work.writingSince = time.Time{}
+		s.work.reason = e.reason
+		t.do.changed = true
+	case commandEnded:
+		s.work.runningSince = time.Time{}
+		s.work.writingSince = now
+		t.do.changed = true
+	case applied:
+		t.finishAttempt(e)
+
+	case cacheTouched:
+		s.work.touched = true
+	case filesSeen:
+		s.work.noteFiles(e.present)
+	}
+
+	return t.do
+}
+
+// isEnding reports whether the service only waits for what it has started.
+func (s *state) isEnding() bool { return s.stopped || s.moved }
+
+// untilTick returns how long it is until a tick has something to start.
+func (s *state) untilTick(now time.Time) time.Duration {
+	if s.isEnding() {
+		return forever
+	}
+	if s.work.canRest() {
+		return 0
+	}
+
+	pause := s.untilAttempt(now)
+	if s.work.isWatchingFiles() {
+		pause = min(pause, s.work.nextLook.Sub(now))
+	}
+	for _, src := range s.sources {
+		if !src.isPolling() {
+			pause = min(pause, src.nextPoll.Sub(now))
+		}
+	}
+
+	return max(pause, 0)
+}
+
+func (t *step) startWhatIsDue() {
+	if t.isEnding() {
+		return
+	}
+
+	for _, src := range t.sources {
+		if !src.isPolling() && !src.nextPoll.After(t.now) {
+			t.startPoll(src)
+		}
+	}
+
+	w := &t.work
+	if w.canRest() {
+		w.tired = false
+		t.do.rested = true
+	}
+
+	if t.untilAttempt(t.now) == 0 {
+		t.startAttempt()
+	}
+
+	if w.isWatchingFiles() && !w.nextLook.After(t.now) {
+		w.nextLook = t.now.Add(lookInterval)
+		t.do.lookFor = w.recall.Until
+	}
+}
+
+// adopt makes a plan the one in force. A source that has not changed carries on undisturbed.
+func (t *step) adopt(e planned) {
+	old := t.plan
+	t.plan = e.plan
+
+	var sources []*sourceState
+	for _, spec := range e.plan.distinct() {
+		src := t.source(spec.Name)
+		switch {
+		case src == nil || src.spec.Source != spec.Source:
+			src = &sourceState{held: e.saved[spec.Name], nextPoll: t.now.Add(e.delay)}
+			t.settleBy = src.nextPoll.Add(e.plan.StartupWait)
+		case e.plan.MinInterval != old.MinInterval || e.plan.Interval != old.Interval:
+			src.nextPoll = earlier(src.nextPoll, t.now.Add(e.plan.Interval))
+		}
+
+		src.spec = spec
+		sources = append(sources, src)
+	}
+	t.sources = sources
+	t.work.due = true
+	t.do.changed = true
+
+	if !e.reloaded {
+		return
+	}
+
+	if t.reloadWanted || e.plan.Command != old.Command {
+		t.work.retryNow()
+	}
+	if t.reloadWanted {
+		t.nudgeAll(pollNow)
+		t.log(slog.LevelInfo, "reloaded the settings")
+	}
+	t.finishReload()
+}
+
+func (t *step) finishReload() {
+	t.nudgeAll(t.afterReload)
+	t.afterReload = 0
+	t.reloadWanted = false
+}
+
+// checkProgress answers a heartbeat, unless something that has no reason to take long has. A long
+// command, a lock that another agent holds and a server that is down are all in order.
+func (t *step) checkProgress() {
+	if took := t.since(t.work.writingSince); took > writeLimit {
+		t.log(slog.LevelError, "stuck writing the cache", slog.Duration("for", took.Round(time.Second)))
+		return
+	}
+
+	for _, src := range t.sources {
+		if took := t.since(src.pollingSince); took > pollLimit(src.spec)+time.Minute {
+			t.log(slog.LevelError, src.spec.Name+": stuck in a poll", slog.Duration("for", took.Round(time.Second)))
+			return
+		}
+	}
+
+	t.do.alive = true
+}
+
+// since returns how long ago start was, or 0 if it is unset.
+func (t *step) since(start time.Time) time.Duration {
+	if start.IsZero() {
+		return 0
+	}
+
+	return t.now.Sub(start)
+}
+
+func (t *step) log(level slog.Level, message string, attrs ...slog.Attr) {
+	t.do.logs = append(t.do.logs, logLine{level: level, message: message, attrs: attrs})
+}

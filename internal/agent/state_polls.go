@@ -1,0 +1,194 @@
+package agent
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// eagerPolls is how many polls follow a signal at half the shortest pause. Heat takes a second or
+// two to start the next deployment, and whoever waits for the stack waits for that poll.
+const eagerPolls = 8
+
+// A nudge changes the pace of a source's polls. Several may be combined.
+type nudge int
+
+const (
+	pollNow   nudge = 1 << iota
+	pollSoon        // start again from the shortest pause
+	pollEager       // Heat was signalled, so a change is likely
+)
+
+// A sourceState is the part of a state that is about one source. Each has its own schedule, so that a
+// dead source delays no other.
+type sourceState struct {
+	spec source.Spec
+	held holding
+	// learned says that the Planner has seen the documents that are held.
+	learned bool
+
+	nextPoll time.Time
+	pause    backOff
+	// eager is how many of the eagerPolls are left.
+	eager int
+	// pollingSince is zero between polls. nudges are those that came during the present one.
+	pollingSince time.Time
+	nudges       nudge
+
+	answered bool
+	failing  bool
+	// The last successful poll lasted from successBegan to successEnded.
+	successBegan time.Time
+	successEnded time.Time
+	lastFault    *status.Fault
+	failures     repeats
+}
+
+func (src *sourceState) isPolling() bool { return !src.pollingSince.IsZero() }
+
+// isUp reports whether its last poll succeeded.
+func (src *sourceState) isUp() bool { return src.answered && !src.failing }
+
+// source returns the named source, or nil if the plan has none.
+func (s *state) source(name string) *sourceState {
+	for _, src := range s.sources {
+		if src.spec.Name == name {
+			return src
+		}
+	}
+
+	return nil
+}
+
+func (t *step) startPoll(src *sourceState) {
+	// A retry hides a passing fault, but would double the load on a server that is down.
+	policy := retry.Policy{Retries: 1, MaxWait: t.plan.Interval}
+	if src.failing {
+		policy.Retries = 0
+	}
+
+	src.pollingSince = t.now
+	t.do.polls = append(t.do.polls, poll{
+		holder: holder{holding: src.held, spec: src.spec, cache: t.plan.Cache},
+		policy: policy,
+	})
+}
+
+func (t *step) finishPoll(e polled) {
+	src := t.source(e.name)
+	before := *src
+
+	src.held = e.held
+	src.answered = true
+	src.failing = e.err != nil
+	src.pollingSince = time.Time{}
+	if e.changed {
+		src.learned = false
+	}
+
+	if src.failing {
+		t.noteFailure(src, e.err)
+	} else {
+		src.successBegan = before.pollingSince
+		t.noteSuccess(src, e.changed)
+	}
+	t.scheduleNextPoll(src, e)
+
+	if e.changed {
+		t.work.noteChange()
+	}
+	if src.spec.Transport && src.isUp() && !before.isUp() {
+		t.work.endWait()
+	}
+
+	isNews := e.changed || src.failing != before.failing
+	if isNews {
+		t.work.due = true
+	}
+
+	isNewFault := src.failing && before.failing && src.lastFault.Code != before.lastFault.Code
+	t.do.changed = isNews || isNewFault || !before.answered
+	// Someone may have removed a file of the cache, or run the agent by hand.
+	t.do.checkCache = !t.work.attempting
+}
+
+func (t *step) noteFailure(src *sourceState, err error) {
+	src.lastFault = &status.Fault{
+		Time:    t.now,
+		Code:    problem.CodeOf(err),
+		Message: err.Error(),
+		Fix:     problem.FixOf(err),
+	}
+
+	level := slog.LevelError
+	if src.spec.Optional {
+		level = slog.LevelInfo
+	}
+	t.do.logs = append(t.do.logs, src.failures.failed(t.now, level, src.spec.Name+": "+problem.Describe(err)))
+}
+
+func (t *step) noteSuccess(src *sourceState, changed bool) {
+	src.successEnded = t.now
+
+	if count := src.failures.recovered(); count > 0 {
+		t.log(slog.LevelInfo, fmt.Sprintf("%s: recovered after %d failed polls", src.spec.Name, count))
+	}
+	t.log(slog.LevelDebug, src.spec.Name+": polled", slog.Bool("changed", changed))
+
+	if !src.learned {
+		src.learned = true
+		t.do.learn = &source.Collected{Spec: src.spec, Documents: src.held.Documents}
+	}
+}
+
+func (t *step) scheduleNextPoll(src *sourceState, e polled) {
+	if e.changed || src.failing {
+		src.eager = 0
+	}
+	if e.changed && !src.failing {
+		src.pause = backOff{}
+	}
+
+	asked, _ := retry.Passing(e.err)
+	pause := max(t.nextPause(src), min(asked, t.plan.Interval))
+	src.nextPoll = t.now.Add(pause)
+
+	t.nudge(src, src.nudges)
+	src.nudges = 0
+}
+
+func (t *step) nextPause(src *sourceState) time.Duration {
+	if src.eager > 0 {
+		src.eager--
+		return t.jitter(min(t.plan.MinInterval, t.plan.Interval) / 2)
+	}
+
+	return t.jitter(src.pause.next(t.plan.MinInterval, t.plan.Interval))
+}
+
+func (t *step) nudgeAll(n nudge) {
+	for _, src := range t.sources {
+		t.nudge(src, n)
+	}
+}
+
+// nudge may bring a source's next poll forward, and never puts it off.
+func (t *step) nudge(src *sourceState, n nudge) {
+	switch {
+	case src.isPolling():
+		src.nudges |= n
+	case n&pollNow != 0:
+		src.nextPoll = earlier(src.nextPoll, t.now)
+	case n != 0 && !src.failing:
+		src.pause = backOff{}
+		if n&pollEager != 0 {
+			src.eager = eagerPolls
+		}
+		src.nextPoll = earlier(src.nextPoll, t.now.Add(t.nextPause(src)))
+	}
+}
