@@ -24,8 +24,6 @@ func (c *Client) Upgrader(
 	return &http.Client{Transport: u, CheckRedirect: refuseRedirect}, u.isTrusted, nil
 }
 
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
 // An upgrader sends requests on one route, with no deadline or limit: the response is a connection.
 type upgrader struct {
 	client *Client

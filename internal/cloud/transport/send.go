@@ -1,0 +1,83 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// maxConnections allows for a kept connection that has died, and then a hello that is swallowed.
+const maxConnections = 3
+
+// send makes one request. It makes it again at once when the fault lay with the connection itself:
+// a kept one that had died, or a ClientHello too large for a middlebox.
+func (c *call) send(request *http.Request, target *url.URL) (*http.Response, error) {
+	ctx := request.Context()
+	var deadline time.Time
+
+	for connections := 1; ; connections++ {
+		route, err := c.client.route(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(c.client.opts.Timeout)
+		}
+
+		progress := newProgress(route)
+		response, err := c.client.exchange(request, progress, deadline)
+		if err == nil {
+			return response, nil
+		}
+
+		again := c.client.abandon(progress, err)
+		err = route.explain(progress, err)
+		if !again || connections == maxConnections || ctx.Err() != nil {
+			return nil, err
+		}
+		c.client.opts.Log.Debug("trying a new connection", "endpoint", origin(target), "error", err)
+
+		if progress.stage() == reusing { // the time was lost on a dead connection, not by the server
+			deadline = time.Time{}
+		}
+		request, err = c.newRequest(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// exchange puts request on the route that p follows. The deadline covers the response's body too.
+func (c *Client) exchange(request *http.Request, p *progress, deadline time.Time) (*http.Response, error) {
+	network := c.opts.Network
+	if network == nil {
+		network = p.route.transport
+	}
+
+	ctx, cancel := context.WithDeadline(p.watch(request.Context()), deadline)
+	response, err := network.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+
+	p.route.answered.Store(true)
+	observe(ctx, p, response)
+
+	response.Request = request // which a simulated network may leave out
+	response.Body = timedBody{ReadCloser: response.Body, cancel: cancel}
+	return response, nil
+}
+
+// A timedBody releases its deadline when it is closed.
+type timedBody struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (b timedBody) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}
