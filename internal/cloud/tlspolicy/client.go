@@ -21,82 +21,140 @@ import (
 // ConventionalClientDir holds client.crt and client.key when no pair is configured.
 const ConventionalClientDir = "/etc/os-collect-config"
 
+// pairFiles are the files of a client certificate and its key, which may be one and the same.
+type pairFiles struct {
+	certPath string
+	keyPath  string
+
+	// cert and key are nil until they are found.
+	cert []byte
+	key  []byte
+	// from says where cert was found.
+	from string
+}
+
 // loadClient finds the client certificate. A configured one must work. A conventional one that
 // does not is only a warning, since the server may not want it.
 func (s *Store) loadClient(p *Policy) error {
-	certPath, keyPath := s.opts.CertFile, cmp.Or(s.opts.KeyFile, s.opts.CertFile)
-	configured := certPath != ""
-	if !configured && s.opts.ClientDir == "" {
+	configured := s.opts.CertFile != ""
+
+	var files pairFiles
+	switch {
+	case configured:
+		files.certPath = s.opts.CertFile
+		files.keyPath = cmp.Or(s.opts.KeyFile, s.opts.CertFile)
+	case s.opts.ClientDir != "":
+		files.certPath = filepath.Join(s.opts.ClientDir, "client.crt")
+		files.keyPath = filepath.Join(s.opts.ClientDir, "client.key")
+	default:
 		p.clientFrom = "none is sent with this request"
 		return nil
-	} else if !configured {
-		certPath, keyPath = filepath.Join(s.opts.ClientDir, "client.crt"), filepath.Join(s.opts.ClientDir, "client.key")
 	}
-	p.inputs = append(append(p.inputs, certPath, keyPath), s.opts.UserData.Paths()...)
+	p.inputs = append(p.inputs, files.certPath, files.keyPath)
+	p.inputs = append(p.inputs, s.opts.UserData.Paths()...)
 
-	certData, keyData, from, err := s.readPair(certPath, keyPath)
-	if !configured && textfile.IsAbsent(err) {
-		p.clientFrom = fmt.Sprintf("there is none at %s, on disk or in user_data", certPath)
-		return nil
-	}
+	err := s.readPair(&files)
 	if err == nil {
-		p.client, err = ParsePair(certData, keyData)
+		p.client, err = ParsePair(files.cert, files.key)
 	}
-	if err != nil {
-		unusable := problem.New(problem.ClientCertUnusable, "the client certificate %s with the key %s cannot be used: %w", from, keyPath, err)
-		if errors.Is(err, certfile.ErrEncrypted) {
-			unusable.Fix = "nobody can type a passphrase here; remove it with `openssl pkey -in " + keyPath + "`"
-		}
-		if configured {
-			return unusable
-		}
-		p.warn(unusable)
+
+	switch {
+	case err == nil:
+		p.clientFrom = files.from
+		p.warnAboutClient(files.keyPath)
+	case configured:
+		return files.unusable(err)
+	case textfile.IsAbsent(err):
+		p.clientFrom = fmt.Sprintf("there is none at %s, on disk or in user_data", files.certPath)
+	default:
+		unusable := files.unusable(err)
 		p.clientFrom = unusable.Error()
-		return nil
-	}
-	p.clientFrom = from
-	if expiry := p.client.Leaf.NotAfter; time.Now().After(expiry) {
-		p.warn(problem.New(problem.ClientCertUnusable, "the client certificate %s expired on %s", from, day(expiry)))
-	}
-	if info, err := os.Stat(keyPath); err == nil && info.Mode().Perm()&0o044 != 0 {
-		p.warn(problem.New(problem.UnsafeMode, "the client key %s is readable by others (mode %04o)", keyPath, info.Mode().Perm()).
-			WithFix("chmod 600 %s", keyPath))
+		p.warn(unusable)
 	}
 	return nil
 }
 
 // readPair reads both files from disk or, failing that, as user_data would write them. The key
 // may be in the certificate's file.
-func (s *Store) readPair(certPath, keyPath string) (cert, key []byte, from string, err error) {
-	if cert, err = textfile.Read(certPath, certfile.MaxSize); err == nil {
-		if key, err = textfile.Read(keyPath, certfile.MaxSize); !textfile.IsAbsent(err) {
-			return cert, key, certPath, err
-		}
-	} else if !textfile.IsAbsent(err) {
-		return nil, nil, certPath, err
+func (s *Store) readPair(files *pairFiles) error {
+	files.from = files.certPath
+
+	err := files.readFromDisk()
+	if !textfile.IsAbsent(err) {
+		return err
 	}
+
+	for _, found := range s.userDataCopies() {
+		files.takeMissing(found)
+	}
+	if files.cert == nil {
+		return fs.ErrNotExist
+	}
+	if files.key != nil {
+		return nil
+	}
+
+	// The key may be on disk although the certificate is not.
+	files.key, err = textfile.Read(files.keyPath, certfile.MaxSize)
+	if err != nil {
+		files.key = files.cert
+	}
+	return nil
+}
+
+func (s *Store) userDataCopies() []userdata.Copy {
 	copies, _ := s.opts.UserData.Read() // the user_data loader reports what is wrong with them
 	if content, err := userdata.Parse(s.userData); err == nil {
 		copies = append(copies, userdata.Copy{Place: "[tls] user_data_url", Content: content})
 	}
-	from = certPath
-	for _, c := range copies {
-		if data := c.File(certPath); cert == nil && data != nil {
-			cert, from = data, certPath+" in the user_data of "+c.Place
-		}
-		if key == nil {
-			key = c.File(keyPath)
-		}
+	return copies
+}
+
+func (f *pairFiles) readFromDisk() error {
+	var err error
+	f.cert, err = textfile.Read(f.certPath, certfile.MaxSize)
+	if err != nil {
+		return err
 	}
-	if cert == nil {
-		return nil, nil, from, fs.ErrNotExist
+
+	f.key, err = textfile.Read(f.keyPath, certfile.MaxSize)
+	return err
+}
+
+// takeMissing fills in what has not been found yet from one copy of user_data.
+func (f *pairFiles) takeMissing(found userdata.Copy) {
+	if cert := found.File(f.certPath); f.cert == nil && cert != nil {
+		f.cert = cert
+		f.from = f.certPath + " in the user_data of " + found.Place
 	}
-	if key == nil {
-		if key, err = textfile.Read(keyPath, certfile.MaxSize); err != nil {
-			key = cert
-		}
+	if f.key == nil {
+		f.key = found.File(f.keyPath)
 	}
-	return cert, key, from, nil
+}
+
+func (f *pairFiles) unusable(cause error) error {
+	err := problem.New(problem.ClientCertUnusable,
+		"the client certificate %s with the key %s cannot be used: %w", f.from, f.keyPath, cause)
+	if errors.Is(cause, certfile.ErrEncrypted) {
+		return err.WithFix("nobody can type a passphrase here; remove it with `openssl pkey -in %s`", f.keyPath)
+	}
+	return err
+}
+
+// warnAboutClient notes what is wrong with a client certificate that is sent all the same.
+func (p *Policy) warnAboutClient(keyPath string) {
+	if expiry := p.client.Leaf.NotAfter; time.Now().After(expiry) {
+		p.warn(problem.New(problem.ClientCertUnusable,
+			"the client certificate %s expired on %s", p.clientFrom, day(expiry)))
+	}
+
+	const readableByOthers = 0o044
+	info, err := os.Stat(keyPath)
+	if err == nil && info.Mode().Perm()&readableByOthers != 0 {
+		p.warn(problem.New(problem.UnsafeMode,
+			"the client key %s is readable by others (mode %04o)", keyPath, info.Mode().Perm()).
+			WithFix("chmod 600 %s", keyPath))
+	}
 }
 
 // ParsePair returns a client certificate with its chain, which may be in any order.
@@ -109,14 +167,20 @@ func ParsePair(certData, keyData []byte) (tls.Certificate, error) {
 	if len(keys) == 0 {
 		return tls.Certificate{}, cmp.Or(err, textfile.CheckMark(keyData), errors.New("no private key was found"))
 	}
+
 	for _, key := range keys {
-		if i := slices.IndexFunc(certs, func(cert *x509.Certificate) bool { return certfile.Matches(key, cert) }); i >= 0 {
-			pair := tls.Certificate{Certificate: [][]byte{certs[i].Raw}, PrivateKey: key, Leaf: certs[i]}
-			for _, link := range slices.Delete(certs, i, i+1) {
-				pair.Certificate = append(pair.Certificate, link.Raw)
-			}
-			return pair, nil
+		i := slices.IndexFunc(certs, func(cert *x509.Certificate) bool { return certfile.Matches(key, cert) })
+		if i < 0 {
+			continue
 		}
+
+		// The leaf is the one that the key is for, and it must be sent first.
+		leaf := certs[i]
+		chain := [][]byte{leaf.Raw}
+		for _, link := range slices.Delete(certs, i, i+1) {
+			chain = append(chain, link.Raw)
+		}
+		return tls.Certificate{Certificate: chain, PrivateKey: key, Leaf: leaf}, nil
 	}
 	return tls.Certificate{}, errors.New("the private key does not match the certificate")
 }

@@ -1,0 +1,113 @@
+package tlspolicy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/pkg/trust"
+)
+
+// The words of Options.Loaders.
+const (
+	systemLoader   = "system"
+	dirsLoader     = "dirs"
+	userDataLoader = "user_data"
+)
+
+// loadCAs gives p the configured CAs or, if there are none, those that can be discovered.
+func (s *Store) loadCAs(ctx context.Context, p *Policy) error {
+	loaders := s.configuredLoaders()
+	p.exclusive = len(loaders) > 0
+	if !p.exclusive {
+		loaders = s.discoveringLoaders(p)
+	}
+	for _, path := range s.opts.ExtraCAFiles {
+		loaders = append(loaders, optionalPath(path))
+	}
+
+	result, err := trust.Union(loaders...).Load(ctx)
+	if problem.CodeOf(err) != problem.Other { // from the pin
+		return err
+	}
+	if err != nil {
+		return problem.New(problem.CAUnreadable, "%w", err).
+			WithFix("put the cloud's CA at %s, or unset the setting that names it, so that the CA is discovered",
+				s.opts.CAFile)
+	}
+
+	p.Trust = result
+	p.inputs = append(p.inputs, result.Inputs...)
+	for _, warning := range result.Warnings {
+		p.warn(&problem.Error{Code: problem.CASkipped, Err: warning})
+	}
+	return nil
+}
+
+func (s *Store) configuredLoaders() []trust.Loader {
+	var loaders []trust.Loader
+	if s.opts.CAFile != "" {
+		loaders = append(loaders, trust.Path(s.opts.CAFile))
+	}
+	if s.opts.Pin.URL != "" {
+		loaders = append(loaders, trust.LoaderFunc(s.loadPinned))
+	}
+	return loaders
+}
+
+func (s *Store) discoveringLoaders(p *Policy) []trust.Loader {
+	var loaders []trust.Loader
+	if slices.Contains(s.opts.Loaders, systemLoader) {
+		loaders = append(loaders, trust.System(s.opts.Getenv))
+	}
+	if slices.Contains(s.opts.Loaders, dirsLoader) {
+		loaders = append(loaders, trust.Dirs(s.opts.Dirs...))
+	}
+	if !slices.Contains(s.opts.Loaders, userDataLoader) {
+		return loaders
+	}
+
+	userData := trust.UserData{Files: s.opts.UserData.Files, ConfigDrives: s.opts.UserData.Drives, Dirs: s.opts.Dirs}
+	loaders = append(loaders, userData)
+	if s.opts.UserDataURL != "" {
+		loaders = append(loaders, fetchedUserData{store: s, policy: p, parser: userData})
+	}
+	return loaders
+}
+
+// fetchedUserData loads the CAs in the user_data at Options.UserDataURL. It fetches until it has
+// succeeded once, and a failure is only a warning.
+type fetchedUserData struct {
+	store  *Store
+	policy *Policy
+	parser trust.UserData
+}
+
+func (f fetchedUserData) Load(ctx context.Context) (trust.Result, error) {
+	s := f.store
+
+	var err error
+	if s.userData == nil {
+		s.userData, err = s.opts.FetchUserData(ctx, s.opts.UserDataURL)
+	}
+
+	result := f.parser.Parse(redact.URL(s.opts.UserDataURL), s.userData)
+	if err != nil {
+		f.policy.partial = true
+		result.Warnings = append(result.Warnings, fmt.Errorf("[tls] user_data_url is skipped: %w", err))
+	}
+	return result, nil
+}
+
+// optionalPath is trust.Path with its failure as a warning.
+type optionalPath string
+
+func (path optionalPath) Load(ctx context.Context) (trust.Result, error) {
+	result, err := trust.Path(string(path)).Load(ctx)
+	if err != nil {
+		return trust.Result{Inputs: []string{string(path)}, Warnings: []error{err}}, nil
+	}
+	return result, nil
+}
