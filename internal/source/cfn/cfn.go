@@ -16,16 +16,24 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
+// Name is the collector's, and its document's.
+const Name = "cfn"
+
+// maxHintSize is far more than the one URL that the hint file holds.
+const maxHintSize = 4096
+
 // Options configures the source.
 type Options struct {
 	// URL is the API's. If it is empty, HintFile holds the server's address.
-	URL, HintFile string
+	URL      string
+	HintFile string
 	// Fallbacks are tried in order when URL does not answer.
 	Fallbacks []string
 	Stack     string
 	// Paths are of the form Resource.Field[.key...].
-	Paths                []string
-	AccessKey, SecretKey string
+	Paths     []string
+	AccessKey string
+	SecretKey string
 	// SignatureVersion is "auto", "4" or "2".
 	SignatureVersion string
 	Client           *transport.Client
@@ -34,7 +42,8 @@ type Options struct {
 
 // A Source is the cfn collector.
 type Source struct {
-	opts    Options
+	opts Options
+	// signers holds one for each endpoint's URL.
 	signers map[string]*signer
 	choice  choice
 	// bodies holds each resource's last reply, and result what they gave, so that an unchanged poll
@@ -44,79 +53,121 @@ type Source struct {
 }
 
 // New returns a Source.
-func New(opts Options) *Source { return &Source{opts: opts, signers: map[string]*signer{}} }
+func New(opts Options) *Source {
+	return &Source{opts: opts, signers: map[string]*signer{}}
+}
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	primary, err := s.primary()
+	bodies, changed, err := s.describeAll(ctx)
 	if err != nil {
 		return source.Result{}, err
 	}
-	bodies, same := map[string][]byte{}, true
-	for _, path := range s.opts.Paths {
-		resource, _, _ := strings.Cut(path, ".")
-		if bodies[resource] != nil {
-			continue
-		}
-		reply, err := s.failOver(ctx, append([]string{primary}, s.opts.Fallbacks...), resource)
-		if err != nil {
-			return source.Result{}, err
-		}
-		bodies[resource], same = reply.Body, same && reply.Same
-	}
-	if same {
+	if !changed {
 		return s.result, nil
 	}
+
 	var parts []jsondoc.Value
 	for _, path := range s.opts.Paths {
-		keys := strings.Split(path, ".")
-		part, err := extract(bodies[keys[0]], keys[1], keys[2:])
+		names := strings.Split(path, ".")
+		resource, field, keys := names[0], names[1], names[2:]
+
+		part, err := extract(bodies[resource], field, keys)
 		if err != nil {
 			return source.Result{}, fmt.Errorf("%s: path %s: %w", redact.URL(s.choice.url), path, err)
 		}
 		parts = append(parts, part)
 	}
-	s.bodies, s.result = bodies, source.One("cfn", jsondoc.Merge(parts...))
+
+	s.bodies = bodies
+	s.result = source.One(Name, jsondoc.Merge(parts...))
+
 	return s.result, nil
 }
 
-// primary returns the configured URL, or else the one that the hint file gives now.
-func (s *Source) primary() (string, error) {
+// describeAll asks once about each resource in the paths, and returns the replies by resource.
+func (s *Source) describeAll(ctx context.Context) (bodies map[string][]byte, changed bool, err error) {
+	primary, err := s.primaryURL()
+	if err != nil {
+		return nil, false, err
+	}
+	urls := append([]string{primary}, s.opts.Fallbacks...)
+
+	bodies = map[string][]byte{}
+	for _, path := range s.opts.Paths {
+		resource, _, _ := strings.Cut(path, ".")
+		if bodies[resource] != nil {
+			continue
+		}
+
+		reply, err := s.failOver(ctx, urls, resource)
+		if err != nil {
+			return nil, false, err
+		}
+
+		bodies[resource] = reply.Body
+		changed = changed || !reply.Same
+	}
+
+	return bodies, changed, nil
+}
+
+// primaryURL returns the configured URL, or else the one that the hint file gives now.
+func (s *Source) primaryURL() (string, error) {
 	if s.opts.URL != "" {
 		return s.opts.URL, nil
 	}
-	data, err := textfile.Read(s.opts.HintFile, 4096)
-	hint := strings.TrimRight(strings.TrimSpace(string(textfile.Decode(data))), "/")
-	if err == nil {
-		_, err = transport.ParseURL(hint)
-	}
+
+	hint, err := readHint(s.opts.HintFile)
 	if err != nil {
-		return "", problem.New(problem.SettingsIncomplete, "[cfn] metadata_url is not set, and the hint file %s is of no use: %w", s.opts.HintFile, err).
+		return "", problem.New(problem.SettingsIncomplete,
+			"[cfn] metadata_url is not set, and the hint file %s is of no use: %w", s.opts.HintFile, err).
 			WithFix("set [cfn] metadata_url")
 	}
+
+	return hint, nil
+}
+
+// readHint returns the API's URL. The file's own may or may not end in /v1/.
+func readHint(path string) (string, error) {
+	data, err := textfile.Read(path, maxHintSize)
+	if err != nil {
+		return "", err
+	}
+
+	hint := strings.TrimSpace(string(textfile.Decode(data)))
+	hint = strings.TrimRight(hint, "/")
+	if _, err := transport.ParseURL(hint); err != nil {
+		return "", err
+	}
+
 	return strings.TrimSuffix(hint, "/v1") + "/v1/", nil
 }
 
 // SeenAs returns the host that Heat believes it was asked for, and the host that we sign. They
 // differ behind a front end that rewrites Host.
 func (s *Source) SeenAs(ctx context.Context) (seen, signed string, err error) {
-	address, err := transport.ParseURL(s.choice.url)
+	root, err := transport.ParseURL(s.choice.url)
 	if err != nil {
 		return "", "", err
 	}
+
 	// The API's root needs no signature, and lists its versions with links built from Host.
-	address.Path, address.RawPath = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/v1")+"/", ""
-	reply, err := s.opts.Client.Do(ctx, transport.Request{URL: address.String()})
-	if reply == nil {
+	root.Path = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), "/v1") + "/"
+	root.RawPath = ""
+	reply, err := s.opts.Client.Do(ctx, transport.Request{URL: root.String()})
+	if reply == nil { // err alone says little: the list comes with the status 300
 		return "", "", err
 	}
+
 	versions, _ := jsondoc.Parse(reply.Body)
 	for version := range versions.Get("versions").Items() {
 		for link := range version.Get("links").Items() {
 			if self, err := transport.ParseURL(link.Get("href").Text()); err == nil {
-				return transport.HostHeader(self), transport.HostHeader(address), nil
+				return transport.HostHeader(self), transport.HostHeader(root), nil
 			}
 		}
 	}
+
 	return "", "", errors.New("the API's root does not list its versions")
 }
