@@ -81,6 +81,8 @@ func (w *wiring) spec(name, server string) (source.Spec, bool) {
 	switch {
 	case name == "ec2":
 		spec.Optional = !named && !c.IsSet("ec2.metadata_url")
+	case name == local.Name:
+		spec.NamesDocuments = true
 	case name == "cfn":
 		spec.DeploymentKeys = c.CFN.DeploymentKeys
 	case !isBootSource(name):

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // ListName is the name of the cache's list of files, which no document may take.
@@ -28,71 +29,113 @@ type Collected struct {
 // deployments. Every name it returns is a safe file name that only one document has, although a
 // source that is listed twice appears twice.
 func Assemble(all []Collected) (docs []Document, warnings []error) {
-	owners := map[string]string{ListName: ""}
+	a := assembly{reserved: map[string]bool{ListName: true}, owners: map[string]string{}}
 	for _, c := range all {
-		if c.Name != "local" { // it has no file of its own name
-			owners[c.Name] = ""
+		if !c.NamesDocuments {
+			a.reserved[c.Name] = true
 		}
 	}
+
 	for _, c := range all {
-		placed := map[string]int{}
-		add := func(name string, value jsondoc.Value) {
-			if owner, taken := owners[name]; taken && owner != c.Name || !isSafe(name) {
-				safe := sanitise(c.Name, name)
-				warnings = append(warnings, fmt.Errorf("%s: the name %.100q is taken or cannot be a file name, so it is saved as %s.json", c.Name, name, safe))
-				name = safe
-			}
-			owners[name] = c.Name
-			if i, repeated := placed[name]; repeated {
-				warnings = append(warnings, fmt.Errorf("%s: the name %.100q is used more than once; the last wins", c.Name, name))
-				docs[i].Value = value
-				return
-			}
-			placed[name] = len(docs)
-			docs = append(docs, Document{name, value})
-		}
-		for _, doc := range c.Documents {
-			if owner, taken := owners[doc.Name]; doc.Name == c.Name && taken && owner == "" {
-				docs = append(docs, doc)
-			} else {
-				add(doc.Name, doc.Value)
-			}
-			for _, key := range c.DeploymentKeys {
-				for _, err := range expand(doc.Value.Get(key), add) {
-					warnings = append(warnings, fmt.Errorf("%s: %s: %w", c.Name, key, err))
-				}
-			}
-		}
+		a.addSource(c)
 	}
-	return docs, warnings
+
+	return a.docs, a.warnings
 }
 
-// expand adds the deployments that os-apply-config applies. Those of other groups stay in their
-// parent, where hooks find them.
-func expand(list jsondoc.Value, add func(string, jsondoc.Value)) (skipped []error) {
-	if kind := list.Kind(); kind != jsondoc.Array && kind != jsondoc.Absent {
-		return []error{fmt.Errorf("it is %s, not a list, and is skipped", kind)}
+// An assembly is the documents that are placed so far.
+type assembly struct {
+	docs     []Document
+	warnings []error
+	// reserved holds the names of the sources' own documents, and owners the source that took each other name.
+	reserved map[string]bool
+	owners   map[string]string
+
+	// source is the one being added, and placed the index in docs of each name that it has taken.
+	source string
+	placed map[string]int
+}
+
+func (a *assembly) addSource(c Collected) {
+	a.source = c.Name
+	a.placed = map[string]int{}
+
+	for _, doc := range c.Documents {
+		if doc.Name == c.Name && a.reserved[doc.Name] {
+			a.docs = append(a.docs, doc)
+		} else {
+			a.add(doc)
+		}
+
+		for _, key := range c.DeploymentKeys {
+			configs, skipped := appliedConfigs(doc.Value.Get(key))
+			for _, config := range configs {
+				a.add(config)
+			}
+			for _, err := range skipped {
+				a.warn("%s: %w", key, err)
+			}
+		}
 	}
-	n := 0
-	for deployment := range list.Items() {
-		n++
-		name, group := deployment.Get("name").Text(), deployment.Get("group")
+}
+
+// add places a document whose name the metadata or a file chose.
+func (a *assembly) add(doc Document) {
+	owner, owned := a.owners[doc.Name]
+	taken := a.reserved[doc.Name] || (owned && owner != a.source)
+	if taken || !isSafe(doc.Name) {
+		safe := sanitise(a.source, doc.Name)
+		a.warn("the name %.100q is taken or cannot be a file name, so it is saved as %s.json", doc.Name, safe)
+		doc.Name = safe
+	}
+	a.owners[doc.Name] = a.source
+
+	if i, repeated := a.placed[doc.Name]; repeated {
+		a.warn("the name %.100q is used more than once; the last wins", doc.Name)
+		a.docs[i] = doc
+		return
+	}
+
+	a.placed[doc.Name] = len(a.docs)
+	a.docs = append(a.docs, doc)
+}
+
+func (a *assembly) warn(format string, args ...any) {
+	a.warnings = append(a.warnings, fmt.Errorf("%s: %w", a.source, fmt.Errorf(format, args...)))
+}
+
+// appliedConfigs returns the deployments that os-apply-config applies. Those of other groups stay in
+// their parent, where hooks find them.
+func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
+	if kind := list.Kind(); kind != jsondoc.Array && kind != jsondoc.Absent {
+		return nil, []error{fmt.Errorf("it is %s, not a list, and is skipped", kind)}
+	}
+
+	number := 0
+	for item := range list.Items() {
+		number++
+		name := item.Get("name").Text()
 		switch {
 		case name == "":
-			skipped = append(skipped, fmt.Errorf("item %d has no name, and is skipped", n))
-		case !isApplied(group):
-		case deployment.Get("config").Kind() == jsondoc.Absent:
+			skipped = append(skipped, fmt.Errorf("item %d has no name, and is skipped", number))
+		case !isApplied(item.Get("group")):
+			continue
+		case item.Get("config").Kind() == jsondoc.Absent:
 			skipped = append(skipped, fmt.Errorf("%.100q has no config, and is skipped", name))
 		default:
-			add(name, deployment.Get("config"))
+			configs = append(configs, Document{Name: name, Value: item.Get("config")})
 		}
+
 		skipped = skipped[:min(len(skipped), maxWarnings)]
 	}
-	return skipped
+
+	return configs, skipped
 }
 
 func isApplied(group jsondoc.Value) bool {
-	return group.Kind() == jsondoc.Absent || group.Text() == "os-apply-config" || group.Text() == "Heat::Ungrouped"
+	name := group.Text()
+
+	return group.Kind() == jsondoc.Absent || name == deployment.ApplyConfig || name == deployment.Ungrouped
 }
 
 // isSafe reports whether name stays one file in the cache and one item in OS_CONFIG_FILES.
@@ -106,12 +149,13 @@ func isUnsafe(r rune) bool {
 
 // sanitise keeps name readable, and distinct by a hash of the original.
 func sanitise(collector, name string) string {
-	sum := sha256.Sum256([]byte(collector + "\x00" + name))
 	readable := strings.Map(func(r rune) rune {
 		if isUnsafe(r) || r == '.' {
 			return '_'
 		}
 		return r
 	}, name)
+	sum := sha256.Sum256([]byte(collector + "\x00" + name))
+
 	return fmt.Sprintf("%.40s-%x", readable, sum[:6])
 }

@@ -3,7 +3,6 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -49,7 +48,7 @@ type Holding struct {
 
 // One returns a Result of a single document.
 func One(name string, value jsondoc.Value) Result {
-	return Result{Documents: []Document{{name, value}}}
+	return Result{Documents: []Document{{Name: name, Value: value}}}
 }
 
 // A Document is one JSON file for the refresh command.
@@ -77,6 +76,9 @@ type Spec struct {
 	// guest's own files.
 	Transport bool
 	Boot      bool
+	// NamesDocuments says that each of its documents has a name of its own, as files in a folder do.
+	// Any other source gives one document, which has the source's name.
+	NamesDocuments bool
 	// Queue says that fetching consumes, so that the saved data may be newer than any held in memory.
 	Queue bool
 	// Optional is for a source that nobody asked for, and so is not a failure when it is down.
@@ -97,6 +99,7 @@ func ParseObject(from string, data []byte) (jsondoc.Value, error) {
 	if err != nil {
 		return value, problem.New(problem.Malformed, "%s: %w", from, err)
 	}
+
 	return value, WantObject(from, value)
 }
 
@@ -105,5 +108,6 @@ func WantObject(from string, value jsondoc.Value) error {
 	if value.Kind() == jsondoc.Object {
 		return nil
 	}
-	return &problem.Error{Code: problem.Malformed, Err: fmt.Errorf("%s holds %s, not a JSON object", from, value.Kind())}
+
+	return problem.New(problem.Malformed, "%s holds %s, not a JSON object", from, value.Kind())
 }

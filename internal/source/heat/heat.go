@@ -11,12 +11,16 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
+// Name is the collector's, and its document's.
+const Name = "heat"
+
 // A Source is the heat collector.
 type Source struct {
 	session  *openstack.Session
 	resource openstack.Resource
-	body     []byte
-	result   source.Result
+	// body is the last good reply, and result what it gave, so that an unchanged poll parses nothing.
+	body   []byte
+	result source.Result
 }
 
 // New returns a Source.
@@ -26,23 +30,37 @@ func New(session *openstack.Session, resource openstack.Resource) *Source {
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	reply, err := s.session.Do(ctx, openstack.HeatService, s.resource.Locate("metadata"), transport.Request{Known: s.body})
-	if code := problem.CodeOf(err); reply != nil && (code == problem.NotFound || code == problem.Forbidden) {
-		return source.Result{}, problem.New(code, "%w", err).WithFix("check [heat] stack_id and resource_name")
-	} else if err != nil {
-		return source.Result{}, err
+	request := transport.Request{Known: s.body}
+	reply, err := s.session.Do(ctx, openstack.HeatService, s.resource.Locate("metadata"), request)
+	if err != nil {
+		return source.Result{}, explain(reply, err)
 	}
 	if reply.Same {
 		return s.result, nil
 	}
+
 	envelope, err := jsondoc.ParseDepth(reply.Body, jsondoc.MaxDepth+1)
 	if err != nil {
 		return source.Result{}, problem.New(problem.Malformed, "the reply from Heat: %w", err)
 	}
+
 	metadata := envelope.Get("metadata")
 	if err := source.WantObject(`"metadata" in the reply from Heat`, metadata); err != nil {
 		return source.Result{}, err
 	}
-	s.body, s.result = reply.Body, source.One("heat", metadata)
+
+	s.body = reply.Body
+	s.result = source.One(Name, metadata)
+
 	return s.result, nil
+}
+
+// explain adds the fix for a refusal by Heat. reply is nil if it was Keystone that refused.
+func explain(reply *transport.Reply, err error) error {
+	code := problem.CodeOf(err)
+	if reply != nil && (code == problem.NotFound || code == problem.Forbidden) {
+		return problem.New(code, "%w", err).WithFix("check [heat] stack_id and resource_name")
+	}
+
+	return err
 }

@@ -13,46 +13,74 @@ import (
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If
 // none of them exists, it is taken from user_data, as in a guest without cloud-init.
 func Boot(files []string, places userdata.Places, maxSize int64, log *slog.Logger) *Source {
-	return &Source{name: "heat_local", log: log, read: func(r *reading) ([]source.Document, error) {
-		var parts []jsondoc.Value
-		var failures []error
-		take := func(from string, value jsondoc.Value, err error) {
-			if err == nil {
-				err = source.WantObject(from, value)
-			}
-			if err == nil {
-				parts = append(parts, value)
-			} else if !textfile.IsAbsent(err) {
-				failures = append(failures, err)
-			}
-		}
-		r.inputs = append(r.inputs, files...)
-		for _, path := range files {
-			value, err := readJSON(path, maxSize)
-			take(path, value, err)
-		}
-		if len(parts)+len(failures) == 0 {
-			r.inputs = append(r.inputs, places.Paths()...)
-			copies, skipped := places.Read()
-			for _, err := range skipped {
-				failures = append(failures, unreadable(err))
-			}
-			for _, c := range copies {
-				if c.InitData != nil && len(parts) == 0 {
-					value, err := source.ParseObject("cfn-init-data in "+c.Place, textfile.Decode(c.InitData))
-					take(c.Place, value, err)
-				}
-			}
-		}
-		if len(parts) == 0 && len(failures) > 0 {
-			return nil, failures[0]
-		}
-		for _, err := range failures {
-			r.warnings = append(r.warnings, "skipped: "+problem.Describe(err))
-		}
-		if merged := jsondoc.Merge(parts...); merged != jsondoc.NewObject() {
-			return source.One("heat_local", merged).Documents, nil
-		}
+	return &Source{name: BootName, reader: boot{files: files, places: places, maxSize: maxSize}, log: log}
+}
+
+type boot struct {
+	files   []string
+	places  userdata.Places
+	maxSize int64
+}
+
+func (b boot) read(r *reading) ([]source.Document, error) {
+	parts, failures := b.readFiles(r)
+	if len(parts) == 0 && len(failures) == 0 {
+		parts, failures = b.readUserData(r)
+	}
+
+	if len(parts) == 0 && len(failures) > 0 {
+		return nil, failures[0]
+	}
+	for _, err := range failures {
+		r.warn("skipped: " + problem.Describe(err))
+	}
+
+	merged := jsondoc.Merge(parts...)
+	if merged == jsondoc.NewObject() {
 		return nil, nil
-	}}
+	}
+
+	return source.One(BootName, merged).Documents, nil
+}
+
+// readFiles returns the object in each file that exists, or why it is of no use.
+func (b boot) readFiles(r *reading) (parts []jsondoc.Value, failures []error) {
+	r.dependOn(b.files...)
+	for _, path := range b.files {
+		value, err := readJSON(path, b.maxSize)
+		if err == nil {
+			err = source.WantObject(path, value)
+		}
+
+		if err == nil {
+			parts = append(parts, value)
+		} else if !textfile.IsAbsent(err) {
+			failures = append(failures, err)
+		}
+	}
+
+	return parts, failures
+}
+
+// readUserData returns the boot metadata of the first copy of user_data that has any.
+func (b boot) readUserData(r *reading) (parts []jsondoc.Value, failures []error) {
+	r.dependOn(b.places.Paths()...)
+	copies, skipped := b.places.Read()
+	for _, err := range skipped {
+		failures = append(failures, unreadable(err))
+	}
+
+	for _, c := range copies {
+		if c.InitData == nil {
+			continue
+		}
+
+		value, err := source.ParseObject("cfn-init-data in "+c.Place, textfile.Decode(c.InitData))
+		if err == nil {
+			return []jsondoc.Value{value}, failures
+		}
+		failures = append(failures, err)
+	}
+
+	return nil, failures
 }

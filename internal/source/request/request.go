@@ -12,42 +12,66 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
+// Name is the collector's, and its document's.
+const Name = "request"
+
 // A Source is the request collector.
 type Source struct {
 	url    string
 	client *transport.Client
-	// Last-Modified is not used: its one-second steps can hide a change.
+
+	// etag identifies the last good reply, or else body is that reply. Last-Modified is not used: its
+	// one-second steps can hide a change.
 	etag   string
-	body   []byte // kept only where there is no ETag
+	body   []byte
 	result source.Result
 }
 
 // New returns a Source.
-func New(url string, client *transport.Client) *Source { return &Source{url: url, client: client} }
+func New(url string, client *transport.Client) *Source {
+	return &Source{url: url, client: client}
+}
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	req := transport.Request{URL: s.url, Known: s.body}
+	request := transport.Request{URL: s.url, Known: s.body}
 	if s.etag != "" {
-		req.Header = http.Header{"If-None-Match": {s.etag}}
+		request.Header = http.Header{"If-None-Match": {s.etag}}
 	}
-	reply, err := s.client.Do(ctx, req)
-	if code := problem.CodeOf(err); code == problem.CredentialsRefused || code == problem.NotFound {
-		return source.Result{}, problem.New(code, "%w", err).
-			WithFix("compare [request] metadata_url with the resource's metadata in Heat; a temporary URL stops working when it expires or its object is deleted")
-	} else if err != nil {
-		return source.Result{}, err
+
+	reply, err := s.client.Do(ctx, request)
+	if err != nil {
+		return source.Result{}, explain(err)
 	}
-	if reply.Same || reply.Status == http.StatusNotModified && s.etag != "" {
+
+	notModified := reply.Status == http.StatusNotModified && s.etag != ""
+	if notModified || reply.Same {
 		return s.result, nil
 	}
-	value, err := source.ParseObject("the reply from "+redact.URL(s.url), textfile.Decode(reply.Body))
+
+	metadata, err := source.ParseObject("the reply from "+redact.URL(s.url), textfile.Decode(reply.Body))
 	if err != nil {
 		return source.Result{}, err
 	}
-	if s.etag, s.body = reply.Header.Get("ETag"), nil; s.etag == "" {
+
+	s.result = source.One(Name, metadata)
+	s.etag = reply.Header.Get("ETag")
+	s.body = nil
+	if s.etag == "" {
 		s.body = reply.Body
 	}
-	s.result = source.One("request", value)
+
 	return s.result, nil
+}
+
+// explain adds the fix for the refusals that Swift gives a temporary URL.
+func explain(err error) error {
+	code := problem.CodeOf(err)
+	if code != problem.CredentialsRefused && code != problem.NotFound {
+		return err
+	}
+
+	return problem.New(code, "%w", err).
+		WithFix("compare [request] metadata_url with the resource's metadata in Heat; " +
+			"a temporary URL stops working when it expires or its object is deleted")
 }

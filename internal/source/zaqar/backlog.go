@@ -54,7 +54,7 @@ func (b *backlog) merge(before source.Holding) source.Holding {
 	sum := held.plus(news)
 
 	return source.Holding{
-		Documents: source.One(name, sum.document()).Documents,
+		Documents: source.One(Name, sum.document()).Documents,
 		Memo:      writeMemo(sum.entries, receipts.with(fresh)),
 	}
 }

@@ -195,7 +195,7 @@ func TestAHoldingWithNoMemoWasListedWhenItWasSaved(t *testing.T) {
 		b := fetched(post(2, 1000, "b1"))
 		b.clock.ahead = test.ahead
 		before := source.Holding{
-			Documents: source.One(name, post(1, 0, "a1").body).Documents,
+			Documents: source.One(Name, post(1, 0, "a1").body).Documents,
 			Memo:      testkit.JSON(t, test.memo),
 			SavedAt:   test.savedAt,
 		}

@@ -23,8 +23,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// name is the collector's, and its document's.
-const name = "zaqar"
+// Name is the collector's, and its document's.
+const Name = "zaqar"
 
 // maxPages ends a listing that a faulty server would keep going.
 const maxPages = 1000
