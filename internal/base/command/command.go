@@ -59,76 +59,129 @@ const gate = `read -r _ <&3 || exit; exec 3<&-; `
 
 // Run runs c to its end, or until ctx ends.
 func (c Command) Run(ctx context.Context) error {
-	waiting, release, err := os.Pipe()
+	running, err := c.start()
 	if err != nil {
-		return fmt.Errorf("cannot start the command: %w", err)
-	}
-	defer release.Close()
-	cmd := exec.Command("/bin/sh", "-c", gate+c.Line)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = c.Env, c.Stdin, c.Stdout, c.Stderr, []*os.File{waiting}
-	cmd.WaitDelay = time.Second
-	// Only the foreground group may read a terminal, so there the command stays in ours if it can.
-	ownGroup := c.Timeout > 0 || !IsTerminal(c.Stdin)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: ownGroup}
-	err = cmd.Start()
-	if waiting.Close(); err != nil {
-		return fmt.Errorf("cannot start the command: %w", err)
-	}
-	target := cmd.Process.Pid
-	if err = c.Started(process.Of(target)); err == nil {
-		_, _ = release.WriteString("\n") // fails only if the shell has ended, over a syntax error
-	}
-	if release.Close(); err != nil {
-		_ = cmd.Wait()
 		return err
 	}
-	if ownGroup {
-		target = -target
-	}
-	return c.wait(ctx, cmd, target)
-}
 
-func (c Command) wait(ctx context.Context, cmd *exec.Cmd, target int) error {
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		_ = cmd.Wait() // ProcessState has the outcome
-	}()
-	signal := func(sig syscall.Signal) {
-		_ = syscall.Kill(target, sig)
-		select {
-		case <-ended:
-		case <-time.After(grace):
-		}
-	}
 	var expired <-chan time.Time
 	if c.Timeout > 0 {
 		expired = time.After(c.Timeout)
 	}
+
 	select {
-	case <-ended:
-		return outcome(cmd.ProcessState)
+	case <-running.ended:
+		return failureOf(running.cmd.ProcessState)
+
 	case <-expired:
-		signal(syscall.SIGTERM)
-		signal(syscall.SIGKILL)
-		return &Failure{256 - int(syscall.SIGTERM), fmt.Sprintf("timed out after %s (command_timeout), and was ended", c.Timeout)}
+		// The second signal is for what the shell left behind, even if the shell itself has ended.
+		running.stop(syscall.SIGTERM)
+		running.stop(syscall.SIGKILL)
+
+		return &Failure{
+			Status: statusAfter(syscall.SIGTERM),
+			How:    fmt.Sprintf("timed out after %s (command_timeout), and was ended", c.Timeout),
+		}
+
 	case <-ctx.Done():
 		if errors.Is(context.Cause(ctx), ErrInterrupt) {
-			signal(syscall.SIGINT)
+			running.stop(syscall.SIGINT)
 		}
+
 		return context.Cause(ctx)
 	}
 }
 
-func outcome(state *os.ProcessState) error {
+// start starts the shell, and opens the gate once Started has accepted it.
+func (c Command) start() (*child, error) {
+	gateReader, gateWriter, err := os.Pipe()
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+	defer gateWriter.Close()
+
+	cmd := c.shell(gateReader)
+	err = cmd.Start()
+	gateReader.Close()
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+
+	if err := c.Started(process.Of(cmd.Process.Pid)); err != nil {
+		// With no line to read, the shell exits at the gate.
+		gateWriter.Close()
+		_ = cmd.Wait()
+
+		return nil, err
+	}
+	_, _ = gateWriter.WriteString("\n") // fails only if the shell has ended, over a syntax error
+
+	running := &child{cmd: cmd, ended: make(chan struct{})}
+	go running.wait()
+
+	return running, nil
+}
+
+func (c Command) shell(gateReader *os.File) *exec.Cmd {
+	cmd := exec.Command("/bin/sh", "-c", gate+c.Line)
+	cmd.Env = c.Env
+	cmd.Stdin = c.Stdin
+	cmd.Stdout = c.Stdout
+	cmd.Stderr = c.Stderr
+	cmd.ExtraFiles = []*os.File{gateReader}
+
+	// A daemon that the command leaves behind may hold a stream open for ever.
+	cmd.WaitDelay = time.Second
+
+	// Only the foreground group may read a terminal, so there the command stays in ours if it can.
+	ownGroup := c.Timeout > 0 || !IsTerminal(c.Stdin)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: ownGroup}
+
+	return cmd
+}
+
+// A child is a command that has started.
+type child struct {
+	cmd   *exec.Cmd
+	ended chan struct{}
+}
+
+func (c *child) wait() {
+	_ = c.cmd.Wait() // ProcessState has the outcome
+	close(c.ended)
+}
+
+// stop signals the command, with its group if it has its own, and gives it the grace to end.
+func (c *child) stop(signal syscall.Signal) {
+	target := c.cmd.Process.Pid
+	if c.cmd.SysProcAttr.Setpgid {
+		target = -target
+	}
+	_ = syscall.Kill(target, signal)
+
+	select {
+	case <-c.ended:
+	case <-time.After(grace):
+	}
+}
+
+// failureOf returns the Failure that state describes, or nil if the command succeeded.
+func failureOf(state *os.ProcessState) error {
 	if state == nil {
-		return &Failure{1, "ended, and its status was lost"}
+		return &Failure{Status: 1, How: "ended, and its status was lost"}
 	}
-	switch status, _ := state.Sys().(syscall.WaitStatus); {
-	case status.Signaled():
-		return &Failure{256 - int(status.Signal()), "was ended by " + unix.SignalName(status.Signal())}
-	case status.ExitStatus() != 0:
-		return &Failure{status.ExitStatus(), fmt.Sprintf("failed with exit status %d", status.ExitStatus())}
+
+	status, _ := state.Sys().(syscall.WaitStatus)
+	if status.Signaled() {
+		return &Failure{Status: statusAfter(status.Signal()), How: "was ended by " + unix.SignalName(status.Signal())}
 	}
+	if code := status.ExitStatus(); code != 0 {
+		return &Failure{Status: code, How: fmt.Sprintf("failed with exit status %d", code)}
+	}
+
 	return nil
+}
+
+func statusAfter(signal syscall.Signal) int {
+	return 256 - int(signal)
 }

@@ -17,20 +17,39 @@ import (
 
 // Write replaces path with data: temporary file, sync, rename, sync the directory.
 func Write(path string, data []byte, mode fs.FileMode) error {
-	var b Batch
-	return cmp.Or(b.Write(path, data, mode), b.Sync())
+	var batch Batch
+	if err := batch.Write(path, data, mode); err != nil {
+		return err
+	}
+
+	return batch.Sync()
+}
+
+// Update is Write, unless path already holds data.
+func Update(path string, data []byte, mode fs.FileMode) error {
+	if Holds(path, data) {
+		return nil
+	}
+
+	return Write(path, data, mode)
 }
 
 // A Batch writes files in one directory whose order does not matter, and syncs the directory once.
-type Batch struct{ dir string }
+type Batch struct {
+	dir string
+}
 
 // Write replaces path with data. It is whole at once, and lasts once Sync has returned.
 func (b *Batch) Write(path string, data []byte, mode fs.FileMode) error {
 	if err := replace(path, data, mode); err != nil {
 		// The temporary file's random name would make every repeat of one fault look new.
-		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+		cause := cmp.Or(errors.Unwrap(err), err)
+
+		return fmt.Errorf("write %s: %w", path, cause)
 	}
+
 	b.dir = filepath.Dir(path)
+
 	return nil
 }
 
@@ -39,6 +58,7 @@ func (b *Batch) Update(path string, data []byte, mode fs.FileMode) error {
 	if Holds(path, data) {
 		return nil
 	}
+
 	return b.Write(path, data, mode)
 }
 
@@ -47,53 +67,65 @@ func (b *Batch) Sync() error {
 	if b.dir == "" {
 		return nil
 	}
+
 	return syncDir(b.dir)
 }
 
 func replace(path string, data []byte, mode fs.FileMode) error {
-	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
+	dir := filepath.Dir(path)
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	defer f.Cleanup() //nolint:errcheck // Sweep removes what this cannot
-	if _, err := f.Write(data); err != nil {
+	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot
+
+	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	return f.CloseAtomicallyReplace()
+
+	return file.CloseAtomicallyReplace()
 }
 
 // WriteVolatile replaces path in one step but does not sync it, for what means nothing after a reboot.
 func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
-	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"0000000000") // a name that Sweep knows
-	if err := cmp.Or(os.WriteFile(next, data, mode), os.Chmod(next, mode)); err != nil {
+	// This is a name that Sweep knows.
+	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+strings.Repeat("0", minDigits))
+
+	err := os.WriteFile(next, data, mode)
+	if err == nil {
+		err = os.Chmod(next, mode) // whatever the umask
+	}
+	if err != nil {
 		os.Remove(next)
+
 		return err
 	}
-	return os.Rename(next, path)
-}
 
-// Update is Write, unless path already holds data.
-func Update(path string, data []byte, mode fs.FileMode) error {
-	var b Batch
-	return cmp.Or(b.Update(path, data, mode), b.Sync())
+	return os.Rename(next, path)
 }
 
 // Holds reports whether path is a regular file whose contents are data.
 func Holds(path string, data []byte) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(data)) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(data)) {
 		return false
 	}
-	old, err := os.ReadFile(path)
-	return err == nil && bytes.Equal(old, data)
+
+	contents, err := os.ReadFile(path)
+
+	return err == nil && bytes.Equal(contents, data)
 }
 
 // Remove deletes path, if it exists, and syncs its directory.
 func Remove(path string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+	err := os.Remove(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
+
 	return syncDir(filepath.Dir(path))
 }
 
@@ -103,6 +135,7 @@ func Exists(path string) (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
+
 	return err == nil, err
 }
 
@@ -111,24 +144,36 @@ func Exists(path string) (bool, error) {
 func Sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		// renameio names them "." + the final name + a random 63-bit number.
-		name := entry.Name()
-		base := strings.TrimRight(name, "0123456789")
-		if base == "" || base[0] != '.' || len(name)-len(base) < 10 {
-			continue
-		}
-		switch filepath.Ext(base) {
-		case ".json", ".orig", ".last", ".pem":
-			_ = os.Remove(filepath.Join(dir, name))
+		if isTemporary(entry.Name()) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
 }
 
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
+// minDigits tells renameio's random 63-bit number from a number that somebody chose.
+const minDigits = 10
+
+// isTemporary reports whether name is "." + the name of one of our files + a random number.
+func isTemporary(name string) bool {
+	final := strings.TrimRight(name, "0123456789")
+	if !strings.HasPrefix(final, ".") || len(name)-len(final) < minDigits {
+		return false
+	}
+
+	switch filepath.Ext(final) {
+	case ".json", ".orig", ".last", ".pem":
+		return true
+	}
+
+	return false
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	return d.Sync()
+	defer dir.Close()
+
+	return dir.Sync()
 }

@@ -3,7 +3,6 @@
 package logging
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -16,20 +15,27 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
-// maxLine bounds what one message can put into a log.
-const maxLine = 8 << 10
+const (
+	// maxLine bounds what one message can put into a log.
+	maxLine = 8 << 10
+	// minSecret is the length of the shortest secret that is masked. A shorter one is likely to be an
+	// ordinary word, and masking it would give it away.
+	minSecret = 10
+)
 
 // Options says where and how to log.
 type Options struct {
-	Debug, JSON bool
+	Debug bool
+	JSON  bool
 	// DateFormat is in strftime's notation.
 	DateFormat string
 	// File is opened again when it has been moved, if Watch is set.
 	File  string
 	Watch bool
 	// Facility is syslog's, such as "LOG_USER".
-	Syslog, Journal bool
-	Facility        string
+	Facility string
+	Syslog   bool
+	Journal  bool
 	// Stderr keeps standard error in use beside another destination.
 	Stderr bool
 	// StderrIsJournal says that systemd reads standard error, and adds the time itself.
@@ -52,100 +58,135 @@ func New(stderr io.Writer) *Log {
 }
 
 // Logger returns a logger that writes to l.
-func (l *Log) Logger() *slog.Logger { return slog.New(handler{log: l}) }
+func (l *Log) Logger() *slog.Logger {
+	return slog.New(handler{log: l})
+}
 
 // Configure applies opts. A destination that cannot be opened is reported, and standard error is
 // used in its place: a guest should not go without its agent for want of a log.
 func (l *Log) Configure(opts Options) {
-	sinks, errs := open(opts)
-	l.mu.Lock()
-	for _, s := range l.sinks {
-		s.Close()
+	sinks, errs := openSinks(opts)
+	if len(errs) > 0 {
+		opts.Stderr = true
 	}
-	// A short secret is likely to be an ordinary word, and masking it would give it away.
-	opts.Secrets = slices.DeleteFunc(slices.Clone(opts.Secrets), func(s string) bool { return len(s) < 10 })
-	opts.Stderr = opts.Stderr || len(errs) > 0
-	l.opts, l.sinks = opts, sinks
-	l.mu.Unlock()
+
+	opts.Secrets = slices.Clone(opts.Secrets)
+	opts.Secrets = slices.DeleteFunc(opts.Secrets, func(secret string) bool { return len(secret) < minSecret })
+
+	l.replace(opts, sinks)
+
 	for _, err := range errs {
 		l.Logger().Warn("logging to standard error instead: " + err.Error())
 	}
 }
 
+func (l *Log) replace(opts Options, sinks []sink) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	for _, old := range l.sinks {
+		old.Close()
+	}
+
+	l.opts = opts
+	l.sinks = sinks
+}
+
 // Close closes the destinations. Later lines go to standard error.
-func (l *Log) Close() { l.Configure(Options{DateFormat: l.opts.DateFormat}) }
+func (l *Log) Close() {
+	l.Configure(Options{DateFormat: l.opts.DateFormat})
+}
 
 // Clean returns text as it may be shown.
 func (l *Log) Clean(text string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	return l.clean(text)
 }
 
 func (l *Log) clean(text string) string {
-	return redact.Printable(redact.Shorten(redact.Text(text, l.opts.Secrets...), maxLine))
+	// Masking comes first, since a secret that was cut or escaped would no longer be recognised.
+	text = redact.Text(text, l.opts.Secrets...)
+	text = redact.Shorten(text, maxLine)
+
+	return redact.Printable(text)
 }
 
-func (l *Log) write(r slog.Record, attrs []slog.Attr) {
+func (l *Log) enabled(level slog.Level) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	level := strings.Replace(r.Level.String(), "WARN", "WARNING", 1)
-	when, message := strftime(l.opts.DateFormat, r.Time), l.clean(r.Message)
-	var line string
-	if l.opts.JSON {
-		// The names are those of oslo.log's JSON lines.
-		members := []jsondoc.Member{field("asctime", when), field("levelname", level), field("name", "os-collect-config"), field("message", message)}
-		for _, a := range attrs {
-			members = append(members, field(a.Key, l.clean(a.Value.String())))
-		}
-		message = jsondoc.NewObject(members...).Line()
-		line = message
-	} else {
-		for _, a := range attrs {
-			value := l.clean(a.Value.String())
-			if value == "" || strings.ContainsAny(value, ` "=`) {
-				value = strconv.Quote(value)
-			}
-			message += " " + a.Key + "=" + value
-		}
-		line = when + " " + level + " " + message
-	}
-	lost := len(l.sinks) == 0
-	for _, s := range l.sinks {
-		lost = s.write(r.Level, line, message) != nil || lost
-	}
-	if l.opts.StderrIsJournal {
-		line = fmt.Sprintf("<%d>%s", priority(r.Level), message)
-	}
-	if lost || l.opts.Stderr {
-		// If this pipe is closed, the runtime ends the process with SIGPIPE, and systemd restarts it.
-		_, _ = io.WriteString(l.stderr, line+"\n")
-	}
+
+	return level >= slog.LevelInfo || l.opts.Debug
 }
 
-func field(key, value string) jsondoc.Member {
+func (l *Log) write(record slog.Record, attrs []slog.Attr) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	format := l.formatText
+	if l.opts.JSON {
+		format = l.formatJSON
+	}
+	entry := format(record, attrs)
+
+	needsStderr := l.opts.Stderr || len(l.sinks) == 0
+	for _, sink := range l.sinks {
+		if err := sink.write(entry); err != nil {
+			needsStderr = true
+		}
+	}
+	if !needsStderr {
+		return
+	}
+
+	line := entry.line
+	if l.opts.StderrIsJournal {
+		line = fmt.Sprintf("<%d>%s", entry.priority(), entry.message)
+	}
+
+	// If this pipe is closed, the runtime ends the process with SIGPIPE, and systemd restarts it.
+	_, _ = io.WriteString(l.stderr, line+"\n")
+}
+
+func (l *Log) formatText(record slog.Record, attrs []slog.Attr) entry {
+	message := l.clean(record.Message)
+	for _, attr := range attrs {
+		value := l.clean(attr.Value.String())
+		if value == "" || strings.ContainsAny(value, ` "=`) {
+			value = strconv.Quote(value)
+		}
+
+		message += " " + attr.Key + "=" + value
+	}
+
+	line := strftime(l.opts.DateFormat, record.Time) + " " + levelName(record.Level) + " " + message
+
+	return entry{level: record.Level, line: line, message: message}
+}
+
+func (l *Log) formatJSON(record slog.Record, attrs []slog.Attr) entry {
+	// The names are those of oslo.log's JSON lines.
+	members := []jsondoc.Member{
+		member("asctime", strftime(l.opts.DateFormat, record.Time)),
+		member("levelname", levelName(record.Level)),
+		member("name", programName),
+		member("message", l.clean(record.Message)),
+	}
+	for _, attr := range attrs {
+		members = append(members, member(attr.Key, l.clean(attr.Value.String())))
+	}
+
+	line := jsondoc.NewObject(members...).Line()
+
+	return entry{level: record.Level, line: line, message: line}
+}
+
+func member(key, value string) jsondoc.Member {
 	return jsondoc.Member{Key: key, Value: jsondoc.NewString(value)}
 }
 
-type handler struct {
-	log   *Log
-	attrs []slog.Attr
+// levelName returns Python's name for level.
+func levelName(level slog.Level) string {
+	return strings.Replace(level.String(), "WARN", "WARNING", 1)
 }
-
-func (h handler) Enabled(_ context.Context, level slog.Level) bool {
-	h.log.mu.Lock()
-	defer h.log.mu.Unlock()
-	return level >= slog.LevelInfo || h.log.opts.Debug
-}
-
-func (h handler) Handle(_ context.Context, r slog.Record) error {
-	h.log.write(r, slices.AppendSeq(slices.Clone(h.attrs), r.Attrs))
-	return nil
-}
-
-func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.log, slices.Concat(h.attrs, attrs)}
-}
-
-// WithGroup ignores the name: lines are flat.
-func (h handler) WithGroup(string) slog.Handler { return h }

@@ -25,6 +25,7 @@ func New(code Code, format string, args ...any) *Error {
 // WithFix sets e's fix and returns e.
 func (e *Error) WithFix(format string, args ...any) *Error {
 	e.Fix = fmt.Sprintf(format, args...)
+
 	return e
 }
 
@@ -33,51 +34,57 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // CodeOf returns the code of the outermost Error in err's chain, or Other.
 func CodeOf(err error) Code {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Code
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Code
 	}
+
 	return Other
 }
 
 // FixOf returns the outermost fix in err's chain, or "".
 func FixOf(err error) string {
-	for {
-		e, ok := errors.AsType[*Error](err)
-		if !ok {
-			return ""
-		}
-		if e.Fix != "" {
-			return e.Fix
-		}
-		err = e.Err
+	known, ok := errors.AsType[*Error](err)
+	if !ok {
+		return ""
 	}
+	if known.Fix != "" {
+		return known.Fix
+	}
+
+	return FixOf(known.Err)
 }
 
 // Describe returns err's message in one line, followed by its fix if it has one.
 func Describe(err error) string {
-	var parts []string
-	for _, err := range Split(err) {
-		text := err.Error()
-		if fix := FixOf(err); fix != "" {
+	var texts []string
+	for _, part := range Split(err) {
+		text := part.Error()
+		if fix := FixOf(part); fix != "" {
 			text += ". Fix: " + fix
 		}
-		parts = append(parts, text)
+
+		texts = append(texts, text)
 	}
-	return strings.Join(parts, "; ")
+
+	return strings.Join(texts, "; ")
 }
 
 // Split undoes errors.Join.
-func Split(err error) (all []error) {
+func Split(err error) []error {
 	if err == nil {
 		return nil
 	}
+
+	// fmt.Errorf with several %w also has this method, but a message of its own.
 	joined, ok := err.(interface{ Unwrap() []error })
-	// fmt.Errorf with several %w also has that method, but a message of its own.
 	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
 		return []error{err}
 	}
+
+	var all []error
 	for _, part := range joined.Unwrap() {
 		all = append(all, Split(part)...)
 	}
+
 	return all
 }

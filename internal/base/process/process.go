@@ -25,24 +25,31 @@ func Of(pid int) ID {
 // Boot returns a value that changes each time the machine boots, or "" if there is none.
 func Boot() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+
 	return string(bytes.TrimSpace(id))
 }
 
 // Rebooted reports whether the machine is known to have booted since the process started.
 func (id ID) Rebooted() bool {
 	now := Boot()
+
 	return id.Boot != "" && now != "" && id.Boot != now
 }
 
 // Alive reports whether the process is still running.
 func (id ID) Alive() bool {
-	if id.PID <= 0 || id.Rebooted() || errors.Is(syscall.Kill(id.PID, 0), syscall.ESRCH) {
+	if id.PID <= 0 || id.Rebooted() {
+		return false
+	}
+	if err := syscall.Kill(id.PID, 0); errors.Is(err, syscall.ESRCH) {
 		return false
 	}
 
 	now := stat(id.PID)
+	isZombie := now.state == "Z"
+	isReused := now.start != "" && id.Start != "" && now.start != id.Start
 
-	return now.state != "Z" && (now.start == "" || id.Start == "" || now.start == id.Start)
+	return !isZombie && !isReused
 }
 
 // IsAncestor reports whether the process is alive, and this one descends from it or is in the process
@@ -73,13 +80,15 @@ type status struct {
 
 func stat(pid int) status {
 	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+
 	// The fields follow the program's name, which may itself hold spaces and brackets.
+	const stateField, parentField, startField = 0, 1, 19
 	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
-	if len(fields) < 20 {
+	if len(fields) <= startField {
 		return status{}
 	}
 
-	parent, _ := strconv.Atoi(string(fields[1]))
+	parent, _ := strconv.Atoi(string(fields[parentField]))
 
-	return status{state: string(fields[0]), parent: parent, start: string(fields[19])}
+	return status{state: string(fields[stateField]), parent: parent, start: string(fields[startField])}
 }

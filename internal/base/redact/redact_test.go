@@ -25,15 +25,37 @@ func TestURL(t *testing.T) {
 }
 
 func TestText(t *testing.T) {
-	got := Text("why? key s3/cret, s3%2Fcret in GET /v1?Signature=abc failed", "s3/cret", "")
-	if want := "why? key ***, *** in GET /v1?*** failed"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	for _, test := range []struct {
+		text    string
+		secrets []string
+		want    string
+	}{
+		{
+			text:    "why? key s3/cret, s3%2Fcret in GET /v1?Signature=abc failed",
+			secrets: []string{"s3/cret", ""},
+			want:    "why? key ***, *** in GET /v1?*** failed",
+		},
+		{text: "password", secrets: []string{"pass", "password"}, want: "***"},
+		{text: "the word", secrets: []string{"the", "word"}, want: "the ***"},
+	} {
+		if got := Text(test.text, test.secrets...); got != test.want {
+			t.Errorf("got %q, want %q", got, test.want)
+		}
 	}
 }
 
 func TestPrintable(t *testing.T) {
-	if got, want := Printable("é a\n\x1b[2J\xff\u202e"), `é a\n\x1b[2J\xff\u202e`; got != want {
+	const want = `é a\n\x1b[2J\xff\u202e`
+	if got := Printable("é a\n\x1b[2J\xff\u202e"); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestShortenCutsBetweenCharacters(t *testing.T) {
+	for text, want := range map[string]string{"abc": "abc", "abcd": "abc...", "abé": "ab..."} {
+		if got := Shorten(text, 3); got != want {
+			t.Errorf("Shorten(%q) = %q, want %q", text, got, want)
+		}
 	}
 }
 
@@ -44,7 +66,11 @@ func FuzzURL(f *testing.F) {
 		if strings.Contains(password+path, "MARK") {
 			return
 		}
-		for _, raw := range []string{"https://u:MARK" + password + "MARK@h/" + url.PathEscape(path), "https://h/" + path + "?sig=MARK"} {
+
+		for _, raw := range []string{
+			"https://u:MARK" + password + "MARK@h/" + url.PathEscape(path),
+			"https://h/" + path + "?sig=MARK",
+		} {
 			if shown := URL(raw); strings.Contains(shown, "MARK") {
 				t.Fatalf("URL(%q) = %q", raw, shown)
 			}

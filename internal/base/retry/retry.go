@@ -27,24 +27,38 @@ func For(window, maxWait time.Duration) Policy {
 // Wait returns how long to wait before retry number n, counting from 0, or false if there is to be
 // none. asked is how long the server asked us to wait.
 func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
-	step := 500 * time.Millisecond << min(n, 4)
-	wait := min(max(step/2+rand.N(step), asked), p.MaxWait)
-	if !p.Until.IsZero() {
-		wait = min(wait, time.Until(p.Until))
+	const (
+		firstStep    = 500 * time.Millisecond
+		maxDoublings = 4
+	)
+
+	// The jitter keeps guests that failed together from coming back together.
+	step := firstStep << min(n, maxDoublings)
+	wait := step/2 + rand.N(step)
+	wait = max(wait, asked)
+	wait = min(wait, p.MaxWait)
+
+	hasRetries := n < p.Retries
+	if p.Until.IsZero() {
+		return wait, hasRetries
 	}
-	return wait, n < p.Retries && (p.Until.IsZero() || wait > 0)
+
+	wait = min(wait, time.Until(p.Until))
+
+	return wait, hasRetries && wait > 0
 }
 
-type key struct{}
+type policyKey struct{}
 
 // With returns a context whose requests follow policy.
 func With(ctx context.Context, policy Policy) context.Context {
-	return context.WithValue(ctx, key{}, policy)
+	return context.WithValue(ctx, policyKey{}, policy)
 }
 
 // From returns ctx's policy.
 func From(ctx context.Context) Policy {
-	policy, _ := ctx.Value(key{}).(Policy)
+	policy, _ := ctx.Value(policyKey{}).(Policy)
+
 	return policy
 }
 
@@ -56,11 +70,14 @@ type laterError struct {
 func (e laterError) Unwrap() error { return e.error }
 
 // Later marks err as a fault that may pass. after is how long the server asked us to wait, or 0.
-func Later(err error, after time.Duration) error { return laterError{err, after} }
+func Later(err error, after time.Duration) error {
+	return laterError{error: err, after: after}
+}
 
 // Passing reports whether err was marked by Later, and with what wait.
 func Passing(err error) (after time.Duration, ok bool) {
 	later, ok := errors.AsType[laterError](err)
+
 	return later.after, ok
 }
 
@@ -68,6 +85,7 @@ func Passing(err error) (after time.Duration, ok bool) {
 func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
+
 	select {
 	case <-ctx.Done():
 		return false

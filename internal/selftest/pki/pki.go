@@ -25,8 +25,11 @@ type Identity struct {
 // CA returns the template of a certificate authority.
 func CA(name string) *x509.Certificate {
 	template := Leaf(name)
-	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
-	template.DNSNames, template.IPAddresses = nil, nil
+	template.IsCA = true
+	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
+	template.DNSNames = nil
+	template.IPAddresses = nil
+
 	return template
 }
 
@@ -43,29 +46,40 @@ func Leaf(name string) *x509.Certificate {
 }
 
 // Issue signs template. A nil issuer means self-signed, and a nil key a new P-256 one.
-func Issue(template *x509.Certificate, issuer *Identity, key crypto.Signer) (id *Identity, err error) {
+func Issue(template *x509.Certificate, issuer *Identity, key crypto.Signer) (*Identity, error) {
 	if key == nil {
-		if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		generated, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		if err != nil {
 			return nil, err
 		}
+		key = generated
 	}
 	if issuer == nil {
-		issuer = &Identity{template, key}
+		issuer = &Identity{Cert: template, Key: key}
 	}
+
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Cert, key.Public(), issuer.Key)
 	if err != nil {
 		return nil, err
 	}
+
 	cert, err := x509.ParseCertificate(der)
-	return &Identity{cert, key}, err
+	if err != nil {
+		return nil, err
+	}
+
+	return &Identity{Cert: cert, Key: key}, nil
 }
 
 // PEM returns the certificate.
-func (id *Identity) PEM() string { return string(certfile.Encode(id.Cert)) }
+func (id *Identity) PEM() string {
+	return string(certfile.Encode(id.Cert))
+}
 
 // KeyPEM returns the key as PKCS#8.
 func (id *Identity) KeyPEM() string {
 	der, _ := x509.MarshalPKCS8PrivateKey(id.Key) // fails only for a kind of key that Issue cannot use
+
 	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 }
 
@@ -75,5 +89,6 @@ func (id *Identity) TLS(chain ...*Identity) tls.Certificate {
 	for _, link := range chain {
 		pair.Certificate = append(pair.Certificate, link.Cert.Raw)
 	}
+
 	return pair
 }
