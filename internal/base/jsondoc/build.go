@@ -3,13 +3,6 @@ package jsondoc
 import (
 	"strconv"
 	"strings"
-	"unicode/utf16"
-)
-
-// The characters that have a short escape, and the letter that follows the backslash for each.
-const (
-	escaped       = "\"\\\b\f\n\r\t"
-	escapeLetters = "\"\\bfnrt"
 )
 
 // A Member is a key and its value.
@@ -20,15 +13,20 @@ type Member struct {
 
 // NewString returns s as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 func NewString(s string) Value {
-	out := append(make([]byte, 0, len(s)+2), '"')
+	out := make([]byte, 0, len(s)+2)
+	out = append(out, '"')
 	for _, r := range s {
 		out = appendRune(out, r)
 	}
-	return Value{string(append(out, '"'))}
+	out = append(out, '"')
+
+	return Value{text: string(out)}
 }
 
 // NewInt returns n as a JSON number.
-func NewInt(n int) Value { return Value{strconv.Itoa(n)} }
+func NewInt(n int) Value {
+	return Value{text: strconv.Itoa(n)}
+}
 
 // NewArray returns a list of items.
 func NewArray(items ...Value) Value {
@@ -36,16 +34,18 @@ func NewArray(items ...Value) Value {
 	for i, item := range items {
 		texts[i] = item.Compact()
 	}
-	return Value{"[" + strings.Join(texts, ",") + "]"}
+
+	return Value{text: "[" + strings.Join(texts, ",") + "]"}
 }
 
 // NewObject returns an object of members. A repeated key keeps its first place and its last value.
 func NewObject(members ...Member) Value {
-	var b objectBuilder
-	for _, m := range members {
-		b.set(NewString(m.Key).text, m.Value)
+	var builder objectBuilder
+	for _, member := range members {
+		builder.set(NewString(member.Key).text, member.Value)
 	}
-	return b.value()
+
+	return builder.value()
 }
 
 // Merge merges objects at their top level: a later one's value wins.
@@ -53,20 +53,25 @@ func Merge(objects ...Value) Value {
 	if len(objects) == 1 {
 		return objects[0]
 	}
+
 	return rebuild(objects...)
 }
 
 // With returns the object v with key set to value.
-func (v Value) With(key string, value Value) Value { return Merge(v, NewObject(Member{key, value})) }
+func (v Value) With(key string, value Value) Value {
+	return Merge(v, NewObject(Member{Key: key, Value: value}))
+}
 
+// rebuild returns one object of all the members of objects, with no key repeated.
 func rebuild(objects ...Value) Value {
-	var b objectBuilder
+	var builder objectBuilder
 	for _, object := range objects {
 		for key, member := range object.quotedMembers() {
-			b.set(key, member)
+			builder.set(key, member)
 		}
 	}
-	return b.value()
+
+	return builder.value()
 }
 
 type objectBuilder struct {
@@ -78,6 +83,7 @@ func (b *objectBuilder) set(quotedKey string, value Value) {
 	if b.values == nil {
 		b.values = map[string]Value{}
 	}
+
 	if _, seen := b.values[quotedKey]; !seen {
 		b.keys = append(b.keys, quotedKey)
 	}
@@ -85,6 +91,7 @@ func (b *objectBuilder) set(quotedKey string, value Value) {
 }
 
 func (b *objectBuilder) value() Value {
+	// Joining once copies each member once, however large it is.
 	parts := []string{"{"}
 	for i, key := range b.keys {
 		if i > 0 {
@@ -92,20 +99,7 @@ func (b *objectBuilder) value() Value {
 		}
 		parts = append(parts, key, ":", b.values[key].Compact())
 	}
-	return Value{strings.Join(append(parts, "}"), "")}
-}
+	parts = append(parts, "}")
 
-// appendRune appends r as Python writes it inside a string. r may be half a surrogate pair.
-func appendRune(out []byte, r rune) []byte {
-	const hex = "0123456789abcdef"
-	switch {
-	case r >= ' ' && r < 0x7f && r != '"' && r != '\\':
-		return append(out, byte(r))
-	case r > 0xffff:
-		high, low := utf16.EncodeRune(r)
-		return appendRune(appendRune(out, high), low)
-	case r < 0x7f && strings.IndexByte(escaped, byte(r)) >= 0:
-		return append(out, '\\', escapeLetters[strings.IndexByte(escaped, byte(r))])
-	}
-	return append(out, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+	return Value{text: strings.Join(parts, "")}
 }

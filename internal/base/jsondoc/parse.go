@@ -2,12 +2,9 @@ package jsondoc
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
@@ -22,45 +19,174 @@ const (
 
 // Parse reads one JSON value. Its errors give the place and the cause but quote nothing, because
 // metadata holds secrets.
-func Parse(data []byte) (Value, error) { return ParseDepth(data, MaxDepth) }
+func Parse(data []byte) (Value, error) {
+	return ParseDepth(data, MaxDepth)
+}
 
 // ParseDepth is Parse with another limit on nesting, for a document inside an envelope.
 func ParseDepth(data []byte, maxDepth int) (Value, error) {
 	p := parser{in: data, out: make([]byte, 0, len(data)), maxDepth: maxDepth}
-	if p.skipSpace(); p.i == len(data) {
-		return Value{}, fmt.Errorf("not valid JSON: it is empty")
+
+	p.skipSpace()
+	if p.pos == len(data) {
+		return Value{}, errors.New("not valid JSON: it is empty")
 	}
-	if err := p.value(0); err != nil {
+
+	if err := p.readValue(0); err != nil {
 		return Value{}, err
 	}
-	if p.skipSpace(); p.i < len(data) {
+
+	p.skipSpace()
+	if p.pos < len(data) {
 		return Value{}, p.unexpected("the end")
 	}
-	return Value{string(p.out)}, nil
+
+	return Value{text: string(p.out)}, nil
 }
 
+// A parser copies in to out, checking it and rewriting it as a Value's compact text.
 type parser struct {
-	in, out     []byte
-	i           int
+	in          []byte
+	pos         int // in in
+	out         []byte
 	maxDepth    int
-	indentation int
+	indentation int    // the spaces that Indented would write for what has been read
 	keys        []span // in out, of the objects now open
 }
 
-type span struct{ from, to int }
-
-func (p *parser) fail(cause string) error {
-	if err := textfile.CheckMark(p.in); err != nil {
-		return fmt.Errorf("not valid JSON: %w", err)
-	}
-
-	before := p.in[:p.i]
-	line, column := bytes.Count(before, []byte("\n"))+1, p.i-bytes.LastIndexByte(before, '\n')
-	return fmt.Errorf("not valid JSON at line %d, column %d: %s", line, column, cause)
+// A span is a part of a buffer that may yet be moved by growing.
+type span struct {
+	from, to int
 }
 
+func (s span) of(buffer []byte) []byte {
+	return buffer[s.from:s.to]
+}
+
+// sortSpans puts spans in the order of their contents.
+func sortSpans(spans []span, buffer []byte) {
+	slices.SortFunc(spans, func(a, b span) int {
+		return bytes.Compare(a.of(buffer), b.of(buffer))
+	})
+}
+
+func (p *parser) skipSpace() {
+	for p.pos < len(p.in) && isSpace(p.in[p.pos]) {
+		p.pos++
+	}
+}
+
+func isSpace(c byte) bool {
+	return c == ' ' || c == '\n' || c == '\t' || c == '\r'
+}
+
+// accept copies c to the output if it comes next.
+func (p *parser) accept(c byte) bool {
+	p.skipSpace()
+	if p.pos == len(p.in) || p.in[p.pos] != c {
+		return false
+	}
+
+	p.pos++
+	p.out = append(p.out, c)
+
+	return true
+}
+
+func (p *parser) readValue(depth int) error {
+	p.indentation += depth
+	if p.indentation > maxIndentation {
+		return fmt.Errorf("JSON so deep and wide that indenting it passes the limit of %d MiB", maxIndentation>>20)
+	}
+
+	switch {
+	case p.accept('"'):
+		return p.readString()
+	case p.accept('{'):
+		return p.readContainer(depth+1, '}')
+	case p.accept('['):
+		return p.readContainer(depth+1, ']')
+	case p.acceptWord():
+		return nil
+	}
+
+	return p.readNumber()
+}
+
+// readContainer reads the rest of a list or an object, whose opening bracket has been accepted.
+func (p *parser) readContainer(depth int, closer byte) error {
+	if depth > p.maxDepth {
+		return fmt.Errorf("JSON nested deeper than the limit of %d levels", MaxDepth)
+	}
+
+	start := len(p.out) - 1
+	firstKey := len(p.keys)
+	if p.accept(closer) {
+		return nil
+	}
+
+	for {
+		if closer == '}' {
+			if err := p.readKey(); err != nil {
+				return err
+			}
+		}
+		if err := p.readValue(depth); err != nil {
+			return err
+		}
+		if !p.accept(',') {
+			break
+		}
+	}
+
+	if !p.accept(closer) {
+		return p.unexpected("a comma or " + string(closer))
+	}
+	p.indentation += depth
+
+	// As in Python, a repeated key keeps its first place and its last value.
+	if p.hasRepeats(p.keys[firstKey:]) {
+		object := rebuild(Value{text: string(p.out[start:])})
+		p.out = append(p.out[:start], object.text...)
+	}
+	p.keys = p.keys[:firstKey]
+
+	return nil
+}
+
+// readKey reads a key and its colon.
+func (p *parser) readKey() error {
+	start := len(p.out)
+	if !p.accept('"') {
+		return p.unexpected("a key in double quotes")
+	}
+	if err := p.readString(); err != nil {
+		return err
+	}
+	p.keys = append(p.keys, span{from: start, to: len(p.out)})
+
+	if !p.accept(':') {
+		return p.unexpected("a colon")
+	}
+
+	return nil
+}
+
+// hasRepeats reports whether two of keys are the same. It reorders them.
+func (p *parser) hasRepeats(keys []span) bool {
+	sortSpans(keys, p.out)
+	for i := 1; i < len(keys); i++ {
+		if bytes.Equal(keys[i-1].of(p.out), keys[i].of(p.out)) {
+			return true
+		}
+	}
+
+	return false
+}
+
+// unexpected is the error for finding something other than want. It names the mistakes that people make.
 func (p *parser) unexpected(want string) error {
-	rest := p.in[p.i:]
+	rest := p.in[p.pos:]
 	switch {
 	case len(rest) == 0:
 		return p.fail("it is cut short")
@@ -75,200 +201,18 @@ func (p *parser) unexpected(want string) error {
 	case (rest[0] == '}' || rest[0] == ']') && bytes.HasSuffix(p.out, []byte(",")):
 		return p.fail("a trailing comma follows the last item")
 	}
+
 	return p.fail("expected " + want)
 }
 
-func (p *parser) skipSpace() {
-	for p.i < len(p.in) && (p.in[p.i] == ' ' || p.in[p.i] == '\n' || p.in[p.i] == '\t' || p.in[p.i] == '\r') {
-		p.i++
+func (p *parser) fail(cause string) error {
+	if err := textfile.CheckMark(p.in); err != nil {
+		return fmt.Errorf("not valid JSON: %w", err)
 	}
-}
 
-// accept copies c to the output if it comes next.
-func (p *parser) accept(c byte) bool {
-	if p.skipSpace(); p.i == len(p.in) || p.in[p.i] != c {
-		return false
-	}
-	p.i++
-	p.out = append(p.out, c)
-	return true
-}
+	before := p.in[:p.pos]
+	line := bytes.Count(before, []byte("\n")) + 1
+	column := p.pos - bytes.LastIndexByte(before, '\n')
 
-func (p *parser) value(depth int) error {
-	if p.indentation += depth; p.indentation > maxIndentation {
-		return fmt.Errorf("JSON so deep and wide that indenting it passes the limit of %d MiB", maxIndentation>>20)
-	}
-	switch {
-	case p.accept('"'):
-		return p.string()
-	case p.accept('{'):
-		return p.container(depth+1, '}')
-	case p.accept('['):
-		return p.container(depth+1, ']')
-	}
-	for _, word := range [...]string{"true", "false", "null", "NaN", "Infinity", "-Infinity"} {
-		if end := p.i + len(word); end <= len(p.in) && string(p.in[p.i:end]) == word {
-			p.i, p.out = end, append(p.out, word...)
-			return nil
-		}
-	}
-	return p.number()
-}
-
-func (p *parser) container(depth int, closer byte) error {
-	if depth > p.maxDepth {
-		return fmt.Errorf("JSON nested deeper than the limit of %d levels", MaxDepth)
-	}
-	start, firstKey := len(p.out)-1, len(p.keys)
-	if p.accept(closer) {
-		return nil
-	}
-	for more := true; more; more = p.accept(',') {
-		if closer == '}' {
-			if err := p.key(); err != nil {
-				return err
-			}
-		}
-		if err := p.value(depth); err != nil {
-			return err
-		}
-	}
-	if !p.accept(closer) {
-		return p.unexpected("a comma or " + string(closer))
-	}
-	p.indentation += depth
-	if p.repeats(p.keys[firstKey:]) {
-		p.out = append(p.out[:start], rebuild(Value{string(p.out[start:])}).text...)
-	}
-	p.keys = p.keys[:firstKey]
-	return nil
-}
-
-func (p *parser) key() error {
-	start := len(p.out)
-	if !p.accept('"') {
-		return p.unexpected("a key in double quotes")
-	}
-	if err := p.string(); err != nil {
-		return err
-	}
-	p.keys = append(p.keys, span{start, len(p.out)})
-	if !p.accept(':') {
-		return p.unexpected("a colon")
-	}
-	return nil
-}
-
-func (p *parser) repeats(keys []span) bool {
-	compare := func(a, b span) int { return bytes.Compare(p.out[a.from:a.to], p.out[b.from:b.to]) }
-	slices.SortFunc(keys, compare)
-	for i := 1; i < len(keys); i++ {
-		if compare(keys[i-1], keys[i]) == 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// string reads the rest of a string, whose opening quote has been accepted.
-func (p *parser) string() error {
-	for {
-		rest, plain := p.in[p.i:], 0
-		for plain < len(rest) && rest[plain]-' ' < 0x7f-' ' && rest[plain] != '"' && rest[plain] != '\\' {
-			plain++
-		}
-		p.out = append(p.out, rest[:plain]...)
-		p.i, rest = p.i+plain, rest[plain:]
-		r, size := utf8.DecodeRune(rest)
-		switch {
-		case size == 0:
-			return p.fail("it is cut short")
-		case r == '"':
-			p.accept('"')
-			return nil
-		case r < ' ':
-			return p.fail("a string holds a line break or another control character")
-		case r == utf8.RuneError && size == 1:
-			return p.fail("the text is not UTF-8")
-		case r == '\\':
-			if r, size = readEscape(rest); size == 0 {
-				return p.fail("a backslash starts no valid escape")
-			}
-		}
-		p.i, p.out = p.i+size, appendRune(p.out, r)
-	}
-}
-
-func readEscape(in []byte) (r rune, size int) {
-	switch {
-	case len(in) < 2:
-	case in[1] == '/':
-		return '/', 2
-	case strings.IndexByte(escapeLetters, in[1]) >= 0:
-		return rune(escaped[strings.IndexByte(escapeLetters, in[1])]), 2
-	case in[1] == 'u' && len(in) >= 6:
-		if n, err := strconv.ParseUint(string(in[2:6]), 16, 16); err == nil {
-			return rune(n), 6
-		}
-	}
-	return 0, 0
-}
-
-func (p *parser) number() error {
-	start := p.i
-	p.skipOne("-")
-	valid := p.skipOne("0") || p.skipDigits()
-	integer := p.i
-	if valid && p.skipOne(".") {
-		valid = p.skipDigits()
-	}
-	if valid && p.skipOne("eE") {
-		p.skipOne("+-")
-		valid = p.skipDigits()
-	}
-	text := p.in[start:p.i]
-	switch {
-	case !valid:
-		p.i = start
-		return p.unexpected("a value")
-	case p.i > integer:
-		f, _ := strconv.ParseFloat(string(text), 64) // out of range is infinity, as in Python
-		p.out = append(p.out, FormatFloat(f)...)
-	case string(text) == "-0":
-		p.out = append(p.out, '0')
-	default:
-		p.out = append(p.out, text...)
-	}
-	return nil
-}
-
-func (p *parser) skipOne(set string) bool {
-	found := p.i < len(p.in) && strings.IndexByte(set, p.in[p.i]) >= 0
-	if found {
-		p.i++
-	}
-	return found
-}
-
-func (p *parser) skipDigits() bool {
-	start := p.i
-	for p.i < len(p.in) && p.in[p.i]-'0' <= 9 {
-		p.i++
-	}
-	return p.i > start
-}
-
-// FormatFloat writes f as Python does.
-func FormatFloat(f float64) string {
-	switch size := math.Abs(f); {
-	case math.IsInf(f, 1):
-		return "Infinity"
-	case math.IsInf(f, -1):
-		return "-Infinity"
-	case size != 0 && (size < 1e-4 || size >= 1e16):
-		return strconv.FormatFloat(f, 'e', -1, 64)
-	case f == math.Trunc(f):
-		return strconv.FormatFloat(f, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(f, 'f', -1, 64)
+	return fmt.Errorf("not valid JSON at line %d, column %d: %s", line, column, cause)
 }

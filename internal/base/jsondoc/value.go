@@ -5,15 +5,15 @@ package jsondoc
 
 import (
 	"iter"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 )
 
 // A Value is an immutable JSON value. It is kept as compact ASCII text, so that it costs little
 // more memory than its source and == is a quick test for "the very same". The zero Value stands
 // for an absent one.
-type Value struct{ text string }
+type Value struct {
+	text string
+}
 
 // A Kind is a JSON type.
 type Kind string
@@ -34,6 +34,7 @@ func (v Value) Kind() Kind {
 	if v.text == "" {
 		return Absent
 	}
+
 	switch v.text[0] {
 	case '{':
 		return Object
@@ -46,22 +47,28 @@ func (v Value) Kind() Kind {
 	case 'n':
 		return Null
 	}
+
 	return Number
 }
 
 // IsSet reports whether v is neither absent nor null.
-func (v Value) IsSet() bool { return v.text != "" && v.text != "null" }
+func (v Value) IsSet() bool {
+	return v.text != "" && v.text != "null"
+}
 
 // Compact returns v as JSON without spaces.
 func (v Value) Compact() string {
 	if v.text == "" {
 		return "null"
 	}
+
 	return v.text
 }
 
 // Clone returns a copy of v that does not keep the document it came from in memory.
-func (v Value) Clone() Value { return Value{strings.Clone(v.text)} }
+func (v Value) Clone() Value {
+	return Value{text: strings.Clone(v.text)}
+}
 
 // Text returns a string's contents, "" for null or absent, and anything else as one line of JSON.
 func (v Value) Text() string {
@@ -71,22 +78,27 @@ func (v Value) Text() string {
 	case Null, Absent:
 		return ""
 	}
+
 	return v.Line()
 }
 
 // Get follows keys down through objects. The result is absent if one of them is missing.
 func (v Value) Get(keys ...string) Value {
 	for _, key := range keys {
-		parent := v
-		v = Value{}
-		for name, member := range parent.Members() {
-			if name == key {
-				v = member
-				break
-			}
+		v = v.member(key)
+	}
+
+	return v
+}
+
+func (v Value) member(key string) Value {
+	for name, member := range v.Members() {
+		if name == key {
+			return member
 		}
 	}
-	return v
+
+	return Value{}
 }
 
 // Members yields an object's members in order, and nothing for another kind.
@@ -102,13 +114,18 @@ func (v Value) Members() iter.Seq2[string, Value] {
 
 func (v Value) quotedMembers() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		for i := 1; v.Kind() == Object && i < len(v.text)-1; {
-			colon := endOfString(v.text, i)
+		if v.Kind() != Object {
+			return
+		}
+
+		for start := 1; start < len(v.text)-1; {
+			colon := endOfString(v.text, start)
 			end := endOfValue(v.text, colon+1)
-			if !yield(v.text[i:colon], Value{v.text[colon+1 : end]}) {
+			if !yield(v.text[start:colon], Value{text: v.text[colon+1 : end]}) {
 				return
 			}
-			i = end + 1
+
+			start = end + 1
 		}
 	}
 }
@@ -116,22 +133,31 @@ func (v Value) quotedMembers() iter.Seq2[string, Value] {
 // Items yields a list's items in order, and nothing for another kind.
 func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
-		for i := 1; v.Kind() == Array && i < len(v.text)-1; {
-			end := endOfValue(v.text, i)
-			if !yield(Value{v.text[i:end]}) {
+		if v.Kind() != Array {
+			return
+		}
+
+		for start := 1; start < len(v.text)-1; {
+			end := endOfValue(v.text, start)
+			if !yield(Value{text: v.text[start:end]}) {
 				return
 			}
-			i = end + 1
+
+			start = end + 1
 		}
 	}
 }
 
 // MarshalJSON lets a Value be part of a struct that encoding/json writes.
-func (v Value) MarshalJSON() ([]byte, error) { return []byte(v.Compact()), nil }
+func (v Value) MarshalJSON() ([]byte, error) {
+	return []byte(v.Compact()), nil
+}
 
 // UnmarshalJSON lets a Value be part of a struct that encoding/json reads.
-func (v *Value) UnmarshalJSON(data []byte) (err error) {
-	*v, err = Parse(data)
+func (v *Value) UnmarshalJSON(data []byte) error {
+	parsed, err := Parse(data)
+	*v = parsed
+
 	return err
 }
 
@@ -139,11 +165,13 @@ func (v *Value) UnmarshalJSON(data []byte) (err error) {
 func endOfString(text string, i int) int {
 	for {
 		i += 1 + strings.IndexByte(text[i+1:], '"')
-		slashes := 0
-		for text[i-1-slashes] == '\\' {
-			slashes++
+
+		// The quote is escaped if an odd number of backslashes comes before it.
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
 		}
-		if slashes%2 == 0 {
+		if backslashes%2 == 0 {
 			return i + 1
 		}
 	}
@@ -158,48 +186,16 @@ func endOfValue(text string, i int) int {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth < 0 {
+			if depth == 0 {
 				return i
 			}
+			depth--
 		case ',':
 			if depth == 0 {
 				return i
 			}
 		}
 	}
+
 	return i
-}
-
-func unquote(quoted string) string {
-	s := quoted[1 : len(quoted)-1]
-	if !strings.Contains(s, `\`) {
-		return s
-	}
-	var b strings.Builder
-	b.Grow(len(s))
-	for {
-		plain, rest, found := strings.Cut(s, `\`)
-		b.WriteString(plain)
-		if !found {
-			return b.String()
-		}
-		if rest[0] != 'u' {
-			b.WriteByte(escaped[strings.IndexByte(escapeLetters, rest[0])])
-			s = rest[1:]
-			continue
-		}
-		r := hexRune(rest[1:5])
-		s = rest[5:]
-		if utf16.IsSurrogate(r) && strings.HasPrefix(s, `\u`) {
-			if pair := utf16.DecodeRune(r, hexRune(s[2:6])); pair != '\uFFFD' {
-				r, s = pair, s[6:]
-			}
-		}
-		b.WriteRune(r)
-	}
-}
-
-func hexRune(digits string) rune {
-	n, _ := strconv.ParseUint(digits, 16, 16)
-	return rune(n)
 }
