@@ -16,24 +16,31 @@ func Keys(data []byte) (keys []crypto.Signer, err error) {
 	if key := parseKey(data); key != nil {
 		return []crypto.Signer{key}, nil
 	}
+
 	for _, block := range Blocks(data) {
 		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
 			continue
 		}
-		if key := parseKey(block.Bytes); key != nil {
+
+		key := parseKey(block.Bytes)
+		switch {
+		case key != nil:
 			keys = append(keys, key)
-		} else if block.Encrypted {
+		case block.Encrypted:
 			err = ErrEncrypted
-		} else {
+		default:
 			err = errors.New("the private key is damaged or of an unknown kind")
 		}
 	}
+
 	return keys, err
 }
 
+// parseKey returns nil unless der is a key that can sign.
 func parseKey(der []byte) crypto.Signer {
 	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		signer, _ := key.(crypto.Signer)
+
 		return signer
 	}
 	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
@@ -42,11 +49,13 @@ func parseKey(der []byte) crypto.Signer {
 	if key, err := x509.ParseECPrivateKey(der); err == nil {
 		return key
 	}
+
 	return nil
 }
 
 // Matches reports whether key is the private half of cert's key.
 func Matches(key crypto.Signer, cert *x509.Certificate) bool {
 	public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
+
 	return ok && public.Equal(cert.PublicKey)
 }

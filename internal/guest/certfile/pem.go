@@ -26,55 +26,83 @@ type Block struct {
 // glued together, in UTF-16, or folded onto one line by YAML or a shell, and it reports a damaged
 // block instead of passing over it.
 func Blocks(data []byte) []Block {
-	begin, end, dashes := []byte("-----BEGIN "), []byte("-----END "), []byte("-----")
-	pieces := bytes.Split(textfile.Decode(data), begin)
+	pieces := bytes.Split(textfile.Decode(data), []byte("-----BEGIN "))
+
 	var blocks []Block
 	line := 1
-	for i, piece := range pieces[1:] {
-		line += bytes.Count(pieces[i], []byte("\n"))
-		label, rest, ok := bytes.Cut(piece, dashes)
-		if !ok || len(label) > 64 {
-			continue
+	for i := 1; i < len(pieces); i++ {
+		line += bytes.Count(pieces[i-1], []byte("\n"))
+
+		if block, ok := parseBlock(pieces[i], line); ok {
+			blocks = append(blocks, block)
 		}
-		block := Block{Type: string(label), Line: line}
-		body, _, closed := bytes.Cut(rest, end)
-		block.Encrypted = bytes.Contains(label, []byte("ENCRYPTED")) || bytes.Contains(body, []byte(",ENCRYPTED"))
-		if block.Bytes, block.Err = DecodeBase64(body); !closed {
-			block.Err = errors.New("it has no END line")
-		}
-		blocks = append(blocks, block)
 	}
+
 	return blocks
+}
+
+// parseBlock reads what follows "-----BEGIN ". It reports false if that was only a mention of the words.
+func parseBlock(text []byte, line int) (Block, bool) {
+	const maxLabel = 64
+
+	label, rest, found := bytes.Cut(text, []byte("-----"))
+	if !found || len(label) > maxLabel {
+		return Block{}, false
+	}
+
+	body, _, closed := bytes.Cut(rest, []byte("-----END "))
+	decoded, err := DecodeBase64(body)
+	if !closed {
+		err = errors.New("it has no END line")
+	}
+
+	// PKCS#8 says so in its label, and OpenSSL's older form in a header.
+	encrypted := bytes.Contains(label, []byte("ENCRYPTED")) || bytes.Contains(body, []byte(",ENCRYPTED"))
+
+	return Block{Type: string(label), Bytes: decoded, Line: line, Encrypted: encrypted, Err: err}, true
 }
 
 // DecodeBase64 decodes text, ignoring white space, missing padding and line ends written as \n.
 func DecodeBase64(text []byte) ([]byte, error) {
-	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil { // the usual case, and far quicker
+	// This is the usual case, and far quicker.
+	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
 		return decoded, nil
 	}
-	clean := make([]byte, 0, len(text))
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && i+1 < len(text) && (text[i+1] == 'n' || text[i+1] == 'r'):
-			i++
-		case c == 0xc2 && i+1 < len(text) && text[i+1] == 0xa0: // a no-break space, from a web page
-			i++
-		case c > ' ' && c != '=' && c != '\\':
-			clean = append(clean, c)
-		}
-	}
-	decoded, err := base64.RawStdEncoding.AppendDecode(nil, clean)
+
+	decoded, err := base64.RawStdEncoding.AppendDecode(nil, withoutFiller(text))
 	if err != nil {
 		return nil, errors.New("it is not valid base64")
 	}
+
 	return decoded, nil
+}
+
+// withoutFiller drops padding, and what YAML, a shell or a web page may have put into base64.
+func withoutFiller(text []byte) []byte {
+	const noBreakSpace = "\u00a0"
+
+	clean := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		switch string(text[i:min(i+2, len(text))]) {
+		case `\n`, `\r`, noBreakSpace:
+			i++
+		default:
+			if c := text[i]; c > ' ' && c != '=' && c != '\\' {
+				clean = append(clean, c)
+			}
+		}
+	}
+
+	return clean
 }
 
 // Encode returns certs as a PEM bundle.
 func Encode(certs ...*x509.Certificate) []byte {
 	var bundle []byte
 	for _, cert := range certs {
-		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})...)
+		block := &pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw}
+		bundle = append(bundle, pem.EncodeToMemory(block)...)
 	}
+
 	return bundle
 }

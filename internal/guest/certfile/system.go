@@ -20,25 +20,36 @@ func DistributionBundles() []string {
 
 // SystemPaths returns where the system's CAs are, and the places that would come first if they existed.
 func SystemPaths(getenv func(string) string) (found, absent []string) {
-	choices := [][]string{
-		{getenv("REQUESTS_CA_BUNDLE")},
-		{getenv("CURL_CA_BUNDLE")},
-		append([]string{getenv("SSL_CERT_FILE")}, filepath.SplitList(getenv("SSL_CERT_DIR"))...),
-	}
-	for _, bundle := range DistributionBundles() {
-		choices = append(choices, []string{bundle})
-	}
-	for _, choice := range choices {
+	for _, choice := range systemChoices(getenv) {
 		for _, path := range choice {
-			if _, err := os.Stat(path); !textfile.IsAbsent(err) {
-				found = append(found, path)
-			} else if path != "" {
+			if path == "" {
+				continue
+			}
+
+			// One that exists but cannot be read is still the choice, so that the fault is reported.
+			if _, err := os.Stat(path); textfile.IsAbsent(err) {
 				absent = append(absent, path)
+			} else {
+				found = append(found, path)
 			}
 		}
+
 		if len(found) > 0 {
 			break
 		}
 	}
+
 	return found, absent
+}
+
+// systemChoices returns the places in order of preference. The paths of one choice are used together.
+func systemChoices(getenv func(string) string) [][]string {
+	openSSL := append([]string{getenv("SSL_CERT_FILE")}, filepath.SplitList(getenv("SSL_CERT_DIR"))...)
+
+	choices := [][]string{{getenv("REQUESTS_CA_BUNDLE")}, {getenv("CURL_CA_BUNDLE")}, openSSL}
+	for _, bundle := range DistributionBundles() {
+		choices = append(choices, []string{bundle})
+	}
+
+	return choices
 }

@@ -20,28 +20,37 @@ type Entry struct {
 // Walk visits path and, if it is a folder, all below it but for hidden names. It follows links,
 // and enters a folder only once, and only if visit returns true.
 func Walk(root textfile.Root, path string, visit func(Entry) bool) {
-	var seen []fs.FileInfo
-	var walk func(path string)
-	walk = func(path string) {
-		info, err := root.Stat(path)
-		if !visit(Entry{path, info, err}) || err != nil || !info.IsDir() {
-			return
-		}
-		for _, dir := range seen {
-			if os.SameFile(dir, info) {
-				return
-			}
-		}
-		seen = append(seen, info)
-		children, err := os.ReadDir(root.Resolve(path))
-		if err != nil {
-			visit(Entry{Path: path, Err: err})
-		}
-		for _, child := range children {
-			if !strings.HasPrefix(child.Name(), ".") {
-				walk(filepath.Join(path, child.Name()))
-			}
+	w := walker{root: root, visit: visit, entered: map[string]bool{}}
+	w.walk(path)
+}
+
+type walker struct {
+	root    textfile.Root
+	visit   func(Entry) bool
+	entered map[string]bool // by textfile.Identity
+}
+
+func (w walker) walk(path string) {
+	info, err := w.root.Stat(path)
+	wanted := w.visit(Entry{Path: path, Info: info, Err: err})
+	if !wanted || err != nil || !info.IsDir() {
+		return
+	}
+
+	identity := textfile.Identity(info)
+	if w.entered[identity] {
+		return
+	}
+	w.entered[identity] = true
+
+	children, err := os.ReadDir(w.root.Resolve(path))
+	if err != nil {
+		w.visit(Entry{Path: path, Err: err})
+	}
+
+	for _, child := range children {
+		if !strings.HasPrefix(child.Name(), ".") {
+			w.walk(filepath.Join(path, child.Name()))
 		}
 	}
-	walk(path)
 }
