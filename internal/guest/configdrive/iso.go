@@ -2,13 +2,16 @@ package configdrive
 
 import (
 	"bytes"
-	"encoding/binary"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"golang.org/x/text/encoding/unicode"
 )
 
-const isoBlock = 2048
+const (
+	isoBlock = 2048
+	// isoHeader is the size of a directory record before its name. Its last byte is the name's length.
+	isoHeader = 33
+)
 
 // iso reads ISO 9660 (ECMA-119), with Joliet or Rock Ridge names where the drive has them.
 type iso struct {
@@ -20,22 +23,33 @@ type iso struct {
 
 func openISO(d disk) (volume, error) {
 	const primary, supplementary, terminator = 1, 2, 255
+	const firstDescriptor, maxDescriptor = 16, 64
+
 	v := &iso{disk: d}
-	for block := int64(16); block < 64; block++ {
-		descriptor, err := d.bytes(block*isoBlock, isoBlock)
+	for block := int64(firstDescriptor); block < maxDescriptor; block++ {
+		descriptor, err := d.readAt(block*isoBlock, isoBlock)
 		if err != nil || string(descriptor[1:6]) != "CD001" || descriptor[0] == terminator {
 			break
 		}
+
+		kind := descriptor[0]
+		characterSet := descriptor[88:]
+		rootRecord := descriptor[156:]
+
 		switch {
-		case descriptor[0] == primary:
-			v.name, v.top = strings.TrimRight(string(descriptor[40:72]), " \x00"), isoEntry(descriptor[156:])
-		case descriptor[0] == supplementary && bytes.HasPrefix(descriptor[88:], []byte("%/")):
-			v.top, v.joliet = isoEntry(descriptor[156:]), true
+		case kind == primary:
+			v.name = trimLabel(descriptor[40:72])
+			v.top = isoEntry(rootRecord)
+		case kind == supplementary && bytes.HasPrefix(characterSet, []byte("%/")):
+			v.joliet = true
+			v.top = isoEntry(rootRecord)
 		}
 	}
+
 	if v.name == "" {
 		return nil, errNotConfigDrive
 	}
+
 	return v, nil
 }
 
@@ -43,58 +57,90 @@ func (v *iso) label() string { return v.name }
 func (v *iso) root() entry   { return v.top }
 
 func (v *iso) read(file entry) ([]byte, error) {
-	return v.bytes(file.start*isoBlock, file.size)
+	return v.readAt(file.start*isoBlock, file.size)
 }
 
 func (v *iso) list(dir entry) ([]entry, error) {
-	const header = 33
 	data, err := v.read(dir)
 	if err != nil {
 		return nil, err
 	}
+
 	var entries []entry
 	for at := 0; at < len(data); {
 		length := int(data[at])
-		if length == 0 { // records do not cross blocks, so the rest of this one is padding
+		if length == 0 {
+			// Records do not cross blocks, so the rest of this one is padding.
 			at += isoBlock - at%isoBlock
+
 			continue
 		}
-		if length <= header || at+length > len(data) || header+int(data[at+32]) > length {
+		if length <= isoHeader || at+length > len(data) || nameEnd(data[at:]) > length {
 			return nil, damaged("a directory record is cut short")
 		}
+
 		record := data[at : at+length]
-		e, nameEnd := isoEntry(record), header+int(record[32])
-		e.name = string(record[header:nameEnd])
-		if v.joliet {
-			e.name = string(textfile.Decode([]byte("\xfe\xff" + e.name)))
-		}
-		e.name = strings.TrimSuffix(strings.TrimSuffix(e.name, ";1"), ".")
-		if long := rockRidgeName(record[min(nameEnd+nameEnd%2, length):]); long != "" {
-			e.name = long
-		}
-		entries = append(entries, e)
+		child := isoEntry(record)
+		child.name = v.nameOf(record)
+		entries = append(entries, child)
+
 		at += length
 	}
+
+	// Every directory lists itself and its parent.
 	if len(entries) < 2 {
 		return nil, damaged("a directory lacks its own entries")
 	}
+
 	return entries, nil
 }
 
 func isoEntry(record []byte) entry {
-	return entry{
-		start: int64(binary.LittleEndian.Uint32(record[2:])),
-		size:  int64(binary.LittleEndian.Uint32(record[10:])),
-		isDir: record[25]&2 != 0,
-	}
+	const directoryFlag = 2
+
+	return entry{start: u32(record[2:]), size: u32(record[10:]), isDir: record[25]&directoryFlag != 0}
 }
 
-func rockRidgeName(fields []byte) (name string) {
-	for len(fields) >= 5 && fields[2] >= 4 && int(fields[2]) <= len(fields) {
-		if string(fields[:2]) == "NM" && fields[2] >= 5 {
-			name += string(fields[5:fields[2]])
-		}
-		fields = fields[fields[2]:]
+func nameEnd(record []byte) int {
+	return isoHeader + int(record[isoHeader-1])
+}
+
+func (v *iso) nameOf(record []byte) string {
+	// Extensions follow the name, at an even offset.
+	end := nameEnd(record)
+	extensions := record[min(end+end%2, len(record)):]
+	if name := rockRidgeName(extensions); name != "" {
+		return name
 	}
+
+	name := string(record[isoHeader:end])
+	if v.joliet {
+		// There is no error to handle: what cannot be decoded becomes U+FFFD.
+		name, _ = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().String(name)
+	}
+
+	// A file's name has a version, and a dot even if it has no extension.
+	name = strings.TrimSuffix(name, ";1")
+
+	return strings.TrimSuffix(name, ".")
+}
+
+// rockRidgeName joins the NM fields. Each field has a two-letter tag, a length and a version, and NM then has flags.
+func rockRidgeName(fields []byte) string {
+	const fieldHeader, nameHeader = 4, 5
+
+	name := ""
+	for len(fields) >= nameHeader {
+		length := int(fields[2])
+		if length < fieldHeader || length > len(fields) {
+			break
+		}
+
+		if string(fields[:2]) == "NM" && length >= nameHeader {
+			name += string(fields[nameHeader:length])
+		}
+		fields = fields[length:]
+	}
+
 	return name
 }
