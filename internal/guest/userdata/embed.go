@@ -12,27 +12,37 @@ import (
 // Embed returns user_data that carries certs to a guest. The format is "cloud-config", "ignition",
 // or "heat" for a template fragment.
 func Embed(certs []*x509.Certificate, format string) (string, error) {
-	caCerts := "ca_certs:\n  trusted:\n"
-	for _, cert := range certs {
-		caCerts += "    - |\n" + indent(string(certfile.Encode(cert)), 6)
-	}
 	switch format {
 	case "cloud-config":
-		return "#cloud-config\n" + caCerts, nil
+		return "#cloud-config\n" + caCerts(certs), nil
 	case "heat":
-		return heatFragment + indent(caCerts, 8), nil
+		return heatFragment + indent(caCerts(certs), 8), nil
 	case "ignition":
-		return fmt.Sprintf(ignitionConfig, base64.StdEncoding.EncodeToString(certfile.Encode(certs...))), nil
+		bundle := base64.StdEncoding.EncodeToString(certfile.Encode(certs...))
+
+		return fmt.Sprintf(ignitionConfig, bundle), nil
 	}
+
 	return "", fmt.Errorf("unknown format %q: choose cloud-config, ignition or heat", format)
 }
 
-func indent(text string, spaces int) string {
-	var b strings.Builder
-	for line := range strings.Lines(text) {
-		b.WriteString(strings.Repeat(" ", spaces) + line)
+// caCerts returns the key of a cloud-config that makes the guest trust certs.
+func caCerts(certs []*x509.Certificate) string {
+	text := "ca_certs:\n  trusted:\n"
+	for _, cert := range certs {
+		text += "    - |\n" + indent(string(certfile.Encode(cert)), 6)
 	}
-	return b.String()
+
+	return text
+}
+
+func indent(text string, spaces int) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		out.WriteString(strings.Repeat(" ", spaces) + line)
+	}
+
+	return out.String()
 }
 
 const heatFragment = `# Give each server these two properties:

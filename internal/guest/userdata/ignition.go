@@ -10,70 +10,104 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
-// ignition takes in an Ignition config of version 2 or 3, and reports whether text was one.
-func (p *parser) ignition(text []byte, depth int) bool {
+// readIgnition takes in an Ignition config of version 2 or 3, and reports whether text was one.
+func (p *parser) readIgnition(text []byte, depth int) bool {
+	// One that starts with a comment is not valid, but deserves the warning.
+	if text[0] != '{' && text[0] != '/' {
+		return false
+	}
+
 	config, err := jsondoc.Parse(text)
 	if err != nil && bytes.Contains(text, []byte(`"ignition"`)) {
 		p.warn("an Ignition config is %w", err)
 	}
-	head := config.Get("ignition")
-	if head.Kind() != jsondoc.Object {
+
+	ignition := config.Get("ignition")
+	if ignition.Kind() != jsondoc.Object {
 		return false
 	}
-	for authority := range head.Get("security", "tls", "certificateAuthorities").Items() {
-		if data, ok := p.resource(authority); ok {
+
+	for authority := range ignition.Get("security", "tls", "certificateAuthorities").Items() {
+		if data, ok := p.decodeResource(authority); ok {
 			p.Trusted = append(p.Trusted, data)
 		}
 	}
+
 	for file := range config.Get("storage", "files").Items() {
-		name, appended := file.Get("path").Text(), file.Get("append")
-		if data, ok := p.resource(file.Get("contents")); ok {
-			p.addFile(name, data, appended.Text() == "true")
-		}
-		for more := range appended.Items() {
-			if data, ok := p.resource(more); ok {
-				p.addFile(name, data, true)
-			}
+		p.readIgnitionFile(file)
+	}
+
+	// Version 2 has "append" where version 3 has "merge".
+	children := ignition.Get("config")
+	for _, key := range []string{"merge", "append"} {
+		for child := range children.Get(key).Items() {
+			p.readIgnitionChild(child, depth+1)
 		}
 	}
-	nested := head.Get("config")
-	for _, list := range []jsondoc.Value{nested.Get("merge"), nested.Get("append"), jsondoc.NewArray(nested.Get("replace"))} {
-		for child := range list.Items() {
-			if data, ok := p.resource(child); ok {
-				p.part(data, "", depth+1)
-			}
-		}
-	}
+	p.readIgnitionChild(children.Get("replace"), depth+1)
+
 	return true
 }
 
-// resource returns the contents of an Ignition resource whose source is a data URL (RFC 2397).
-func (p *parser) resource(resource jsondoc.Value) ([]byte, bool) {
-	source := resource.Get("source").Text()
-	if source == "" {
-		return nil, false
+// readIgnitionChild takes in a resource that is itself a config.
+func (p *parser) readIgnitionChild(resource jsondoc.Value, depth int) {
+	if data, ok := p.decodeResource(resource); ok {
+		p.readPart(data, "", depth)
 	}
-	kind, payload, _ := strings.Cut(source, ",")
-	if !strings.HasPrefix(kind, "data:") {
-		if u, err := url.Parse(source); err == nil && u.Host != "" {
+}
+
+// readIgnitionFile takes in one file. Its "append" is a flag in version 2, and a list of resources in version 3.
+func (p *parser) readIgnitionFile(file jsondoc.Value) {
+	name := file.Get("path").Text()
+	appended := file.Get("append")
+
+	if data, ok := p.decodeResource(file.Get("contents")); ok {
+		p.addFile(File{Path: name, Data: data}, appended.Text() == "true")
+	}
+
+	for resource := range appended.Items() {
+		if data, ok := p.decodeResource(resource); ok {
+			p.addFile(File{Path: name, Data: data}, true)
+		}
+	}
+}
+
+// decodeResource returns the contents of an Ignition resource whose source is a data URL (RFC 2397).
+func (p *parser) decodeResource(resource jsondoc.Value) ([]byte, bool) {
+	source := resource.Get("source").Text()
+	if !strings.HasPrefix(source, "data:") {
+		if remote, err := url.Parse(source); err == nil && remote.Host != "" {
 			p.warn("the Ignition source %.200s is not fetched", redact.URL(source))
 		}
+
 		return nil, false
 	}
+
+	data, err := decodeDataURL(source)
+	if err != nil {
+		p.warn("an Ignition data URL is not valid base64")
+
+		return nil, false
+	}
+
+	if resource.Get("compression").Text() == "gzip" {
+		return p.gunzip(data, "a gzip file in an Ignition config")
+	}
+
+	return data, true
+}
+
+func decodeDataURL(source string) ([]byte, error) {
+	kind, payload, _ := strings.Cut(source, ",")
+
 	// Hand-made URLs often leave a percent sign unescaped.
 	if unescaped, err := url.PathUnescape(payload); err == nil {
 		payload = unescaped
 	}
-	data := []byte(payload)
+
 	if strings.HasSuffix(kind, ";base64") {
-		var err error
-		if data, err = certfile.DecodeBase64(data); err != nil {
-			p.warn("an Ignition data URL is not valid base64")
-			return nil, false
-		}
+		return certfile.DecodeBase64([]byte(payload))
 	}
-	if resource.Get("compression").Text() == "gzip" {
-		return p.gunzip(data, "a gzip file in an Ignition config")
-	}
-	return data, true
+
+	return []byte(payload), nil
 }

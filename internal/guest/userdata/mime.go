@@ -14,74 +14,110 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
+// isMIME reports whether data starts with headers, one of which is Content-Type.
 func isMIME(data []byte) bool {
-	head := bytes.ToLower(data[:min(len(data), 4096)])
+	const maxHeaders = 4096
+
+	head := bytes.ToLower(data[:min(len(data), maxHeaders)])
 	for line := range bytes.Lines(head) {
 		if bytes.HasPrefix(line, []byte("content-type:")) {
 			return true
 		}
-		name, _, isHeader := bytes.Cut(line, []byte(":"))
-		if !bytes.HasPrefix(line, []byte("from ")) && (!isHeader || bytes.ContainsAny(name, " #{\"")) {
-			break
+		if !isHeader(line) && !hasPrefixFold(line, mailboxLine) {
+			return false
 		}
 	}
+
 	return false
 }
 
-func (p *parser) message(data []byte, depth int) {
-	if hasPrefixFold(data, "From ") { // a mailbox's first line, which Python's email package can add
-		_, data, _ = bytes.Cut(data, []byte("\n"))
-	}
-	source := bytes.NewReader(data)
-	r := bufio.NewReader(source)
-	header, err := textproto.NewReader(r).ReadMIMEHeader()
-	if err != nil {
-		p.warn("the MIME headers are damaged")
-		return
-	}
-	if !strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "multipart/") {
-		depth++ // a multipart counts its own level
-	}
-	p.entity(header, data[len(data)-source.Len()-r.Buffered():], depth)
+// mailboxLine starts a mailbox's first line, which Python's email package can add.
+const mailboxLine = "From "
+
+// isHeader tells a header from a comment, and from JSON or a sentence that has a colon.
+func isHeader(line []byte) bool {
+	name, _, hasColon := bytes.Cut(line, []byte(":"))
+
+	return hasColon && !bytes.ContainsAny(name, ` #{"`)
 }
 
-func (p *parser) entity(header textproto.MIMEHeader, body []byte, depth int) {
-	var err error
-	switch strings.ToLower(strings.TrimSpace(header.Get("Content-Transfer-Encoding"))) {
-	case "base64":
-		body, err = certfile.DecodeBase64(body)
-	case "quoted-printable":
-		body, err = io.ReadAll(quotedprintable.NewReader(bytes.NewReader(body)))
+// readMessage takes in a MIME message: its headers, and then its body.
+func (p *parser) readMessage(data []byte, depth int) {
+	if hasPrefixFold(data, mailboxLine) {
+		_, data, _ = bytes.Cut(data, []byte("\n"))
 	}
+
+	source := bytes.NewReader(data)
+	buffered := bufio.NewReader(source)
+	header, err := textproto.NewReader(buffered).ReadMIMEHeader()
 	if err != nil {
-		p.warn("a MIME part does not match its transfer encoding")
+		p.warn("the MIME headers are damaged")
+
 		return
 	}
+
+	unread := source.Len() + buffered.Buffered()
+	body := data[len(data)-unread:]
+
+	// A multipart counts its own level.
+	if !strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "multipart/") {
+		depth++
+	}
+
+	p.readEntity(header, body, depth)
+}
+
+// readEntity takes in the body of a message, or of one part of a multipart.
+func (p *parser) readEntity(header textproto.MIMEHeader, encoded []byte, depth int) {
+	body, err := decodeTransfer(header.Get("Content-Transfer-Encoding"), encoded)
+	if err != nil {
+		p.warn("a MIME part does not match its transfer encoding")
+
+		return
+	}
+
+	// A header that is missing or damaged leaves the contents to decide.
 	mediaType, params, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition"))
+
 	switch {
 	case disposition["filename"] == initDataName:
 		p.InitData = body
 	case strings.HasPrefix(mediaType, "multipart/"):
-		p.multipart(body, params["boundary"], depth+1)
+		p.readMultipart(body, params["boundary"], depth+1)
 	default:
-		p.part(body, mediaType, depth)
+		p.readPart(body, mediaType, depth)
 	}
 }
 
-func (p *parser) multipart(body []byte, boundary string, depth int) {
-	for r := multipart.NewReader(bytes.NewReader(body), boundary); p.within(depth); {
-		part, err := r.NextRawPart()
-		if err != nil {
-			if err != io.EOF { //nolint:errorlint // a wrapped EOF means that no boundary was found
-				p.warn("a MIME multipart is cut short or damaged")
-			}
+func decodeTransfer(encoding string, body []byte) ([]byte, error) {
+	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	case "base64":
+		return certfile.DecodeBase64(body)
+	case "quoted-printable":
+		return io.ReadAll(quotedprintable.NewReader(bytes.NewReader(body)))
+	}
+
+	return body, nil
+}
+
+func (p *parser) readMultipart(body []byte, boundary string, depth int) {
+	parts := multipart.NewReader(bytes.NewReader(body), boundary)
+	for p.descend(depth) {
+		part, err := parts.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that no boundary was found
 			return
 		}
+		if err != nil {
+			p.warn("a MIME multipart is cut short or damaged")
+
+			return
+		}
+
 		// A last part with no closing boundary is common in user_data written by hand.
 		data, err := io.ReadAll(part)
 		if err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
-			p.entity(part.Header, data, depth)
+			p.readEntity(part.Header, data, depth)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,33 +29,48 @@ type Copy struct {
 }
 
 // Paths returns every place.
-func (p Places) Paths() []string { return slices.Concat(p.Files, p.Drives) }
+func (p Places) Paths() []string {
+	return slices.Concat(p.Files, p.Drives)
+}
 
 // Read returns the copies that exist. One that cannot be read, or that any user could have
 // written, is reported in skipped.
 func (p Places) Read() (copies []Copy, skipped []error) {
-	add := func(place string, raw []byte, err error) {
-		if textfile.IsAbsent(err) {
+	add := func(place string, raw []byte, readErr error) {
+		if textfile.IsAbsent(readErr) {
 			return
 		}
-		if info, statErr := os.Stat(place); statErr == nil && info.Mode().IsRegular() && textfile.WorldWritable(info) {
-			err = fmt.Errorf("it is world-writable")
-		}
-		var content *Content
-		if err == nil {
-			content, err = Parse(raw)
-		}
+
+		content, err := parseCopy(place, raw, readErr)
 		if err != nil {
 			skipped = append(skipped, fmt.Errorf("user_data in %s is skipped: %w", place, err))
+
 			return
 		}
-		copies = append(copies, Copy{place, content})
+
+		copies = append(copies, Copy{Place: place, Content: content})
 	}
+
 	for _, file := range p.Files {
 		raw, err := textfile.Read(file, MaxSize)
 		add(file, raw, err)
 	}
+
 	raw, device, err := configdrive.Read(p.Drives, configdrive.UserData, MaxSize)
 	add(device, raw, err)
+
 	return copies, skipped
+}
+
+// parseCopy unwraps what reading place gave, unless there is a reason not to use it.
+func parseCopy(place string, raw []byte, readErr error) (*Content, error) {
+	info, err := os.Stat(place)
+	if err == nil && info.Mode().IsRegular() && textfile.WorldWritable(info) {
+		return nil, errors.New("it is world-writable")
+	}
+	if readErr != nil {
+		return nil, readErr
+	}
+
+	return Parse(raw)
 }

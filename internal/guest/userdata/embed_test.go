@@ -1,0 +1,45 @@
+package userdata_test
+
+import (
+	"crypto/x509"
+	"fmt"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func TestWhatIsEmbeddedIsReadBack(t *testing.T) {
+	a := testkit.Issue(t, pki.CA("a"), nil)
+	b := testkit.Issue(t, pki.CA("b"), nil)
+	embed := func(format string) string {
+		text, err := userdata.Embed([]*x509.Certificate{a.Cert, b.Cert}, format)
+		testkit.Check(t, err)
+
+		return text
+	}
+
+	trusted := "trusted=" + a.PEM() + "|trusted=" + b.PEM()
+	testkit.Equal(t, "cloud-config", describe(t, embed("cloud-config")), trusted)
+
+	file := "/etc/pki/ca-trust/source/anchors/cloud-ca.pem=" + a.PEM() + b.PEM()
+	testkit.Equal(t, "ignition", describe(t, embed("ignition")), file)
+
+	// Heat makes a cloud-config of the resource's property.
+	var template struct {
+		Resources map[string]struct{ Properties map[string]any }
+	}
+	testkit.Check(t, yaml.Unmarshal([]byte(embed("heat")), &template))
+	config, err := yaml.Marshal(template.Resources["cloud_ca"].Properties["cloud_config"])
+	testkit.Check(t, err)
+	testkit.Equal(t, "heat", describe(t, "#cloud-config\n"+string(config)), trusted)
+}
+
+func TestAnUnknownFormatNamesTheChoices(t *testing.T) {
+	_, err := userdata.Embed(nil, "xml")
+
+	testkit.Contains(t, fmt.Sprint(err), `"xml"`, "cloud-config, ignition or heat")
+}
