@@ -12,10 +12,14 @@ import (
 )
 
 // vault stands for any place of your own that holds a CA.
-type vault struct{ secrets map[string][]byte }
+type vault struct {
+	secrets map[string][]byte
+}
 
 func (v vault) Load(context.Context) (trust.Result, error) {
-	return trust.Parse(trust.Origin{Loader: "vault", Path: "pki/ca"}, v.secrets["pki/ca"]), nil
+	origin := trust.Origin{Loader: "vault", Path: "pki/ca"}
+
+	return trust.Parse(origin, v.secrets[origin.Path]), nil
 }
 
 // A loader of your own combines with the built-in ones.
@@ -24,17 +28,21 @@ func Example() {
 	defer server.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 
-	loader := trust.Union(vault{map[string][]byte{"pki/ca": ca}}, trust.Dirs("/etc/example/certs"))
+	own := vault{secrets: map[string][]byte{"pki/ca": ca}}
+	loader := trust.Union(own, trust.Dirs("/etc/example/certs"))
 	found, err := loader.Load(context.Background())
 	if err != nil {
 		panic(err)
 	}
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: found.Pool()}}}
+
+	config := &tls.Config{RootCAs: found.Pool()}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config}}
 	reply, err := client.Get(server.URL)
 	if err != nil {
 		panic(err)
 	}
 	defer reply.Body.Close()
+
 	fmt.Println(reply.Status, "with the CA from", found.Anchors[0].Origin)
 	// Output: 200 OK with the CA from vault: pki/ca
 }

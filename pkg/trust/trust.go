@@ -74,24 +74,31 @@ func (r Result) Pool() *x509.CertPool {
 	for _, anchor := range r.Anchors {
 		pool.AddCert(anchor.Certificate)
 	}
+
 	return pool
 }
 
 // Parse returns the certificates in the contents of a CA file. A damaged block becomes a warning.
 func Parse(origin Origin, data []byte) Result {
-	r := Result{Searched: []Origin{origin}}
-	r.add(origin, data)
-	return r
+	result := Result{Searched: []Origin{origin}}
+	result.addFile(origin, data)
+
+	return result
 }
 
-func (r *Result) add(origin Origin, data []byte) {
+// addFile trusts every certificate in the contents of a CA file.
+func (r *Result) addFile(origin Origin, data []byte) {
 	certs, skipped := certfile.Parse(data)
 	for _, cert := range certs {
-		r.Anchors = append(r.Anchors, Anchor{cert, origin})
+		r.Anchors = append(r.Anchors, Anchor{Certificate: cert, Origin: origin})
 	}
 	for _, err := range skipped {
-		r.Warnings = append(r.Warnings, fmt.Errorf("%s: %w", origin.Path, err))
+		r.warn("%s: %w", origin.Path, err)
 	}
+}
+
+func (r *Result) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Errorf(format, args...))
 }
 
 func (r *Result) merge(other Result) {
@@ -107,11 +114,13 @@ func (r *Result) dropRepeats() {
 	seen := map[string]bool{}
 	unique := r.Anchors[:0]
 	for _, anchor := range r.Anchors {
-		if sum := anchor.SHA256(); !seen[sum] {
+		sum := anchor.SHA256()
+		if !seen[sum] {
 			seen[sum] = true
 			unique = append(unique, anchor)
 		}
 	}
+
 	r.Anchors = unique
 }
 
@@ -125,9 +134,11 @@ func Union(loaders ...Loader) Loader {
 			if err != nil {
 				return Result{}, err
 			}
+
 			all.merge(found)
 		}
 		all.dropRepeats()
+
 		return all, nil
 	})
 }

@@ -5,11 +5,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
-	"fmt"
-	"path"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
@@ -42,121 +38,111 @@ func GuestUserData() UserData {
 func (u UserData) Load(context.Context) (Result, error) {
 	places := userdata.Places{Files: u.Files, Drives: u.ConfigDrives}
 	copies, skipped := places.Read()
-	r := Result{Inputs: places.Paths(), Warnings: skipped}
+
+	result := Result{Inputs: places.Paths(), Warnings: skipped}
 	for _, place := range places.Paths() {
-		r.Searched = append(r.Searched, Origin{"user_data", place})
+		result.Searched = append(result.Searched, Origin{Loader: userDataLoader, Path: place})
 	}
+
 	for _, found := range copies {
-		r.merge(u.sort(found.Place, found.Content))
+		result.merge(u.judge(found.Place, found.Content))
 	}
-	r.dropRepeats()
-	return r, nil
+	result.dropRepeats()
+
+	return result, nil
 }
 
 // Parse applies the rules of Load to user_data that the caller obtained from place.
 func (u UserData) Parse(place string, raw []byte) Result {
-	var r Result
-	if content, err := userdata.Parse(raw); err != nil {
-		r.Warnings = append(r.Warnings, fmt.Errorf("user_data in %s is skipped: %w", place, err))
-	} else {
-		r = u.sort(place, content)
+	result := Result{Searched: []Origin{{Loader: userDataLoader, Path: place}}}
+
+	content, err := userdata.Parse(raw)
+	if err != nil {
+		result.warn("user_data in %s is skipped: %w", place, err)
+
+		return result
 	}
-	r.Searched = []Origin{{"user_data", place}}
-	r.dropRepeats()
-	return r
+
+	result.merge(u.judge(place, content))
+	result.dropRepeats()
+
+	return result
 }
 
-// sort divides the certificates of content into the trusted and the ignored.
-func (u UserData) sort(place string, content *userdata.Content) Result {
-	var r Result
-	origin, dirs := Origin{"user_data", place}, slices.Concat(u.Dirs, ConventionalDirs())
+// judge divides the certificates of content into the trusted and the ignored.
+func (u UserData) judge(place string, content *userdata.Content) Result {
+	origin := Origin{Loader: userDataLoader, Path: place}
+	pieces := sortPieces(content, slices.Concat(u.Dirs, ConventionalDirs()))
+
+	var result Result
 	for _, err := range content.Warnings {
-		r.Warnings = append(r.Warnings, fmt.Errorf("%s: %w", place, err))
+		result.warn("%s: %w", place, err)
 	}
-	for _, data := range content.Trusted {
-		r.add(origin, data)
-		if len(bytes.TrimSpace(data)) > 0 && len(certfile.Blocks(data)) == 0 && len(Parse(origin, data).Anchors) == 0 {
-			r.Warnings = append(r.Warnings, fmt.Errorf("%s: an entry that is declared as a CA holds no certificate", place))
-		}
-	}
-	implied, workload, scripts := slices.Clone(content.Bare), slices.Clone(content.Other), slices.Clone(content.Scripts)
-	everything := slices.Concat(content.Trusted, content.Bare, content.Other)
-	for _, file := range content.Files {
-		everything = append(everything, file.Data)
-		switch {
-		case slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(file.Path, path.Clean(dir)+"/") }):
-			r.add(origin, file.Data)
-		case bytes.HasPrefix(file.Data, []byte("#!")):
-			scripts = append(scripts, file.Data)
-		default:
-			workload = append(workload, file.Data)
-		}
-	}
-	for _, script := range scripts {
-		pieces := append(encodedPEM(script), script)
-		if everything = append(everything, pieces...); installsTrust(script, dirs) {
-			implied = append(implied, pieces...)
-		} else {
-			workload = append(workload, pieces...)
+
+	for _, data := range pieces.declared {
+		found := Parse(origin, data)
+		result.Anchors = append(result.Anchors, found.Anchors...)
+		result.Warnings = append(result.Warnings, found.Warnings...)
+
+		if len(found.Anchors) == 0 && isOtherText(data) {
+			result.warn("%s: an entry that is declared as a CA holds no certificate", place)
 		}
 	}
 
-	var keys []crypto.Signer
-	for i, cert := range certificates(implied) {
-		if i == 0 { // parsing keys is slow, and most user_data gives no reason to
-			keys = privateKeys(everything)
-		}
-		hasKey := slices.ContainsFunc(keys, func(key crypto.Signer) bool { return certfile.Matches(key, cert) })
-		if (cert.IsCA || certfile.SelfSigned(cert)) && !hasKey {
-			r.Anchors = append(r.Anchors, Anchor{cert, origin})
-		} else {
-			r.Ignored = append(r.Ignored, Anchor{cert, origin})
+	for _, data := range pieces.installed {
+		result.addFile(origin, data)
+	}
+
+	// Parsing keys is slow, and most user_data gives no reason to.
+	if implied := certificatesIn(pieces.implied); len(implied) > 0 {
+		keys := keysIn(pieces.all())
+		for _, cert := range implied {
+			anchor := Anchor{Certificate: cert, Origin: origin}
+			if isAuthority(cert) && !hasKey(cert, keys) {
+				result.Anchors = append(result.Anchors, anchor)
+			} else {
+				result.Ignored = append(result.Ignored, anchor)
+			}
 		}
 	}
-	for _, cert := range certificates(workload) {
-		r.Ignored = append(r.Ignored, Anchor{cert, origin})
+
+	for _, cert := range certificatesIn(pieces.workload) {
+		result.Ignored = append(result.Ignored, Anchor{Certificate: cert, Origin: origin})
 	}
-	return r
+
+	return result
 }
 
-func installsTrust(script []byte, dirs []string) bool {
-	signs := append([]string{"update-ca-certificates", "update-ca-trust", "trust anchor"}, dirs...)
-	return slices.ContainsFunc(signs, func(sign string) bool { return bytes.Contains(script, []byte(sign)) })
+// isOtherText reports whether data is neither blank nor PEM, whose damage has a warning of its own.
+func isOtherText(data []byte) bool {
+	return len(bytes.TrimSpace(data)) > 0 && len(certfile.Blocks(data)) == 0
 }
 
-// encodedPEM returns the PEM files that a script holds in base64, which all start the same way.
-func encodedPEM(script []byte) (files [][]byte) {
-	const start = "LS0tLS1CRUdJTi"
-	if !bytes.Contains(script, []byte(start)) {
-		return nil
-	}
-	for _, run := range regexp.MustCompile(start+`([A-Za-z0-9+/=]|\r?\n[ \t]*)*`).FindAll(script, -1) {
-		// The run may end with a here-document's closing word; whole groups before it still decode.
-		run = bytes.Join(bytes.Fields(run), nil)
-		if padding := bytes.IndexByte(run, '='); padding >= 0 {
-			run = run[:padding]
-		} else {
-			run = run[:len(run)/4*4]
-		}
-		if decoded, err := certfile.DecodeBase64(run); err == nil {
-			files = append(files, decoded)
-		}
-	}
-	return files
+func isAuthority(cert *x509.Certificate) bool {
+	return cert.IsCA || certfile.SelfSigned(cert)
 }
 
-func certificates(files [][]byte) (all []*x509.Certificate) {
-	for _, data := range files {
-		certs, _ := certfile.Parse(data)
+// hasKey reports whether cert's own key is one of keys. Anyone who can read user_data could then sign with it.
+func hasKey(cert *x509.Certificate, keys []crypto.Signer) bool {
+	return slices.ContainsFunc(keys, func(key crypto.Signer) bool { return certfile.Matches(key, cert) })
+}
+
+func certificatesIn(pieces [][]byte) []*x509.Certificate {
+	var all []*x509.Certificate
+	for _, data := range pieces {
+		certs, _ := certfile.Parse(data) // these were not declared as CAs, so damage is no cause for a warning
 		all = append(all, certs...)
 	}
+
 	return all
 }
 
-func privateKeys(files [][]byte) (all []crypto.Signer) {
-	for _, data := range files {
-		keys, _ := certfile.Keys(data)
+func keysIn(pieces [][]byte) []crypto.Signer {
+	var all []crypto.Signer
+	for _, data := range pieces {
+		keys, _ := certfile.Keys(data) // a key that cannot be read cannot be matched
 		all = append(all, keys...)
 	}
+
 	return all
 }
