@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// bootKinds returns the sources of boot data, the weakest first. Those that are not among the
+// collectors still supply settings, so that `doctor cfn` finds the server's keys.
+func (p *Planner) bootKinds() (unnamed, named []catalog.Kind) {
+	collectors := p.settings.Config.Collectors
+
+	for _, kind := range catalog.Kinds() {
+		if kind.Role == catalog.Boot && !slices.Contains(collectors, kind.Name) {
+			unnamed = append(unnamed, kind)
+		}
+	}
+	for _, name := range collectors {
+		if kind, _ := catalog.Lookup(name); kind.Role == catalog.Boot {
+			named = append(named, kind)
+		}
+	}
+
+	return unnamed, named
+}
+
+// readBootData notes the settings that the boot data offers.
+func (p *Planner) readBootData(ctx context.Context) {
+	cfg := p.settings.Config
+	// The collector itself reports what is wrong with its files.
+	parts := catalog.Parts{Config: cfg, UserData: userDataPlaces(cfg), Log: slog.New(slog.DiscardHandler)}
+
+	for _, kind := range slices.Concat(p.bootKinds()) {
+		if result, err := kind.New(parts).Fetch(ctx); err == nil {
+			p.offered[kind.Name] = offeredBy(result.Documents)
+		}
+	}
+}
+
+// offeredBy returns the settings in a source's documents, or an absent value.
+func offeredBy(docs []source.Document) jsondoc.Value {
+	var objects []jsondoc.Value
+	for _, doc := range docs {
+		if object := doc.Value.Get(config.MetadataKey); object.Kind() == jsondoc.Object {
+			objects = append(objects, object)
+		}
+	}
+	if len(objects) == 0 {
+		return jsondoc.Value{}
+	}
+
+	return jsondoc.Merge(objects...).Clone()
+}
+
+func (p *Planner) offeredByAll(kinds []catalog.Kind) []jsondoc.Value {
+	var objects []jsondoc.Value
+	for _, kind := range kinds {
+		if object := p.offered[kind.Name]; object.IsSet() {
+			objects = append(objects, object)
+		}
+	}
+
+	return objects
+}
+
+// resolve works out the settings in force. Metadata cannot make good settings bad: what is wrong in
+// it is ignored with a warning.
+func (p *Planner) resolve() *config.Config {
+	unnamed, named := p.bootKinds()
+	objects := p.offeredByAll(slices.Concat(unnamed, named))
+
+	if server := serverHash(objects, p.settings.Config); server != p.server {
+		p.server = server
+		// The first release left the boot data that was not named out of the hash.
+		p.live = p.savedSettings(server, serverHash(p.offeredByAll(named), p.settings.Config))
+		maps.DeleteFunc(p.offered, func(name string, _ jsondoc.Value) bool { return catalog.IsTransport(name) })
+	}
+
+	if p.live.IsSet() {
+		objects = append(objects, p.live)
+	}
+	if len(objects) == 0 {
+		return p.settings.Config
+	}
+
+	cfg, _ := p.settings.Layers.Resolve(objects...)
+
+	return cfg
+}
+
+// savedSettings returns what Heat last sent to a server with one of the hashes, or an absent value.
+func (p *Planner) savedSettings(servers ...string) jsondoc.Value {
+	for _, server := range slices.Compact(servers) {
+		saved, err := p.CacheOf(p.settings.Config).Settings(server)
+		if err != nil && !p.isReadOnly() {
+			p.Log.Warn("the settings saved from the metadata are not in use: " + err.Error())
+		}
+		if err != nil || saved.IsSet() {
+			return saved
+		}
+	}
+
+	return jsondoc.Value{}
+}
+
+// serverHash identifies a server by its boot data and the transports in its own settings. Saved
+// settings are tied to it, so its form must not change.
+func serverHash(bootObjects []jsondoc.Value, own *config.Config) string {
+	hash := sha256.New()
+	for _, object := range bootObjects {
+		fmt.Fprintf(hash, "%x", object.Digest())
+	}
+
+	for _, kind := range catalog.Kinds() {
+		if kind.Role != catalog.Transport {
+			continue
+		}
+
+		description := kind.Describe(own)
+		if kind.Original || isConfigured(kind, description, own) {
+			fmt.Fprintln(hash, description.Identity)
+		}
+	}
+
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// bootDigest returns source.Spec.Server.
+func (p *Planner) bootDigest() string {
+	for _, kind := range catalog.Kinds() {
+		if object := p.offered[kind.Name]; kind.NamesServer && object.IsSet() {
+			return fmt.Sprintf("%x", object.Digest())
+		}
+	}
+
+	return ""
+}

@@ -1,0 +1,215 @@
+// Package plan turns the settings and the boot metadata into an agent.Plan: the sources to poll, with
+// their clients and trust, and the command to run.
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// A Program is what planning takes from the process that it is in.
+type Program struct {
+	Loader  *config.Loader
+	Env     process.Env
+	Version string
+	// Logs is configured by the settings, and Log writes to it.
+	Logs *logging.Log
+	Log  *slog.Logger
+	// StderrIsJournal says that systemd reads standard error.
+	StderrIsJournal bool
+}
+
+// A Purpose is what plans are made for.
+type Purpose int
+
+const (
+	// Collect keeps the cache.
+	Collect Purpose = iota
+	// Preview writes nothing, and logs as Collect does.
+	Preview
+	// Inspect writes nothing, logs to standard error, and leaves warnings about the settings to its caller.
+	Inspect
+	// Assist writes nothing, and leaves the log to its caller: deploy, notify or signal.
+	Assist
+)
+
+// A Planner makes plans, and implements agent.Planner. Below the guest's own settings come two
+// os-collect-config objects: the boot metadata's, and over it the latest that Heat has sent.
+type Planner struct {
+	Program
+	// Outstanding, if not nil, becomes agent.Plan.Outstanding.
+	Outstanding func(*config.Config, []source.Document) bool
+
+	purpose  Purpose
+	settings Settings
+	// cfg is the settings with the metadata, and wiring what was built from it.
+	cfg    *config.Config
+	wiring *Wiring
+	// warned holds the warnings about settings that have been logged.
+	warned map[string]bool
+
+	// offered holds the object that each source last gave.
+	offered map[string]jsondoc.Value
+	// server identifies the boot metadata and settings under which live was received.
+	server string
+	live   jsondoc.Value
+}
+
+// New returns a Planner. Start or Reload makes its first plan.
+func New(program Program, purpose Purpose) *Planner {
+	return &Planner{Program: program, purpose: purpose, offered: map[string]jsondoc.Value{}}
+}
+
+// Config returns the settings of the latest plan, with what the metadata adds.
+func (p *Planner) Config() *config.Config { return p.cfg }
+
+// Wiring returns the clients and trust of the latest plan.
+func (p *Planner) Wiring() *Wiring { return p.wiring }
+
+func (p *Planner) isReadOnly() bool { return p.purpose != Collect }
+
+// Start makes a plan from settings that are known to be good.
+func (p *Planner) Start(ctx context.Context, settings Settings) agent.Plan {
+	isFirst := p.cfg == nil
+	p.settings = settings
+	p.readBootData(ctx)
+
+	plan := p.makePlan()
+	if isFirst && plan.Command == "" && p.purpose == Collect {
+		p.Log.Warn("no command is set, so the cache is kept up to date and nothing is run")
+	}
+
+	return plan
+}
+
+// Reload implements agent.Planner.
+func (p *Planner) Reload(ctx context.Context) (agent.Plan, error) {
+	settings, err := p.ReadSettings()
+	if err != nil {
+		return agent.Plan{}, err
+	}
+
+	// Every refusal comes before Start, since later plans are made from what that keeps.
+	hadCommand := p.settings.Config != nil && p.settings.Config.Command != ""
+	if hadCommand && settings.Config.Command == "" {
+		return agent.Plan{}, errors.New("they have no command, as if the file had been emptied")
+	}
+
+	return p.Start(ctx, settings), nil
+}
+
+// Refresh makes the plan again, with any newer settings that another agent has saved.
+func (p *Planner) Refresh() agent.Plan {
+	p.server = ""
+
+	return p.makePlan()
+}
+
+// Learn implements agent.Planner.
+func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document) (agent.Plan, bool) {
+	kind, _ := catalog.Lookup(name)
+	object := offeredBy(docs)
+	if kind.Role == catalog.Facts || jsondoc.Equal(object, p.offered[name]) {
+		return agent.Plan{}, false
+	}
+
+	p.offered[name] = object
+	if kind.Role == catalog.Boot {
+		return p.makePlan(), true
+	}
+	if !object.IsSet() || jsondoc.Equal(object, p.live) {
+		return agent.Plan{}, false
+	}
+
+	p.live = object
+	if !p.isReadOnly() {
+		if err := p.CacheOf(p.cfg).SaveSettings(ctx, p.server, object); err != nil {
+			p.Log.Error("the settings in the metadata are in use, but will not survive a restart: " +
+				problem.Describe(err))
+		}
+	}
+
+	return p.makePlan(), true
+}
+
+// CacheOf returns the cache that cfg names.
+func (p Program) CacheOf(cfg *config.Config) cache.Cache {
+	return cache.Cache{Dir: cfg.CacheDir, BackupDir: cfg.BackupDir, Log: p.Log}
+}
+
+func (p *Planner) makePlan() agent.Plan {
+	cfg := p.resolve()
+
+	switch p.purpose {
+	case Collect, Preview:
+		p.ConfigureLog(cfg, AsConfigured)
+		p.warned = p.warnAbout(cfg, p.warned)
+	case Inspect:
+		p.ConfigureLog(cfg, ToStderr)
+	case Assist:
+	}
+
+	wiring := p.wire(cfg, p.isReadOnly(), p.wiring)
+	plan := agent.Plan{
+		Sources:        wiring.specs(p.bootDigest()),
+		Cache:          p.CacheOf(cfg),
+		Command:        cfg.Command,
+		CommandTimeout: cfg.CommandTimeout.Duration(),
+		Environment:    wiring.commandEnvironment,
+		MinInterval:    cfg.MinPollingInterval.Duration(),
+		Interval:       cfg.PollingInterval.Duration(),
+		Splay:          cfg.Splay.Duration(),
+		StartupWait:    cfg.StartupWait.Duration(),
+		Deadline:       cfg.Deadline.Duration(),
+	}
+	plan.SourceSettings = cfg.SourceSettings(handedSections())
+	if p.Outstanding != nil {
+		plan.Outstanding = func(docs []source.Document) bool { return p.Outstanding(cfg, docs) }
+	}
+
+	if p.wiring != nil && wiring.takeOver(p.wiring) {
+		p.Log.Info("the settings changed; now polling " + SourceNames(plan))
+	}
+	p.cfg = cfg
+	p.wiring = wiring
+
+	return plan
+}
+
+// handedSections are those that deploy and notify need to ask Heat as the agent does.
+func handedSections() []string {
+	sections := []string{config.Top}
+	for _, kind := range catalog.Kinds() {
+		if kind.Role == catalog.Transport {
+			sections = append(sections, kind.Name)
+		}
+	}
+
+	return sections
+}
+
+// SourceNames lists what plan polls, for the log.
+func SourceNames(plan agent.Plan) string {
+	var names []string
+	for _, spec := range plan.Sources {
+		if !slices.Contains(names, spec.Name) {
+			names = append(names, spec.Name)
+		}
+	}
+
+	return cmp.Or(strings.Join(names, ", "), "nothing")
+}

@@ -1,0 +1,217 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// fetchTimeout bounds the fetch of a pinned CA or of user_data, which other requests wait for.
+const fetchTimeout = 5 * time.Second
+
+// A Wiring is the sources, clients and trust that one Config gives. It takes over whatever is
+// unchanged from the one before.
+type Wiring struct {
+	Program
+	cfg      *config.Config
+	readOnly bool
+
+	sources        map[string]*builtSource
+	earlierSources map[string]*builtSource
+	stores         map[string]*tlspolicy.Store
+	exporter       tlspolicy.Exporter
+}
+
+// Wire returns the Wiring of a program that makes no plan.
+func (p Program) Wire(cfg *config.Config) *Wiring { return p.wire(cfg, false, nil) }
+
+// wire returns a Wiring that reuses what it can of previous, which may be nil.
+func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiring {
+	w := &Wiring{
+		Program:  p,
+		cfg:      cfg,
+		readOnly: readOnly,
+		sources:  map[string]*builtSource{},
+		stores:   map[string]*tlspolicy.Store{},
+	}
+
+	exported := w.trustOptions()
+	exported.ExtraCAFiles = catalog.OwnCAs(cfg)
+	w.exporter = tlspolicy.NewExporter(exported)
+	if previous == nil {
+		return w
+	}
+
+	w.earlierSources = previous.sources
+	if sharedSettings(previous.cfg) == sharedSettings(cfg) {
+		w.stores = previous.stores
+		if slices.Equal(catalog.OwnCAs(previous.cfg), exported.ExtraCAFiles) {
+			w.exporter = previous.exporter
+		}
+	}
+
+	return w
+}
+
+// sharedSettings changes whenever every client must be built again.
+func sharedSettings(cfg *config.Config) string {
+	return fmt.Sprintf("%#v %q %q %d", cfg.TLS, cfg.ConfigDrive, cfg.CacheDir, cfg.MaxMetadataSize)
+}
+
+// takeOver closes what w has not kept of previous, and reports whether any source is different.
+func (w *Wiring) takeOver(previous *Wiring) (changed bool) {
+	for name, old := range previous.sources {
+		if w.sources[name] != old && old.client != nil {
+			old.client.Close()
+		}
+	}
+	w.earlierSources = nil
+
+	return !maps.Equal(w.sources, previous.sources)
+}
+
+// A route says whether the proxy variables apply.
+type route bool
+
+const (
+	proxied route = true
+	direct  route = false
+)
+
+func (w *Wiring) client(trust *tlspolicy.Store, timeout time.Duration, by route) *transport.Client {
+	opts := transport.Options{
+		Trust:     trust,
+		Timeout:   timeout,
+		MaxBody:   w.cfg.MaxMetadataSize,
+		UserAgent: "os-collect-config/" + w.Version,
+		Log:       w.Log,
+	}
+	if by == proxied {
+		opts.Getenv = w.Env.Get
+	}
+
+	return transport.New(opts)
+}
+
+// SignalClients returns the clients that send signals: one for Zaqar, and one for the rest. They have
+// all of the agent's trust, since a signal may go to any of Heat's endpoints.
+func (w *Wiring) SignalClients() (general, queue *transport.Client) {
+	timeout := w.cfg.Deploy.Timeout.Duration()
+	generalTrust := w.store(trustChoice{withOwnCAs: true})
+	queueTrust := w.store(trustChoice{withOwnCAs: true, insecureBy: catalog.ZaqarInsecureBy(w.cfg)})
+
+	return w.client(generalTrust, timeout, proxied), w.client(queueTrust, timeout, proxied)
+}
+
+// TrustInUse returns the trust of each source's own CA, and that of [tls] unless no source uses it.
+func (w *Wiring) TrustInUse() []*tlspolicy.Store {
+	var stores []*tlspolicy.Store
+	for _, ca := range catalog.OwnCAs(w.cfg) {
+		stores = append(stores, w.store(trustChoice{ownCA: ca}))
+	}
+
+	usesShared := slices.ContainsFunc(catalog.Kinds(), func(kind catalog.Kind) bool {
+		return kind.Role == catalog.Transport && w.sources[kind.Name] != nil && kind.Describe(w.cfg).CA == ""
+	})
+	if usesShared || len(stores) == 0 {
+		stores = append(stores, w.store(trustChoice{}))
+	}
+
+	return stores
+}
+
+// A trustChoice says how a client's trust differs from that of [tls].
+type trustChoice struct {
+	// ownCA replaces it, and withOwnCAs adds those of all the sources to it.
+	ownCA      string
+	withOwnCAs bool
+	insecureBy string
+}
+
+func (w *Wiring) store(choice trustChoice) *tlspolicy.Store {
+	opts := w.trustOptions()
+	if choice.withOwnCAs {
+		opts.ExtraCAFiles = catalog.OwnCAs(w.cfg)
+	}
+	if choice.ownCA != "" {
+		opts.CAFile = choice.ownCA
+		opts.Pin = tlspolicy.Pin{}
+	}
+	opts.InsecureBy = choice.insecureBy
+	if w.cfg.TLS.Insecure {
+		opts.InsecureBy = "[tls] insecure = true"
+	}
+
+	key := fmt.Sprintf("%q %q %q", choice.ownCA, opts.ExtraCAFiles, opts.InsecureBy)
+	if w.stores[key] == nil {
+		w.stores[key] = tlspolicy.New(opts)
+	}
+
+	return w.stores[key]
+}
+
+func (w *Wiring) trustOptions() tlspolicy.Options {
+	settings := w.cfg.TLS
+
+	// These two fetches carry no credentials, and cannot wait for the trust that they supply.
+	userData := bareFetcher{wiring: w, by: direct, trust: tlspolicy.Options{Loaders: settings.Trust, Dirs: settings.CADirs}}
+	pinned := bareFetcher{wiring: w, by: proxied, trust: tlspolicy.Options{InsecureBy: "[tls] ca_fingerprint"}}
+
+	return tlspolicy.Options{
+		CAFile: settings.CAFile,
+		Pin: tlspolicy.Pin{
+			URL:      settings.CAURL,
+			SHA256:   settings.CAFingerprint,
+			Fetch:    pinned.fetch,
+			Dir:      w.CacheOf(w.cfg).StateDir(),
+			ReadOnly: w.readOnly,
+		},
+		Loaders:         settings.Trust,
+		Dirs:            settings.CADirs,
+		UserData:        userDataPlaces(w.cfg),
+		UserDataURL:     settings.UserDataURL,
+		FetchUserData:   userData.fetch,
+		Getenv:          w.Env.Get,
+		CertFile:        settings.CertFile,
+		KeyFile:         settings.KeyFile,
+		ClientDir:       tlspolicy.ConventionalClientDir,
+		CRLFile:         settings.CRLFile,
+		ServerName:      settings.Name,
+		AllowCommonName: settings.AllowCommonName,
+		Log:             w.Log,
+	}
+}
+
+// A bareFetcher gets a URL with a trust of its own.
+type bareFetcher struct {
+	wiring *Wiring
+	trust  tlspolicy.Options
+	by     route
+}
+
+func (f bareFetcher) fetch(ctx context.Context, url string) ([]byte, error) {
+	f.trust.Getenv = f.wiring.Env.Get
+	f.trust.Log = slog.New(slog.DiscardHandler)
+
+	client := f.wiring.client(tlspolicy.New(f.trust), fetchTimeout, f.by)
+	defer client.Close()
+
+	outer := retry.From(ctx)
+	policy := retry.Policy{Retries: min(outer.Retries, 1), MaxWait: outer.MaxWait}
+
+	return client.Get(retry.With(ctx, policy), url)
+}
+
+func userDataPlaces(cfg *config.Config) userdata.Places {
+	return userdata.Places{Files: cfg.TLS.UserData, Drives: cfg.ConfigDrive}
+}
