@@ -81,10 +81,10 @@ func TestDoctorOnGeneratedServers(t *testing.T) {
 		code   int
 		says   []string
 	}{
-		"healthy":     {says: []string{`verified by "CN=CA" from dirs: `, "credentials accepted", "is writable", "0 errors, 0 warnings"}},
+		"healthy":     {says: []string{`verified by "CN=CA" from dirs: `, "credentials accepted", "is writable", "[service.stopped]", "0 errors, 1 warning"}},
 		"expired":     {change: func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }, code: 3, says: []string{"[tls.expired]", "sha256 "}},
 		"wrong name":  {change: func(c *x509.Certificate) { c.IPAddresses = nil }, code: 3, says: []string{"[tls.wrong-name]", "server_name"}},
-		"wrong clock": {skew: 3 * time.Hour, says: []string{"[clock.wrong]", "3h0m0s behind", "0 errors, 1 warning"}},
+		"wrong clock": {skew: 3 * time.Hour, says: []string{"[clock.wrong]", "3h0m0s behind", "[service.stopped]", "0 errors, 2 warnings"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			leaf, heat := pki.Leaf("heat"), &heatsim.Heat{SecretKey: testkit.Secret, Skew: c.skew}

@@ -37,11 +37,13 @@ func TestPythonConfigCases(t *testing.T) {
 				p.Env = append(p.Env, name+"="+value)
 			}
 			a := newApp(p)
-			a.loader.Root = textfile.Root(root)
+			a.program.Loader.Root = textfile.Root(root)
 			var cfg *config.Config
 			cmd := a.root()
-			cmd.RunE = func(*cobra.Command, []string) (err error) {
-				_, cfg, err = a.load()
+			cmd.RunE = func(*cobra.Command, []string) error {
+				settings, err := a.program.ReadSettings()
+				cfg = settings.Config
+
 				return err
 			}
 			cmd.SetArgs(slices.Concat([]string{}, c.Args, []string{"--"}))

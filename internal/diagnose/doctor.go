@@ -3,171 +3,175 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"fmt"
-	"path/filepath"
+	"log/slog"
 	"slices"
-	"strings"
-	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/cloud/tlspolicy"
-	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
-	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
-// clockLimit is how far off a clock may be before doctor mentions it.
-const clockLimit = 2 * time.Minute
-
-// A Patient is something that doctor contacts.
-type Patient struct {
-	Name string
-	// Try does what the service would do, and says what it found.
-	Try func(ctx context.Context) (found string, err error)
-	// Credentials says that Try proves some.
-	Credentials bool
-	// Optional makes a failure a warning.
-	Optional bool
-	// SeenAs, for a source that signs its Host, returns what Heat sees and what was signed.
-	SeenAs func(ctx context.Context) (seen, signed string, err error)
+// A Diagnosis is what doctor found.
+type Diagnosis struct {
+	Findings Findings
+	// Waiting says that an error lies in reaching Heat or in a deployment, rather than in the guest's
+	// settings or its disk.
+	Waiting bool
 }
 
-// Examine tries p once, and reports each step that it is known to have passed, up to the first
-// that failed.
-func Examine(ctx context.Context, p Patient) Findings {
-	var exchanges []transport.Exchange
-	found, err := p.Try(transport.WithObserver(ctx, func(e transport.Exchange) {
-		if !slices.ContainsFunc(exchanges, func(seen transport.Exchange) bool { return seen.Origin == e.Origin }) {
-			exchanges = append(exchanges, e)
-		}
-	}))
-	var fs Findings
-	step := problem.CodeOf(err).Step()
-	if step != "settings" {
-		fs.pass(p.Name, "settings", "complete")
-	}
-	for _, e := range exchanges {
-		fs.passExchange(p.Name, e)
-	}
-	if err == nil {
-		if p.Credentials && len(exchanges) > 0 {
-			fs.pass(p.Name, "credentials", "accepted")
-		}
-		fs.pass(p.Name, "resource", found)
-		return fs
-	}
+// Doctor contacts each source and signal endpoint, and then looks at the deployments, the service and
+// the cache. Its only error is that ctx has ended.
+func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
+	d := &doctor{notes: &noteTaker{Handler: program.Log.Handler()}}
 
-	var details []string
-	if refusal, ok := errors.AsType[*tlspolicy.Refusal](err); ok {
-		fs.pass(p.Name, "connection", "the server answered, and offered a certificate")
-		details = describeChain(refusal.Offered)
-		for _, place := range refusal.Searched {
-			details = append(details, "looked in "+place.String())
-		}
-		// The details say where we looked.
-		short, _, _ := strings.Cut(err.Error(), "; looked in ")
-		err = &problem.Error{Code: problem.CodeOf(err), Err: errors.New(short), Fix: problem.FixOf(err)}
-	} else if p.SeenAs != nil && problem.CodeOf(err) == problem.CredentialsRefused {
-		details, err = narrowDown(ctx, p, exchanges, err)
-	}
-	level := Error
-	if p.Optional {
-		level = Warning
-	}
-	fs.Add(p.Name, level, err)
-	fs[len(fs)-1].Details = details
-	return fs
-}
-
-func (fs *Findings) passExchange(subject string, e transport.Exchange) {
-	if e.Proxy != "" {
-		fs.pass(subject, "lookup", "left to the proxy")
-		fs.pass(subject, "proxy", e.Proxy)
-	} else {
-		fs.pass(subject, "lookup", e.Address)
-		fs.pass(subject, "proxy", "none")
-	}
-	fs.pass(subject, "connection", e.Origin)
-	switch {
-	case e.TLS == nil:
-		fs.pass(subject, "tls", "not used")
-	case len(e.TLS.VerifiedChains) == 0:
-		fs.pass(subject, "tls", tls.VersionName(e.TLS.Version), describeChain(e.TLS.PeerCertificates)...)
-	default:
-		message, chain := tls.VersionName(e.TLS.Version), e.TLS.VerifiedChains[0]
-		for _, anchor := range e.Policy.Trust.Anchors {
-			if anchor.Certificate.Equal(chain[len(chain)-1]) {
-				message += fmt.Sprintf(", verified by %q from %s", anchor.Certificate.Subject, anchor.Origin)
-			}
-		}
-		fs.pass(subject, "tls", message, describeChain(e.TLS.PeerCertificates)...)
-	}
-	if e.Policy != nil {
-		fs.Add(subject, Warning, e.Policy.Warnings...)
-	}
-	switch {
-	case !e.HasDate:
-	case e.Skew.Abs() <= clockLimit:
-		fs.pass(subject, "clock", "agrees with the server's")
-	default:
-		direction := map[bool]string{true: "behind", false: "ahead of"}[e.Skew > 0]
-		fs.Add(subject, Warning, problem.New(problem.ClockWrong, "this guest's clock is %s %s the server's; requests are signed with the server's time when they must be, but certificates are judged by the guest's",
-			e.Skew.Abs().Round(time.Minute), direction).WithFix("start chrony or systemd-timesyncd, or run `date -u -s @%d`", time.Now().Add(e.Skew).Unix()))
-	}
-}
-
-func describeChain(chain []*x509.Certificate) (lines []string) {
-	for _, cert := range chain {
-		lines = append(lines, fmt.Sprintf("offered %q, issued by %q, until %s", cert.Subject, cert.Issuer, cert.NotAfter.UTC().Format(time.DateOnly)),
-			"  sha256 "+certfile.Fingerprint(cert))
-	}
-	return lines
-}
-
-// narrowDown rules out what it can of the causes behind Heat's one 403.
-func narrowDown(ctx context.Context, p Patient, exchanges []transport.Exchange, refused error) (details []string, _ error) {
-	causes := []string{"a wrong secret_access_key", "an unknown access_key_id"}
-	if slices.ContainsFunc(exchanges, func(e transport.Exchange) bool { return e.HasDate }) {
-		details = append(details, "ruled out: an old date, since the request was signed within a minute of the server's time")
-	} else {
-		causes = append(causes, "a wrong clock")
-	}
-	answer, _, _ := strings.Cut(refused.Error(), ". Heat says")
-	switch seen, signed, err := p.SeenAs(ctx); {
-	case err != nil:
-		causes = append(causes, "a front end that rewrites the Host header")
-	case !strings.EqualFold(seen, signed):
-		return details, problem.New(problem.HostRewritten, "%s. A front end rewrites the Host header: we sign %s, and Heat sees %s", answer, signed, seen).
-			WithFix("make the front end keep Host: `ProxyPreserveHost On` in Apache, no `set-header Host` in HAProxy")
-	default:
-		details = append(details, "ruled out: a rewritten Host, since Heat sees "+seen)
-	}
-	return details, problem.New(problem.CredentialsRefused, "%s. Likely causes: %s", answer, strings.Join(causes, ", or ")).
-		WithFix("compare the keys with `openstack stack resource metadata STACK RESOURCE`")
-}
-
-// ExamineCache reports whether the agent could write in dir, without writing.
-func ExamineCache(dir string) (fs Findings) {
-	const enough = 1 << 20
-	existing := dir
-	err := unix.Access(existing+"/", unix.W_OK|unix.X_OK)
-	for errors.Is(err, unix.ENOENT) && existing != filepath.Dir(existing) {
-		existing = filepath.Dir(existing)
-		err = unix.Access(existing+"/", unix.W_OK|unix.X_OK)
-	}
-	var disk unix.Statfs_t
-	if err = cmp.Or(err, unix.Statfs(existing, &disk)); err == nil && disk.Blocks > 0 && disk.Bfree*uint64(disk.Bsize) < enough {
-		err = unix.ENOSPC
-	}
+	settings, err := program.ReadSettings()
 	if err != nil {
-		fs.Add("agent", Error, problem.New(problem.CacheUnusable, "cannot write in %s: %w", dir, err).
-			WithFix("run this as root, free some space, or set cachedir"))
-	} else {
-		fs.pass("agent", "cache", dir+" is writable")
+		d.findings.Add("settings", Error, err)
+
+		return Diagnosis{Findings: d.findings}, nil
 	}
-	return fs
+
+	// The findings carry the warnings that the parts would log.
+	program.Log = slog.New(d.notes)
+	d.planner = plan.New(program, plan.Inspect)
+	d.plan = d.planner.Start(ctx, settings)
+
+	d.examineSettings()
+	polled := d.examineSources(ctx)
+
+	guest := lookAtGuest(program, d.planner.Config(), polled)
+	d.examineSignals(ctx, guest.list)
+	d.findings = append(d.findings, guest.findings()...)
+	d.findings = append(d.findings, guest.sourcesDownInService(d.reached)...)
+	if ctx.Err() != nil {
+		return Diagnosis{}, context.Cause(ctx)
+	}
+
+	waiting := slices.ContainsFunc(d.findings, func(f Finding) bool {
+		return f.Level == Error && f.Code != problem.MarkersUnusable
+	})
+
+	return Diagnosis{Findings: append(d.findings, examineCache(d.plan.Cache.Dir)...), Waiting: waiting}, nil
+}
+
+// A doctor is one examination.
+type doctor struct {
+	planner  *plan.Planner
+	plan     agent.Plan
+	notes    *noteTaker
+	findings Findings
+	// reached are the sources that answered.
+	reached []string
+}
+
+func (d *doctor) examineSettings() {
+	cfg := d.planner.Config()
+	d.findings.Add("settings", Warning, cfg.Warnings...)
+
+	hasTransport := slices.ContainsFunc(d.plan.Sources, func(spec source.Spec) bool { return spec.Transport })
+	if hasTransport || len(d.plan.Sources) == 0 || cfg.IsSet("DEFAULT.collectors") {
+		return
+	}
+
+	d.findings.Add("settings", Warning,
+		problem.New(problem.SettingsNoSource, "no transport to Heat is configured, and the boot metadata names none").
+			WithFix("create the server with `user_data_format: SOFTWARE_CONFIG`, "+
+				"and check that cloud-init or the config drive delivers user_data"))
+}
+
+// examineSources returns the list of deployments in what the sources gave.
+func (d *doctor) examineSources(ctx context.Context) listing.Listing {
+	var all []source.Document
+	examined := map[string]bool{}
+	for _, spec := range d.plan.Sources {
+		if examined[spec.Name] {
+			continue
+		}
+		examined[spec.Name] = true
+
+		patient := Patient{Name: spec.Name, Optional: spec.Optional, Credentials: spec.Transport}
+		if signed, ok := spec.Source.(hostSigner); ok {
+			patient.SeenAs = signed.SeenAs
+		}
+		patient.Try = func(ctx context.Context) (string, error) {
+			docs, found, err := d.fetch(ctx, spec)
+			if err == nil {
+				all = append(all, docs...)
+				d.reached = append(d.reached, spec.Name)
+			}
+
+			return found, err
+		}
+
+		d.findings = append(d.findings, Examine(ctx, patient)...)
+		d.findings = d.notes.addTo(d.findings, spec.Name)
+	}
+
+	return listing.In(all)
+}
+
+// A hostSigner is a source whose signature covers the Host header.
+type hostSigner interface {
+	SeenAs(ctx context.Context) (seen, signed string, err error)
+}
+
+// fetch polls as the service would, and sums up what it gave.
+func (d *doctor) fetch(ctx context.Context, spec source.Spec) (docs []source.Document, found string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.plan.Deadline, 20*spec.Timeout))
+	defer cancel()
+
+	watched := &newsWatcher{Source: spec.Source}
+	spec.Source = watched
+	docs, err = agent.Peek(ctx, d.plan.Cache, spec)
+
+	found = Count(len(docs), "document")
+	if watched.noNews {
+		found = "nothing new; " + Count(len(docs), "saved document")
+	}
+	for _, doc := range docs {
+		if listed := listing.In([]source.Document{doc}); listed.Document != "" {
+			found += ", " + Count(len(listed.Deployments), "deployment")
+		}
+	}
+
+	return docs, found, err
+}
+
+// A newsWatcher notes whether a source had nothing new to say.
+type newsWatcher struct {
+	source.Source
+	noNews bool
+}
+
+func (w *newsWatcher) Fetch(ctx context.Context) (source.Result, error) {
+	result, err := w.Source.Fetch(ctx)
+	w.noNews = result.NoNews
+
+	return result, err
+}
+
+func (d *doctor) examineSignals(ctx context.Context, list []deployment.Deployment) {
+	sender := apply.NewSender(d.planner.Wiring(), d.planner.Config())
+
+	examined := map[string]bool{}
+	for _, listed := range list {
+		target := notify.TargetOf(listed)
+		if !target.Wanted() || examined[target.Way()] {
+			continue
+		}
+		examined[target.Way()] = true
+
+		d.findings = append(d.findings, Examine(ctx, Patient{
+			Name:        target.Way(),
+			Credentials: target.URL == "",
+			Try: func(ctx context.Context) (string, error) {
+				return "reachable; no signal was sent", sender.Probe(ctx, target)
+			},
+		})...)
+	}
 }

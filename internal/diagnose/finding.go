@@ -102,3 +102,17 @@ func Paint(level, text string, colour bool) string {
 	}
 	return "\x1b[" + cmp.Or(map[string]string{OK: "32", Warning: "33"}[level], "31") + "m" + text + "\x1b[0m"
 }
+
+// Passes reports whether there is no error and, if strict, no warning either.
+func (fs Findings) Passes(strict bool) bool {
+	return fs.Count(Error) == 0 && (!strict || fs.Count(Warning) == 0)
+}
+
+// Count returns n and its noun, as in "2 errors".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+
+	return fmt.Sprintf("%d %ss", n, noun)
+}

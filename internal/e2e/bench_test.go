@@ -20,6 +20,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	listed "github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
@@ -163,7 +164,7 @@ func respond(b *testing.B, url string) {
 		for d := range metadata.Get("deployments").Items() {
 			if id := d.Get("id").Text(); !answered[id] {
 				answered[id] = true
-				reply, err := client.Post(notify.TargetOf(d).URL, "application/json", strings.NewReader(`{"result": "x", "deploy_status_code": 0}`))
+				reply, err := client.Post(notify.TargetOf(listed.New(d)).URL, "application/json", strings.NewReader(`{"result": "x", "deploy_status_code": 0}`))
 				testkit.Check(b, err)
 				reply.Body.Close()
 			}

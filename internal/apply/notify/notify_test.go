@@ -12,6 +12,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 )
@@ -20,7 +21,8 @@ func newSender(t *testing.T) Sender {
 	log, _ := testkit.Log()
 	client := transport.New(transport.Options{Timeout: time.Minute, MaxBody: 1 << 20, Log: log})
 	t.Cleanup(client.Close)
-	return Sender{client, client, "public", "public"}
+
+	return Sender{Client: client, QueueClient: client, HeatInterface: "public", ZaqarInterface: "public", Log: log}
 }
 
 func target(pairs ...string) Target {
@@ -29,7 +31,7 @@ func target(pairs ...string) Target {
 		name, value, _ := strings.Cut(pair, "=")
 		inputs = append(inputs, jsondoc.NewObject().With("name", jsondoc.NewString("deploy_"+name)).With("value", jsondoc.NewString(value)))
 	}
-	return TargetOf(jsondoc.NewObject().With("inputs", jsondoc.NewArray(inputs...)))
+	return TargetOf(deployment.New(jsondoc.NewObject().With("inputs", jsondoc.NewArray(inputs...))))
 }
 
 // recorder refuses a body of more than 300 KB.
@@ -52,23 +54,23 @@ func TestEachKindOfSignal(t *testing.T) {
 		target("signal_id=" + url + signed), target("signal_id="+url+signed, "signal_verb=PUT"),
 		target(login...), target(append(login, "queue_id=q")...), target(append(login, "signal_transport=NO_SIGNAL")...), target(),
 	} {
-		testkit.Check(t, s.Result(t.Context(), to, result))
+		testkit.Check(t, s.Send(t.Context(), Signal{Target: to, Result: result}))
 	}
 	testkit.Equal(t, "by URL", seen.String(), "POST "+signed+`  {"a":1}`+"\nPUT "+signed+`  {"a":1}`+"\n")
 	state, _ := cloud.State()
 	testkit.Equal(t, "by token", fmt.Sprint(state.Signals), `[{"a":1} {"messages":[{"ttl":3600,"body":{"a":1}}]}]`)
-	testkit.Check(t, s.Result(t.Context(), target("signal_id="+url), result.With("big", jsondoc.NewString(strings.Repeat("x", 500_000)))))
+	testkit.Check(t, s.Send(t.Context(), Signal{Target: target("signal_id=" + url), Result: result.With("big", jsondoc.NewString(strings.Repeat("x", 500_000)))}))
 }
 
-func TestWhichRefusalsArePermanent(t *testing.T) {
+func TestWhichFailuresAreRefusals(t *testing.T) {
 	for url, want := range map[string]bool{
-		testkit.Serve(t, testkit.Answer(403, ""), nil): true, testkit.Serve(t, testkit.Answer(404, ""), nil): true, "not a URL": true,
+		testkit.Serve(t, testkit.Answer(403, ""), nil): true, testkit.Serve(t, testkit.Answer(404, ""), nil): true, "not a URL": false,
 		testkit.Serve(t, testkit.Answer(400, testkit.Case(t, "replies/throttle.xml")), nil): false,
 		testkit.Serve(t, testkit.Answer(503, ""), nil):                                      false,
 		"http" + testkit.ClosedURL(t)[5:]:                                                   false,
 	} {
-		err := newSender(t).Result(t.Context(), target("signal_id="+url), jsondoc.NewObject())
-		testkit.Equal(t, fmt.Sprint(err), err != nil && IsPermanent(err) == want, true)
+		err := newSender(t).Send(t.Context(), Signal{Target: target("signal_id=" + url), Result: jsondoc.NewObject()})
+		testkit.Equal(t, fmt.Sprint(err), err != nil && IsRefusal(err) == want, true)
 	}
 }
 
@@ -77,7 +79,7 @@ func TestWaitConditions(t *testing.T) {
 		Wait
 		want string
 	}{
-		{Wait{URL: "/?Signature=s", Success: true, Host: "web"}, `PUT /?Signature=s  {"Data":"","Reason":"Configuration complete","Status":"SUCCESS","UniqueId":"web"}`},
+		{Wait{URL: "/?Signature=s", Success: true, Server: "web"}, `PUT /?Signature=s  {"Data":"","Reason":"Configuration complete","Status":"SUCCESS","UniqueId":"web"}`},
 		{Wait{URL: "/", Token: "t", Reason: "r", ID: "i", Data: "d"}, `POST / t {"data":"d","id":"i","reason":"r","status":"FAILURE"}`},
 		{Wait{URL: "/?temp_url_sig=s", ID: "i"}, `PUT /?temp_url_sig=s  {"data":"","id":"i","reason":"Configuration failed","status":"FAILURE"}`},
 	} {

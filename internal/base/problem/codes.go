@@ -12,7 +12,7 @@ func (c Code) Step() string {
 	return step
 }
 
-// The codes, in the order of the steps of a poll, then those of an image check.
+// The codes, in the order of the steps of a poll, then of deployments, the service and an image.
 const (
 	SettingsInvalid    Code = "settings.invalid"
 	SettingsIncomplete Code = "settings.incomplete"
@@ -66,6 +66,24 @@ const (
 	Other       Code = "resource.other"
 
 	CacheUnusable Code = "cache.unusable"
+
+	SignalRefused Code = "signal.refused"
+	SignalExpired Code = "signal.expired"
+	SignalUnsent  Code = "signal.unsent"
+
+	DeploymentUngrouped   Code = "deployment.no-group"
+	DeploymentUnapplied   Code = "deployment.unapplied"
+	DeploymentTied        Code = "deployment.tied"
+	DeploymentAbandoned   Code = "deployment.abandoned"
+	DeploymentInterrupted Code = "deployment.interrupted"
+	DeploymentRunning     Code = "deployment.running"
+	DeploymentHeld        Code = "deployment.held"
+	DeploymentNotRun      Code = "deployment.not-run"
+	MarkersUnusable       Code = "deployment.markers-unusable"
+
+	ServiceStopped    Code = "service.stopped"
+	ServiceSourceDown Code = "service.source-down"
+	CommandFailed     Code = "service.command-failed"
 
 	CommandMissing      Code = "image.command-missing"
 	CommandUnset        Code = "image.command-unset"

@@ -1,0 +1,202 @@
+// Package apply is what the agent's command does with the metadata. It builds deploy and notify from
+// the settings and from what the agent has handed over.
+package apply
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// An Applier runs deployments and sends signals, in a process of its own.
+type Applier struct {
+	plan.Program
+	settings plan.Settings
+	cfg      *config.Config
+	cache    cache.Cache
+	// handover is nil unless an agent is running us as its command.
+	handover *cache.Handover
+
+	// Most runs never ask Heat anything, so the sources are worked out when they are first needed.
+	planOnce   sync.Once
+	transports []source.Spec
+	key        notify.Key
+}
+
+// New reads the settings, which are the agent's if it has handed them over, and applies those of the log.
+func New(program plan.Program) (*Applier, error) {
+	program.Loader.Helper = true
+	settings, err := program.ReadSettings()
+	if err != nil {
+		return nil, err
+	}
+
+	a := &Applier{Program: program, cache: program.CacheOf(settings.Config)}
+	if handover, found := a.cache.Handover(); found && a.isUnderAgent() {
+		a.handover = &handover
+		settings.Layers.AddSourceSettings(handover.Settings)
+		settings.Config, _ = settings.Layers.Resolve() // the agent has checked them
+	}
+	a.settings = settings
+	a.cfg = settings.Config
+
+	a.ConfigureLog(a.cfg, plan.AsConfigured)
+	a.WarnAbout(a.cfg)
+
+	return a, nil
+}
+
+// Config returns the settings in force.
+func (a *Applier) Config() *config.Config { return a.cfg }
+
+func (a *Applier) isUnderAgent() bool { return a.Env.Get(config.HandoverVariable) != "" }
+
+// Deploy runs the deployments in OS_CONFIG_FILES, and returns how many are still pending.
+func (a *Applier) Deploy(ctx context.Context) (pending int, err error) {
+	given, err := listing.Load(a.givenFiles())
+	if err != nil {
+		return 0, err
+	}
+
+	runner := a.runner(given)
+	if len(given.Deployments) > 0 {
+		runner.Env = a.hookEnvironment()
+	}
+
+	outcome, err := runner.Run(ctx, given)
+	if err != nil || outcome.Pending == 0 || a.handover == nil {
+		return outcome.Pending, err
+	}
+
+	outcome.Recall.Reason = a.Logs.Clean(outcome.Recall.Reason)
+	if err := a.cache.WriteRecall(outcome.Recall); err != nil {
+		a.Log.Warn("the agent will take what is pending for a failure: " + err.Error())
+	}
+
+	return outcome.Pending, nil
+}
+
+func (a *Applier) givenFiles() []string {
+	if files, ok := a.Env.Lookup("OS_CONFIG_FILES"); ok {
+		return filepath.SplitList(files)
+	}
+
+	return a.cache.Listed()
+}
+
+func (a *Applier) runner(given listing.Listing) *deploy.Runner {
+	board := status.For(a.cfg.StatusDir, a.cfg.CacheDir)
+	tracker := listing.NewTracker(listing.Options{
+		Given:    given,
+		Cache:    a.cache,
+		Handover: a.handover,
+		Service: func() status.Report {
+			report, _ := board.Read() // a service that we may not ask is of no help
+
+			return report
+		},
+		Poll:     func(ctx context.Context) ([]source.Document, error) { return a.poll(ctx, given) },
+		Interval: a.cfg.PollingInterval.Duration(),
+	})
+	sender := a.sender()
+
+	runner := NewRunner(a.Program, a.cfg)
+	runner.Service = a.handover != nil && a.handover.Service
+	runner.Metadata = tracker
+	runner.AgentStopping = a.agentIsStopping
+	runner.SystemStopping = machine.Systemd(a.cfg.Deploy.SystemdDir).Stopping
+	runner.Send = func(ctx context.Context, signal notify.Signal) error {
+		return a.noteSignal(sender.Send(ctx, signal))
+	}
+
+	return runner
+}
+
+func (a *Applier) agentIsStopping() bool {
+	if a.handover == nil {
+		return false
+	}
+
+	now, _ := a.cache.Handover()
+
+	return now.Stopping
+}
+
+func (a *Applier) sender() notify.Sender {
+	sender := NewSender(a.Wire(a.cfg), a.cfg)
+	sender.Key = func(ctx context.Context) notify.Key {
+		a.planSources(ctx)
+
+		return a.key
+	}
+
+	return sender
+}
+
+// noteSignal tells the agent that is running us, if one is, to poll soon. It returns err, and does
+// nothing if that says that the signal failed.
+func (a *Applier) noteSignal(err error) error {
+	if err == nil && a.isUnderAgent() {
+		a.cache.NoteSignal()
+	}
+
+	return err
+}
+
+// planSources works out the transports and the [cfn] key, as the agent would.
+func (a *Applier) planSources(ctx context.Context) {
+	a.planOnce.Do(func() {
+		planner := plan.New(a.Program, plan.Assist)
+		for _, spec := range planner.Start(ctx, a.settings).Sources {
+			if _, incomplete := spec.Source.(source.Down); spec.Transport && !incomplete {
+				a.transports = append(a.transports, spec)
+			}
+		}
+
+		cfg := planner.Config()
+		a.key = notify.Key{Access: cfg.CFN.AccessKey, Secret: cfg.CFN.SecretKey, Endpoints: catalog.CFNEndpoints(cfg)}
+	})
+}
+
+// poll asks the transport that gave the list or, if that is not one of ours, all of them.
+func (a *Applier) poll(ctx context.Context, given listing.Listing) ([]source.Document, error) {
+	a.planSources(ctx)
+
+	specs := a.transports
+	for _, spec := range a.transports {
+		if spec.Name == given.Document {
+			specs = []source.Spec{spec}
+		}
+	}
+	if len(specs) == 0 {
+		return nil, listing.ErrNoTransport
+	}
+
+	// The attempt that needs this poll is itself repeated.
+	ctx = retry.With(ctx, retry.Policy{})
+
+	var all []source.Document
+	for _, spec := range specs {
+		docs, err := agent.Peek(ctx, a.cache, spec)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", spec.Name, err)
+		}
+		all = append(all, docs...)
+	}
+
+	return all, nil
+}

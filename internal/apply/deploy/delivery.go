@@ -1,0 +1,129 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// A delivery is one result on its way.
+type delivery struct {
+	*session
+	deployment deployment.Deployment
+	result     jsondoc.Value
+	slots      chan struct{}
+	// confirmed says that a poll has shown the deployment as current during this attempt.
+	confirmed bool
+}
+
+// attempt sends the result if Heat is waiting for it, and records how that went. An error means that
+// it is still to be sent.
+func (j *delivery) attempt(ctx context.Context, when timing) error {
+	j.confirmed = false
+
+	d := j.deployment
+	status := hook.StatusOf(j.result)
+	target := notify.TargetOf(d)
+
+	switch {
+	case !target.Wanted():
+		j.Log.Info("finished deployment "+d.Name+", which wants no signal", "status", status)
+
+	case when == delayed && j.store.files(d.ID).wasNotified():
+		j.Log.Info("deployment "+d.Name+" has been signalled through notify", "status", status)
+
+	default:
+		if err := j.send(ctx, target, when); err != nil {
+			return j.recordFailure(ctx, err)
+		}
+		j.Log.Info("signalled deployment "+d.Name, "status", status)
+	}
+
+	return j.store.update(d.ID, func(r *record) {
+		*r = r.withState(Signalled)
+		r.Status = status
+	})
+}
+
+func (j *delivery) send(ctx context.Context, target notify.Target, when timing) error {
+	// No poll is spent on what is known to be obsolete.
+	if err := j.judge.check(j.deployment); err != nil {
+		return err
+	}
+	if when == delayed {
+		if err := j.confirm(ctx); err != nil {
+			return err
+		}
+	}
+
+	select {
+	case j.slots <- struct{}{}:
+		defer func() { <-j.slots }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+
+	// A script may have run for an hour while nobody polled, or while every poll failed.
+	ranking, stale := j.judge.look()
+	err := errorFor(ranking.Standing(j.deployment))
+	if err == nil && stale {
+		j.confirmed = false
+		err = j.confirm(ctx)
+	}
+	if err != nil {
+		return err
+	}
+
+	return j.Send(ctx, notify.Signal{Target: target, Result: j.result, BeforeRenewal: j.confirm})
+}
+
+// confirm returns nil if a new poll shows the deployment as current.
+func (j *delivery) confirm(ctx context.Context) error {
+	if !j.confirmed {
+		if err := j.Metadata.Confirm(ctx); err != nil {
+			return err
+		}
+		j.confirmed = true
+	}
+
+	return j.judge.check(j.deployment)
+}
+
+// recordFailure notes why the result is undelivered, and returns that unless Heat does not want it.
+func (j *delivery) recordFailure(ctx context.Context, failure error) error {
+	if ctx.Err() != nil {
+		failure = context.Cause(ctx)
+	}
+
+	err := j.store.update(j.deployment.ID, func(r *record) {
+		r.Status = hook.StatusOf(j.result)
+
+		// An attempt that was not made, or not finished, says less than the one before it.
+		if r.Error != "" && (ctx.Err() != nil || errors.Is(failure, errObsolete)) {
+			return
+		}
+
+		*r = r.withState(Unsent)
+		if notify.IsRefusal(failure) && !errors.Is(failure, listing.ErrUnconfirmed) {
+			r.State = Refused
+		}
+		if !errors.Is(failure, errObsolete) {
+			r.Error = failure.Error()
+			r.ErrorCode = string(problem.CodeOf(failure))
+			r.Fix = problem.FixOf(failure)
+		}
+	})
+
+	if j.unlessObsolete(j.deployment, "is not signalled", failure) == nil {
+		return err
+	}
+
+	return errors.Join(fmt.Errorf("its result could not be sent: %w", failure), err)
+}

@@ -1,0 +1,41 @@
+package deploy
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// nestingPrefix starts the variable that tells a script's children which deploy is running it.
+const nestingPrefix = "OS_CONFIG_DEPLOYING="
+
+func nestingVariable() string {
+	self, _ := json.Marshal(process.Of(os.Getpid())) // it is only numbers and text
+
+	return nestingPrefix + string(self)
+}
+
+// isNested reports whether a running deployment started this process. Waiting for the lock would then
+// be waiting for ourselves.
+func (r *Runner) isNested(given listing.Listing) bool {
+	for _, variable := range r.Env {
+		value, ok := strings.CutPrefix(variable, nestingPrefix)
+
+		var outer process.ID
+		if ok && json.Unmarshal([]byte(value), &outer) == nil && outer.Alive() {
+			return true
+		}
+	}
+
+	// sudo and `env -i` drop the variable.
+	return slices.ContainsFunc(given.Deployments, func(d deployment.Deployment) bool {
+		kept, _, _ := files{dir: r.Dir, id: d.ID}.readRecord()
+
+		return kept.State == Running && kept.Process.PID != os.Getpid() && kept.Process.IsAncestor()
+	})
+}

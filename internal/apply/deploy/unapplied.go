@@ -1,0 +1,68 @@
+package deploy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// isUnapplied reports whether Heat waits for d, and no program in this guest is likely to signal it.
+// That is certain only if the Runner is Alone.
+func (r *Runner) isUnapplied(d deployment.Deployment, ranking deployment.Ranking, s *store) bool {
+	isForOthers := d.Group == deployment.Ungrouped || d.Group == deployment.ApplyConfig
+	if !isForOthers || slices.Contains(r.IgnoreGroups, d.Group) {
+		return false
+	}
+	if !r.Alone && !lacksGroup(d) {
+		return false
+	}
+
+	isAnswered := s.isMarked(d.ID) || s.files(d.ID).wasNotified()
+
+	return !isAnswered && notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
+}
+
+// lacksGroup reports whether d looks like a script whose template forgot to say so.
+func lacksGroup(d deployment.Deployment) bool {
+	return d.Group == deployment.Ungrouped && d.Value.Get("config").Kind() != jsondoc.Object
+}
+
+func unappliedProblem(d deployment.Deployment) error {
+	const otherwise = "if another program signals it, list %s in [deploy] ignore_groups"
+
+	if lacksGroup(d) {
+		return problem.New(problem.DeploymentUngrouped, "its config has no group, so nothing runs or signals it").
+			WithFix("add `group: script` to the SoftwareConfig, and update the stack; "+otherwise, d.Group)
+	}
+
+	return problem.New(problem.DeploymentUnapplied,
+		"it is for os-apply-config, which `os-collect-config deploy` does not run, so nothing applies or signals it").
+		WithFix("install os-refresh-config and make it the command, or use `group: script`; "+otherwise, d.Group)
+}
+
+// warnOfUnapplied warns once of each deployment that no program will signal.
+func (s *session) warnOfUnapplied() {
+	ranking := deployment.Rank(s.given.Deployments, nil)
+
+	var unapplied []string
+	err := s.store.changeLedger(func(l *ledger) {
+		for _, d := range s.given.Deployments {
+			if !s.isUnapplied(d, ranking, s.store) {
+				continue
+			}
+
+			unapplied = append(unapplied, d.ID)
+			if !slices.Contains(l.Warned, d.ID) {
+				s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(unappliedProblem(d))))
+			}
+		}
+		l.Warned = unapplied
+	})
+	if err != nil {
+		s.Log.Warn(problem.Describe(err))
+	}
+}

@@ -1,0 +1,153 @@
+package hook
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+// linger is how long output may go on after the child has ended, as through `exec > >(tee ...)`.
+const linger = 500 * time.Millisecond
+
+// A capture copies one stream to a log, and keeps its ends. The child writes to a pipe and not to the
+// file, which `echo > /dev/stderr` would truncate.
+type capture struct {
+	pipeIn  *os.File
+	pipeOut *os.File
+	log     *logFile
+	text    *ends
+	copied  chan error
+}
+
+func newCapture(log *logFile, keep int) (*capture, error) {
+	pipeOut, pipeIn, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+
+	c := &capture{pipeIn: pipeIn, pipeOut: pipeOut, log: log, text: &ends{limit: keep}, copied: make(chan error, 1)}
+	go func() {
+		_, err := io.Copy(c, c.pipeOut)
+		c.copied <- err
+	}()
+
+	return c, nil
+}
+
+// Write never fails: a full disk must not block the child or lose its result.
+func (c *capture) Write(p []byte) (int, error) {
+	c.log.add(p)
+
+	return c.text.Write(p)
+}
+
+// finish takes what the child wrote, without waiting for a daemon that it left holding the pipe.
+func (c *capture) finish() {
+	defer c.pipeOut.Close()
+
+	c.pipeIn.Close()
+	_ = c.pipeOut.SetReadDeadline(time.Now().Add(linger))
+	if err := <-c.copied; err == nil {
+		return
+	}
+
+	// On a busy machine the deadline may pass with the child's last words still in the pipe.
+	_ = c.pipeOut.SetReadDeadline(time.Time{})
+	unread, _ := unix.IoctlGetInt(int(c.pipeOut.Fd()), unix.TIOCINQ)
+	_, _ = io.CopyN(c, c.pipeOut, int64(unread))
+
+	c.leaveReader()
+}
+
+// reader copies a pipe to a log until a write fails, and then empties it until it is closed. A
+// minimal root may have no cat, and no /dev/null.
+const reader = `trap '' XFSZ
+if [ "$(command -v cat)" ]; then cat || { [ -c /dev/null ] && exec cat >/dev/null; }; fi
+while read -r line; do printf '%s\n' "$line"; done`
+
+// leaveReader hands the pipe to a process that ends when the daemon does. With no reader, the daemon's
+// next write would kill it.
+func (c *capture) leaveReader() {
+	gate, release, err := os.Pipe()
+	if err != nil {
+		return
+	}
+	defer gate.Close()
+	// The reader starts once this is closed, by when it has its limit.
+	defer release.Close()
+
+	limit := uint64(c.log.handOver())
+	cmd := exec.Command("/bin/sh", "-c", "read -r _ <&3; "+reader)
+	cmd.Stdin = c.pipeOut
+	cmd.Stdout = c.log.file
+	cmd.Stderr = c.log.file
+	cmd.ExtraFiles = []*os.File{gate}
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return
+	}
+
+	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}, nil)
+	_ = cmd.Process.Release()
+}
+
+// ends keeps the start and the end of what is written to it, in about limit bytes.
+type ends struct {
+	limit int
+	head  []byte
+	tail  []byte
+	total int64
+}
+
+func (e *ends) Write(p []byte) (int, error) {
+	half := e.limit / 2
+	room := min(half-len(e.head), len(p))
+
+	e.head = append(e.head, p[:room]...)
+	e.tail = append(e.tail, p[room:]...)
+	e.total += int64(len(p))
+
+	// Letting the tail grow to twice its share keeps the copying rare.
+	if len(e.tail) > 2*half {
+		e.tail = append(e.tail[:0], e.tail[len(e.tail)-half:]...)
+	}
+
+	return len(p), nil
+}
+
+func (e *ends) isCut() bool { return e.total > int64(e.limit) }
+
+func (e *ends) String() string {
+	if e.isCut() {
+		return string(e.head) + notify.Cut + string(e.tail[len(e.tail)-e.limit/2:])
+	}
+
+	return string(e.head) + string(e.tail)
+}
+
+// readEnds returns as much of a regular file as Heat would take, and whether there is one.
+func readEnds(path string) (string, bool) {
+	f, err := textfile.Open(path)
+	if err != nil {
+		return "", false
+	}
+	defer f.Close()
+
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return "", false
+	}
+
+	text := &ends{limit: notify.MaxResult}
+	_, err = io.Copy(text, f)
+
+	return text.String(), err == nil
+}

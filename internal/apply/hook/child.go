@@ -1,0 +1,173 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+)
+
+const (
+	// shutdownGrace lets our own SIGTERM catch up with the child's when the machine is going down.
+	shutdownGrace = time.Second
+	// killGrace is how long a process group has to end after SIGTERM.
+	killGrace = 5 * time.Second
+)
+
+// A child is the process that a hook starts.
+type child struct {
+	job  Job
+	argv []string
+	env  []string
+	// dir is its working folder, or "" for ours.
+	dir   string
+	stdin *os.File
+	// keep is how much of its standard output stays in memory.
+	keep int
+}
+
+// An ending is how a child ended.
+type ending struct {
+	status   int
+	signal   syscall.Signal
+	timedOut bool
+	stdout   *ends
+	stderr   *ends
+}
+
+// signalRemark returns a line that names the signal that ended who, if one did.
+func (e *ending) signalRemark(who string) string {
+	if e.signal == 0 {
+		return ""
+	}
+
+	return remark(who + " was ended by signal " + unix.SignalName(e.signal))
+}
+
+// run returns an error if the child cannot start, or if ctx ends first. The next deploy then finds
+// the run cut short.
+func (c child) run(ctx context.Context) (*ending, error) {
+	logs, err := c.job.Logs.create()
+	if err != nil {
+		return nil, err
+	}
+	defer logs.close()
+
+	stdout, err := newCapture(logs.stdout, c.keep)
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.finish()
+
+	stderr, err := newCapture(logs.stderr, notify.MaxResult)
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.finish()
+
+	cmd := &exec.Cmd{
+		Path: c.argv[0],
+		Args: c.argv,
+		Env:  c.env,
+		Dir:  c.dir,
+		// No stream is left nil, which would need a /dev/null that a minimal root may lack.
+		Stdin:  strings.NewReader(""),
+		Stdout: stdout.pipeIn,
+		Stderr: stderr.pipeIn,
+		// Otherwise it stays in the command's group, which command_timeout and Ctrl-C end as a whole.
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: c.job.Timeout > 0},
+	}
+	if c.stdin != nil {
+		cmd.Stdin = c.stdin
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err)
+	}
+	c.job.Started(cmd.Process.Pid)
+
+	ended, err := c.wait(ctx, cmd)
+	if err != nil {
+		return nil, err
+	}
+	ended.stdout = stdout.text
+	ended.stderr = stderr.text
+
+	return ended, nil
+}
+
+func (c child) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+
+	var expired <-chan time.Time
+	if c.job.Timeout > 0 {
+		expired = time.After(c.job.Timeout)
+	}
+
+	select {
+	case <-ctx.Done():
+		if c.job.Timeout > 0 {
+			// What ended us would have reached it too, had it not a group of its own.
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+		}
+
+		return nil, context.Cause(ctx)
+
+	case <-expired:
+		EndGroup(cmd.Process.Pid)
+
+		return &ending{timedOut: true}, nil
+
+	case err := <-exited:
+		if cmd.ProcessState == nil {
+			return nil, err
+		}
+	}
+
+	ended := &ending{status: cmd.ProcessState.ExitCode()}
+	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		ended.signal = status.Signal()
+		ended.status = 128 + int(ended.signal)
+	}
+
+	// A script that reboots the machine must not be reported as having failed. Its shell may have
+	// turned the signal into an exit status.
+	signal := syscall.Signal(ended.status - 128)
+	if (signal == syscall.SIGTERM || signal == syscall.SIGHUP) && !retry.Sleep(ctx, shutdownGrace) {
+		return nil, context.Cause(ctx)
+	}
+
+	return ended, nil
+}
+
+// EndGroup ends the process group that pid leads: with SIGTERM, and with SIGKILL what outlasts that.
+func EndGroup(pid int) {
+	_ = syscall.Kill(-pid, syscall.SIGTERM) // it fails only if the group has ended
+
+	for limit := time.Now().Add(killGrace); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
+		if errors.Is(syscall.Kill(-pid, 0), syscall.ESRCH) {
+			return
+		}
+	}
+
+	_ = syscall.Kill(-pid, syscall.SIGKILL)
+}
+
+// TimedOut returns the failure of a run that was ended after timeout, with its output so far.
+func TimedOut(timeout time.Duration, stdout, stderr string) *Failure {
+	failure := Fail(StatusTimedOut,
+		"it timed out after %s (the timeout option, or [deploy] run_timeout), and was ended", timeout)
+	failure.Stdout = stdout
+	failure.Stderr = stderr
+
+	return failure
+}

@@ -1,0 +1,102 @@
+package hook
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// builtIn returns the groups that need nothing installed.
+func builtIn() map[string]Hook {
+	return map[string]Hook{
+		"script": script{},
+	}
+}
+
+// A Finder finds the hook for a deployment.
+type Finder struct {
+	// Dirs hold the installed hooks, which win over the built-in ones.
+	Dirs []string
+}
+
+// Find returns the hook for d, or nil if there is none. It also returns d as that hook should get it:
+// of a component, that is the config for the current action.
+func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
+	if d.Malformed != nil {
+		return d, malformed(d.Malformed.Error())
+	}
+	if d.Group == "component" && f.installed(d.Group) == "" {
+		return f.findForComponent(d)
+	}
+
+	return d, f.forGroup(d.Group)
+}
+
+func (f Finder) forGroup(group string) Hook {
+	if path := f.installed(group); path != "" {
+		return program{path: path}
+	}
+
+	return builtIn()[group]
+}
+
+// installed returns the program for group, or "".
+func (f Finder) installed(group string) string {
+	for _, dir := range f.Dirs {
+		path := filepath.Join(dir, fileName(group))
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			return path
+		}
+	}
+
+	return ""
+}
+
+// fileName keeps a group's letters, digits, dashes and underscores, as heat-agents does.
+func fileName(group string) string {
+	return strings.Map(func(c rune) rune {
+		if c == '-' || c == '_' || unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return c
+		}
+
+		return -1
+	}, group)
+}
+
+func (f Finder) findForComponent(d deployment.Deployment) (deployment.Deployment, Hook) {
+	configs := d.Value.Get("config", "configs")
+	if configs.Kind() != jsondoc.Array {
+		return d, malformed("a component's config has no list of configs")
+	}
+
+	action := d.HeatInputs()["deploy_action"]
+	for config := range configs.Items() {
+		actions := slices.Collect(config.Get("actions").Items())
+		if !slices.Contains(actions, jsondoc.NewString(action)) {
+			continue
+		}
+
+		d.Group = config.Get("tool").Text()
+		d.Value = d.Value.With("config", config.Get("config"))
+		d.Value = d.Value.With("group", config.Get("tool"))
+
+		return d, f.forGroup(d.Group)
+	}
+
+	return d, idleComponent{action: action}
+}
+
+// An idleComponent has nothing to do for the current action.
+type idleComponent struct{ action string }
+
+func (c idleComponent) Run(context.Context, Job) (jsondoc.Value, error) {
+	return newResult("the component has no config for the action "+c.action+"\n", "", 0), nil
+}
+
+func malformed(reason string) *Failure { return Fail(StatusFailed, "it is malformed: %s", reason) }

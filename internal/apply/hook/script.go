@@ -1,0 +1,161 @@
+package hook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// script is the built-in hook of the group of that name. The config is an executable file, inputs are
+// environment variables, and the output x is the file $heat_outputs_path.x.
+type script struct{}
+
+func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
+	d := job.Deployment
+	config := d.Value.Get("config")
+	if config.Kind() != jsondoc.String {
+		return jsondoc.Value{}, malformed("a script's config must be a string, and it is " + string(config.Kind()))
+	}
+
+	inputs, err := inputVariables(d)
+	if err != nil {
+		return jsondoc.Value{}, malformed(err.Error())
+	}
+	if err := checkOutputNames(d); err != nil {
+		return jsondoc.Value{}, malformed(err.Error())
+	}
+
+	// The file stays after the run, since the script's error messages name it.
+	path := filepath.Join(job.ScriptDir, d.ID)
+	if err := writeScript(path, config.Text()); err != nil {
+		return jsondoc.Value{}, Fail(StatusFailed, "cannot write the script: %v", err)
+	}
+
+	outputsPath := filepath.Join(job.WorkDir, "output")
+	process := child{
+		job:  job,
+		argv: []string{path},
+		dir:  job.ScriptDir,
+		env:  slices.Concat(job.Env, []string{"PWD=" + job.ScriptDir}, inputs),
+		keep: notify.MaxResult,
+	}
+	process.env = append(process.env, "heat_outputs_path="+outputsPath)
+
+	ended, err := process.run(ctx)
+	// The kernel will not run a script with no #! line, or one on a noexec file system.
+	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ETXTBSY) {
+		process.argv = append(interpreter(config.Text()), path)
+		ended, err = process.run(ctx)
+	}
+
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return jsondoc.Value{}, err
+	case errors.Is(err, syscall.ENOENT):
+		return jsondoc.Value{}, missingInterpreter(config.Text())
+	case err != nil:
+		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start the script: %v", err)
+	case ended.timedOut:
+		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+	}
+
+	stderr := ended.stderr.String() + ended.signalRemark("the script")
+
+	return newResult(ended.stdout.String(), stderr, ended.status, readOutputs(d, outputsPath)...), nil
+}
+
+func writeScript(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	// An earlier run may have left a daemon that is still reading the old file.
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+
+	return os.WriteFile(path, []byte(text), 0o700)
+}
+
+// inputVariables returns the inputs as an environment.
+func inputVariables(d deployment.Deployment) ([]string, error) {
+	var env []string
+	for input := range d.Value.Get("inputs").Items() {
+		name := input.Get("name").Text()
+		variable := name + "=" + inputText(input.Get("value"))
+
+		if name == "" || strings.Contains(name, "=") || strings.Contains(variable, "\x00") {
+			return nil, fmt.Errorf(
+				"the input %.100q cannot be an environment variable: it has no name, a = in its name, or a NUL", name)
+		}
+		if len(variable) > command.MaxVariable {
+			return nil, fmt.Errorf(
+				"the input %.100q is larger than the limit of 128 KiB for an environment variable", name)
+		}
+
+		env = append(env, variable)
+	}
+
+	return env, nil
+}
+
+func checkOutputNames(d deployment.Deployment) error {
+	for output := range d.Value.Get("outputs").Items() {
+		name := output.Get("name").Text()
+		if !deployment.IsFileName("output." + name) {
+			return fmt.Errorf("the output %.100q cannot be part of a file name", name)
+		}
+	}
+
+	return nil
+}
+
+// readOutputs returns those of d's outputs that were written.
+func readOutputs(d deployment.Deployment, outputsPath string) []jsondoc.Member {
+	var outputs []jsondoc.Member
+	for output := range d.Value.Get("outputs").Items() {
+		name := output.Get("name").Text()
+		if text, written := readEnds(outputsPath + "." + name); written {
+			outputs = append(outputs, jsondoc.Member{Key: name, Value: jsondoc.NewString(text)})
+		}
+	}
+
+	return outputs
+}
+
+// interpreter returns the program and argument of a script's #! line, as the kernel reads it.
+func interpreter(script string) []string {
+	script = strings.TrimLeft(script, "\ufeff\n")
+	line, _, _ := strings.Cut(script, "\n")
+	line, ok := strings.CutPrefix(line, "#!")
+	if !ok {
+		return []string{"/bin/sh"}
+	}
+
+	program, argument, _ := strings.Cut(strings.Trim(line, " \t"), " ")
+	argument = strings.TrimLeft(argument, " \t")
+	if argument == "" {
+		return []string{program}
+	}
+
+	return []string{program, argument}
+}
+
+func missingInterpreter(script string) *Failure {
+	program := interpreter(script)[0]
+	if strings.HasSuffix(program, "\r") {
+		return Fail(StatusNotFound,
+			"the script has Windows (CRLF) line ends, so its #! line names no program; save it with LF")
+	}
+
+	return Fail(StatusNotFound, "the script's interpreter %.200q is not installed", program)
+}

@@ -1,0 +1,118 @@
+package notify
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
+)
+
+// The URL of a CFN_SIGNAL has a Timestamp from when its deployment was created.
+const (
+	// usualLifetime is how long Keystone accepts one by default.
+	usualLifetime = 15 * time.Minute
+	// shortestLifetime is the least that an operator can make that.
+	shortestLifetime = time.Minute
+)
+
+// A Key is the server's own [cfn] key. Heat accepts it on the signals of the server's deployments.
+type Key struct {
+	Access string
+	Secret string
+	// Endpoints are the URLs that it is configured for. It signs nothing for any other host.
+	Endpoints []string
+}
+
+func (k Key) isFor(address *url.URL) bool {
+	if k.Access == "" || k.Secret == "" {
+		return false
+	}
+
+	for _, endpoint := range k.Endpoints {
+		own, err := transport.ParseURL(endpoint)
+		if err != nil {
+			continue
+		}
+		if own.Scheme == address.Scheme && strings.EqualFold(transport.HostHeader(own), transport.HostHeader(address)) {
+			return true
+		}
+	}
+
+	return false
+}
+
+// sendToURL sends request to its signed URL. If that is refused and has expired, it signs the same
+// request afresh.
+func (s Sender) sendToURL(ctx context.Context, request transport.Request, beforeRenewal func(context.Context) error) error {
+	reply, refusal := s.Client.Do(ctx, request)
+	if !hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden) {
+		return refusal
+	}
+
+	address, err := transport.ParseURL(request.URL)
+	if err != nil {
+		return err
+	}
+
+	// The guest's own clock may be wrong.
+	skew, _ := reply.Skew()
+	age := ageOf(address, time.Now().Add(skew))
+	if age < shortestLifetime {
+		return refusal
+	}
+
+	var key Key
+	if s.Key != nil {
+		key = s.Key(ctx)
+	}
+	if !key.isFor(address) {
+		return explainExpiry(age, fmt.Errorf("%w; this guest has no [cfn] key for that host to sign it afresh", refusal))
+	}
+
+	if beforeRenewal != nil {
+		if err := beforeRenewal(ctx); err != nil {
+			return err
+		}
+	}
+
+	s.Log.Info("the signal's URL was refused and is old, so it is signed afresh with this server's [cfn] key",
+		"url", redact.URL(request.URL), "age", age)
+	request.Sign = cfn.Resign(key.Access, key.Secret, skew)
+	request.Secrets = []string{key.Secret}
+
+	_, err = s.Client.Do(ctx, request)
+	if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+		return explainExpiry(age, fmt.Errorf("%w, although it was signed afresh with this server's [cfn] key", err))
+	}
+
+	return err
+}
+
+// ageOf returns how long before now address was signed, or 0 if it does not say.
+func ageOf(address *url.URL, now time.Time) time.Duration {
+	signed, err := time.Parse(time.RFC3339, address.Query().Get("Timestamp"))
+	if err != nil {
+		return 0
+	}
+
+	return now.Sub(signed).Round(time.Second)
+}
+
+func explainExpiry(age time.Duration, refusal error) error {
+	const fix = "set `signal_transport: HEAT_SIGNAL` in the template, which does not expire, and update the stack"
+
+	if age < usualLifetime {
+		return problem.New(problem.SignalRefused, "%w; the URL is %s old", refusal, age).
+			WithFix("see whether Keystone is working; if this cloud's URLs expire so soon, %s", fix)
+	}
+
+	return problem.New(problem.SignalExpired, "the URL has expired: it is %s old, and a CFN_SIGNAL lasts 15 minutes: %w",
+		age, refusal).WithFix(fix)
+}

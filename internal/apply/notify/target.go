@@ -1,0 +1,68 @@
+package notify
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// A Target is where one deployment's result goes. At most one of URL, Queue and Resource is used,
+// in that order; with none, no signal is wanted.
+type Target struct {
+	URL  string
+	Verb string
+
+	Login    openstack.Credentials
+	Queue    string
+	Resource openstack.Resource
+}
+
+// TargetOf reads the inputs that Heat adds to a deployment.
+func TargetOf(d deployment.Deployment) Target {
+	inputs := d.HeatInputs()
+
+	switch {
+	case inputs["deploy_signal_transport"] == "NO_SIGNAL":
+		return Target{}
+
+	case inputs["deploy_signal_id"] != "":
+		verb := cmp.Or(inputs["deploy_signal_verb"], http.MethodPost)
+
+		return Target{URL: inputs["deploy_signal_id"], Verb: strings.ToUpper(verb)}
+	}
+
+	return Target{
+		Login: openstack.Credentials{
+			AuthURL:   inputs["deploy_auth_url"],
+			UserID:    inputs["deploy_user_id"],
+			Password:  inputs["deploy_password"],
+			ProjectID: inputs["deploy_project_id"],
+			Region:    inputs["deploy_region_name"],
+		},
+		Queue:    inputs["deploy_queue_id"],
+		Resource: openstack.Resource{Stack: inputs["deploy_stack_id"], Name: inputs["deploy_resource_name"]},
+	}
+}
+
+// Wanted reports whether the deployment expects a signal.
+func (t Target) Wanted() bool { return t.URL != "" || t.Login.AuthURL != "" }
+
+// Way names the endpoint without any secret, as in "signal to https://heat.test".
+func (t Target) Way() string {
+	address, err := transport.ParseURL(t.URL)
+
+	switch {
+	case err == nil:
+		return "signal to " + address.Scheme + "://" + address.Host
+	case t.URL != "":
+		return "signal by URL"
+	case t.Queue != "":
+		return "signal by Zaqar"
+	}
+
+	return "signal by Heat's API"
+}

@@ -1,0 +1,153 @@
+package apply
+
+import (
+	"cmp"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// NewRunner returns a Runner that can say how deployments stand. It cannot run them.
+func NewRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
+	settings := cfg.Deploy
+
+	hookDirs := settings.HookDirs
+	if dir := program.Env.Get("HEAT_CONFIG_HOOKS"); dir != "" {
+		hookDirs = slices.Concat([]string{dir}, hookDirs)
+	}
+
+	dir := absolute(settings.Dir)
+	scriptDir := cmp.Or(settings.ScriptDir, filepath.Join(filepath.Dir(dir), "heat-config-script"))
+
+	return &deploy.Runner{
+		Settings: deploy.Settings{
+			Dir:            dir,
+			ScriptDir:      absolute(scriptDir),
+			RunDir:         absolute(settings.RunDir),
+			HookDirs:       hookDirs,
+			IgnoreGroups:   settings.IgnoreGroups,
+			CloudInit:      machine.CloudInit(settings.CloudInitDir),
+			CloudInitWait:  settings.CloudInitWait.Duration(),
+			RunTimeout:     settings.RunTimeout.Duration(),
+			OnInterrupt:    settings.OnInterrupt,
+			InterruptGrace: settings.InterruptGrace.Duration(),
+			KeepResults:    int(settings.KeepResults),
+			MaxLogSize:     settings.MaxLogSize,
+			MinPause:       min(cfg.MinPollingInterval, cfg.PollingInterval).Duration(),
+			Interval:       cfg.PollingInterval.Duration(),
+		},
+		Alone:    isJustDeploy(cfg.Command),
+		FindHook: hook.Finder{Dirs: hookDirs}.Find,
+		Now:      process.Now,
+		Log:      program.Log,
+	}
+}
+
+// NewSender returns a Sender that cannot sign a URL afresh.
+func NewSender(wiring *plan.Wiring, cfg *config.Config) notify.Sender {
+	general, queue := wiring.SignalClients()
+
+	return notify.Sender{
+		Client:         general,
+		QueueClient:    queue,
+		HeatInterface:  cfg.Heat.Interface,
+		ZaqarInterface: cfg.Zaqar.Interface,
+		Log:            wiring.Log,
+	}
+}
+
+// Outstanding returns what tells the agent that deploy has work although the metadata is applied.
+func Outstanding(program plan.Program) func(*config.Config, []source.Document) bool {
+	return func(cfg *config.Config, docs []source.Document) bool {
+		// Most guests with another command have never run deploy, and need not pay for a look.
+		runner := NewRunner(program, cfg)
+
+		return runner.HasRun() && runner.HasRefused(listing.In(docs).Deployments)
+	}
+}
+
+// isJustDeploy reports whether a command line runs our deploy and nothing else.
+func isJustDeploy(command string) bool {
+	if strings.ContainsAny(strings.TrimSpace(command), ";&|\n`(") {
+		return false
+	}
+
+	words := strings.Fields(command)
+	for len(words) > 0 && (words[0] == "exec" || words[0] == "env" || strings.Contains(words[0], "=")) {
+		words = words[1:]
+	}
+	if len(words) < 2 || words[1] != "deploy" {
+		return false
+	}
+
+	program := filepath.Base(strings.Trim(words[0], `"'`))
+	self, _ := os.Executable() // without it, only the usual name counts
+
+	return program == "os-collect-config" || program == filepath.Base(self)
+}
+
+// absolute returns path in full, since a script runs in another folder. It returns path as it is if
+// our own folder is gone.
+func absolute(path string) string {
+	full, err := filepath.Abs(path)
+	if err != nil {
+		return path
+	}
+
+	return full
+}
+
+// hookEnvironment returns that of scripts and hooks. systemd gives a service next to nothing.
+func (a *Applier) hookEnvironment() process.Env {
+	env := a.Env
+
+	// Our heat-config-notify is found after any that is installed.
+	path := cmp.Or(env.Get("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	if links := plan.LinkDir(); links != "" && !strings.Contains(path, links) {
+		path += ":" + links
+	}
+	env = env.With("PATH", path)
+	env = plan.WithNotifier(env, filepath.Join(a.cfg.Deploy.Dir, ".state"))
+
+	if account := currentAccount(); account != nil {
+		env = env.WithDefault("HOME", account.HomeDir)
+		env = env.WithDefault("USER", account.Username)
+		env = env.WithDefault("LOGNAME", account.Username)
+	}
+
+	if files, ok := env.Lookup("OS_CONFIG_FILES"); ok {
+		paths := filepath.SplitList(files)
+		for i, path := range paths {
+			paths[i] = absolute(path)
+		}
+		env = env.With("OS_CONFIG_FILES", strings.Join(paths, ":"))
+	}
+
+	return env
+}
+
+// currentAccount returns nil if nothing is known of it. A minimal root has no password file.
+func currentAccount() *user.User {
+	account, err := user.LookupId(strconv.Itoa(os.Geteuid()))
+	if err == nil {
+		return account
+	}
+	if os.Geteuid() == 0 {
+		return &user.User{Username: "root", HomeDir: "/root"}
+	}
+
+	return nil
+}

@@ -1,0 +1,134 @@
+package apply
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// TokenVariable may hold a native wait condition handle's token.
+const TokenVariable = "OS_SIGNAL_TOKEN"
+
+// ErrUndelivered is in the chain of the error of a signal that was well formed.
+var ErrUndelivered = errors.New("the signal was not delivered")
+
+// ReadDeployment reads a deployment's JSON file, such as its marker.
+func (a *Applier) ReadDeployment(path string) (deployment.Deployment, error) {
+	data, err := textfile.Read(path, a.cfg.MaxMetadataSize)
+	if err != nil {
+		return deployment.Deployment{}, err
+	}
+
+	value, err := source.ParseObject(path, textfile.Decode(data))
+
+	return deployment.New(value), err
+}
+
+// Notify signals d with the JSON object in input, or with an empty one if input is blank.
+func (a *Applier) Notify(ctx context.Context, d deployment.Deployment, input []byte) error {
+	result, err := parseResult(input)
+	if err != nil {
+		return err
+	}
+
+	if !notify.TargetOf(d).Wanted() {
+		a.Log.Info("the deployment wants no signal")
+
+		return nil
+	}
+
+	// A cache that cannot be read must not keep a result from Heat.
+	given, _ := listing.Load(a.givenFiles())
+
+	return a.keepTrying(ctx, func(ctx context.Context) error { return a.runner(given).Notify(ctx, d, result) })
+}
+
+func parseResult(input []byte) (jsondoc.Value, error) {
+	if len(bytes.TrimSpace(input)) == 0 {
+		return jsondoc.NewObject(), nil
+	}
+
+	text := bytes.ToValidUTF8(textfile.Decode(input), []byte("\uFFFD"))
+
+	return source.ParseObject("the result on standard input", text)
+}
+
+// Signal signals a wait condition handle. Its token, if wait has none, is the one in tokenFile or in
+// TokenVariable.
+func (a *Applier) Signal(ctx context.Context, wait notify.Wait, tokenFile string) error {
+	if tokenFile != "" {
+		token, err := readToken(tokenFile)
+		if err != nil {
+			return fmt.Errorf("--token-file: %w", err)
+		}
+		wait.Token = token
+	}
+
+	wait.Token = cmp.Or(wait.Token, strings.TrimSpace(a.Env.Get(TokenVariable)))
+	if redact.Printable(wait.Token) != wait.Token {
+		return errors.New("the token holds a line break or another control character")
+	}
+
+	wait.Server = a.serverID()
+
+	return a.keepTrying(ctx, func(ctx context.Context) error { return a.noteSignal(a.sender().Wait(ctx, wait)) })
+}
+
+func readToken(path string) (string, error) {
+	data, err := textfile.Read(path, 1<<20)
+	if err != nil {
+		return "", err
+	}
+
+	token := strings.TrimSpace(string(textfile.Decode(data)))
+	if token == "" {
+		return "", errors.New(path + " is empty")
+	}
+
+	return token, nil
+}
+
+// serverID returns the same each time on one server, and differs between servers that share a host
+// name. It returns "" if nothing tells them apart, and each signal then gets a new id.
+func (a *Applier) serverID() string {
+	files := slices.Concat(machine.IdentityFiles(), a.cfg.HeatLocal, a.cfg.TLS.UserData)
+	identity := machine.Identity(files)
+	if identity == "" {
+		return ""
+	}
+
+	host, _ := os.Hostname() // it is only there for whoever reads the handle's data
+
+	return strings.TrimPrefix(host+"-"+identity, "-")
+}
+
+// keepTrying lets send retry until the deadline.
+func (a *Applier) keepTrying(ctx context.Context, send func(context.Context) error) error {
+	timeout := a.cfg.Deploy.Timeout
+
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(a.cfg.Deadline, 5*timeout).Duration())
+	defer cancel()
+
+	policy := retry.For(cmp.Or(a.cfg.Deadline, timeout).Duration(), 10*time.Second)
+	if err := send(retry.With(ctx, policy)); err != nil {
+		return fmt.Errorf("%w: %w", ErrUndelivered, err)
+	}
+
+	return nil
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
+)
+
+// say prints one line of output that may hold text from metadata.
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.Stdout, a.program.Logs.Clean(fmt.Sprintf(format, args...)))
+}
+
+// complain prints an error and its fix on standard error, wherever the log goes.
+func (a *app) complain(prefix string, err error) {
+	fmt.Fprintln(a.Stderr, prefix+a.program.Logs.Clean(err.Error()))
+	if fix := problem.FixOf(err); fix != "" {
+		fmt.Fprintln(a.Stderr, "  fix: "+a.program.Logs.Clean(fix))
+	}
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	out := json.NewEncoder(w)
+	out.SetEscapeHTML(false)
+	out.SetIndent("", "  ")
+
+	return out.Encode(value)
+}
+
+func (a *app) useColour() bool {
+	return a.Env.Get("NO_COLOR") == "" && a.Env.Get("TERM") != "dumb" && command.IsTerminal(a.Stdout)
+}
+
+// A verdict is the output of doctor and check.
+type verdict struct {
+	OK       bool              `json:"ok"`
+	Findings diagnose.Findings `json:"findings"`
+}
+
+// printVerdict fails with code unless v is OK.
+func (a *app) printVerdict(v verdict, asJSON bool, code int) error {
+	v.Findings = v.Findings.Clean(a.program.Logs.Clean)
+
+	if asJSON {
+		if err := printJSON(a.Stdout, v); err != nil {
+			return err
+		}
+	} else {
+		v.Findings.Print(a.Stdout, a.useColour())
+		a.say("%s, %s", diagnose.Count(v.Findings.Count(diagnose.Error), "error"),
+			diagnose.Count(v.Findings.Count(diagnose.Warning), "warning"))
+	}
+
+	if !v.OK {
+		return &exit{code: code}
+	}
+
+	return nil
+}
+
+// readStdin reads to the end, or gives up when a signal ends ctx. The process then exits, so the
+// reader is not waited for.
+func (a *app) readStdin(ctx context.Context, limit int64) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = textfile.ReadAll(a.Stdin, limit)
+		done <- err
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("standard input: %w", err)
+		}
+
+		return data, nil
+	}
+}

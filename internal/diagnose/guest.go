@@ -1,0 +1,211 @@
+package diagnose
+
+import (
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+// recoveryTime is how long a command that failed must have been running again to count as recovering.
+const recoveryTime = time.Minute
+
+// A guest is the state of the service and of the deployments at one time. doctor and status judge it alike.
+type guest struct {
+	service status.Report
+	// serviceErr says why the service could not be asked.
+	serviceErr error
+	hasCommand bool
+	// commandRunning and unfinished describe the command of any agent, a one-shot run's too.
+	commandRunning bool
+	unfinished     bool
+
+	list        []deployment.Deployment
+	deployments []deploy.Status
+	// given are those that the command has been given.
+	given deployment.Ranking
+	// listErr says why those are not known.
+	listErr error
+	// markersErr says why markers could not be written in markerDir.
+	markerDir  string
+	markersErr error
+}
+
+// lookAtGuest judges the deployments in polled or, if Heat did not give those, the ones in the cache.
+// It reads in the order that work advances, so that what is done is never taken for not done.
+func lookAtGuest(program plan.Program, cfg *config.Config, polled listing.Listing) guest {
+	store := program.CacheOf(cfg)
+	cached, listErr := listing.Load(store.Listed())
+
+	g := guest{
+		hasCommand: cfg.Command != "",
+		list:       polled.Deployments,
+		given:      deployment.Rank(cached.Deployments, nil),
+		listErr:    listErr,
+		markerDir:  cfg.Deploy.Dir,
+	}
+	if !polled.FromHeat() && (cached.FromHeat() || polled.Document == "") {
+		g.list = cached.Deployments
+	}
+
+	g.service, g.serviceErr = status.For(cfg.StatusDir, cfg.CacheDir).Read()
+	g.commandRunning = store.CommandRunning()
+	g.unfinished = store.Unfinished()
+	g.deployments = apply.NewRunner(program, cfg).Statuses(g.list)
+
+	g.markersErr = checkWritable(g.markerDir)
+	if g.markersErr == nil {
+		g.markersErr = checkWritable(filepath.Join(g.markerDir, ".state"))
+	}
+
+	return g
+}
+
+func (g guest) isServed() bool { return g.service.Service == status.Running }
+
+// findings has an error for each reason that a stack waits on this guest and will not finish by itself.
+func (g guest) findings() Findings {
+	var findings Findings
+	for _, d := range g.deployments {
+		g.judgeDeployment(&findings, d)
+	}
+
+	if g.markersErr != nil && slices.ContainsFunc(g.deployments, isWaitingToRun) {
+		findings.Add("deployments", Error,
+			problem.New(problem.MarkersUnusable, "no deployment can run, since its marker cannot be written in %s: %w",
+				g.markerDir, g.markersErr).
+				WithFix("run this as root, make that folder writable, free some space, or set [deploy] deployed_dir"))
+	}
+
+	if g.isServed() {
+		g.judgeCommand(&findings)
+	} else {
+		g.judgeAbsentService(&findings)
+	}
+
+	return findings
+}
+
+func isWaitingToRun(d deploy.Status) bool { return d.Awaited && d.State == deploy.Pending }
+
+// needsAgent reports whether Heat waits for something that only another deploy will do.
+func needsAgent(d deploy.Status) bool {
+	states := []string{deploy.Pending, deploy.Interrupted, deploy.Unsent, deploy.Refused}
+
+	return d.Awaited && slices.Contains(states, d.State)
+}
+
+func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
+	subject := "deployment " + d.Name
+
+	switch {
+	case d.Stuck:
+		findings.Add(subject, Error, d.Problem)
+
+	case d.Problem != nil:
+		findings.Add(subject, Warning, d.Problem)
+
+	case !isWaitingToRun(d) || !g.isServed():
+
+	case g.service.Command.Waiting != "":
+		findings.Add(subject, Warning,
+			problem.New(problem.DeploymentHeld, "it has not started, and the service is waiting: %s", g.service.Command.Waiting).
+				WithFix("wait; `cloud-init status --long` shows what cloud-init is doing"))
+
+	case g.service.Applied && g.given.Lists(d.ID):
+		findings.Add(subject, Error, g.notRunProblem())
+	}
+}
+
+func (g guest) notRunProblem() error {
+	cause := "the command has succeeded without running it"
+	if !g.hasCommand {
+		cause = "no command is set, so nothing runs it"
+	}
+
+	return problem.New(problem.DeploymentNotRun, "%s", cause).
+		WithFix("make `os-collect-config deploy` the command or a part of it, and run `os-collect-config collect --force`; " +
+			"if another program applies and signals it, list its group in [deploy] ignore_groups")
+}
+
+func (g guest) judgeCommand(findings *Findings) {
+	command := g.service.Command
+	if command.LastError == "" {
+		return
+	}
+
+	level := Error
+	if command.RunningSince != nil && time.Since(*command.RunningSince) > recoveryTime {
+		level = Warning
+	}
+
+	findings.Add("service", level, commandProblem(command.LastError))
+}
+
+func commandProblem(failure string) error {
+	return problem.New(problem.CommandFailed, "the metadata is not applied: %s", failure).
+		WithFix("see the command's output in `journalctl -u os-collect-config`, or run `os-collect-config collect --once`")
+}
+
+func (g guest) judgeAbsentService(findings *Findings) {
+	if g.serviceErr != nil {
+		findings.Add("service", Warning, g.serviceErr)
+
+		return
+	}
+
+	state := "no service is running"
+	if g.service.Service == status.Unresponsive {
+		state = "the service does not answer"
+	}
+
+	// A one-shot run, or the Python agent, may be at work on them.
+	isRunning := func(d deploy.Status) bool { return d.State == deploy.Running }
+	isAttended := g.commandRunning || slices.ContainsFunc(g.deployments, isRunning)
+
+	level := Warning
+	consequence := "so no change will be noticed"
+	if i := slices.IndexFunc(g.deployments, needsAgent); i >= 0 && !isAttended {
+		level = Error
+		consequence = "and Heat is waiting for the deployment " + g.deployments[i].Name
+	}
+
+	findings.Add("service", level, problem.New(problem.ServiceStopped, "%s, %s", state, consequence).
+		WithFix("systemctl restart os-collect-config; if it is running, give this command its cachedir and status_dir"))
+
+	// What deploy left pending is named already.
+	if g.unfinished && !isAttended && findings.Count(Error) == 0 {
+		findings.Add("service", Error, commandProblem("the last run of the command did not succeed"))
+	}
+}
+
+// sourcesDownInService reports those of the reached sources that the service cannot reach.
+func (g guest) sourcesDownInService(reached []string) Findings {
+	var findings Findings
+	for _, s := range g.service.Sources {
+		if !g.isServed() || !s.Failing || !slices.Contains(reached, s.Name) {
+			continue
+		}
+
+		level := Warning
+		if s.Needed {
+			level = Error
+		}
+
+		findings.Add("service", level,
+			problem.New(problem.ServiceSourceDown, "%s answers this command, but the service's last poll failed: [%s] %s",
+				s.Name, s.LastError.Code, s.LastError.Message).
+				WithFix("unless the fault has only just passed, the service has other proxy variables or settings: "+
+					"compare `systemctl show -p Environment -p ExecStart os-collect-config`, and restart it"))
+	}
+
+	return findings
+}

@@ -1,0 +1,77 @@
+package diagnose
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// CheckImage judges the image in the folder root, or this system if root is "". It contacts and runs nothing.
+func CheckImage(program plan.Program, root string) (Findings, error) {
+	if root != "" {
+		if info, err := os.Stat(root); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("--root %s is not a folder", root)
+		}
+
+		// The image's service will have none of our variables.
+		program.Loader.Root = textfile.Root(root)
+		program.Loader.LookupEnv = process.Env{"HOME=/root"}.Lookup
+	}
+
+	settings, err := program.ReadSettings()
+	cfg := settings.Config
+	program.ConfigureLog(cfg, plan.ToStderr)
+
+	var findings Findings
+	findings.Add("settings", Error, err)
+	findings.Add("settings", Warning, cfg.Warnings...)
+	if len(findings) == 0 {
+		findings.pass("settings", "settings", Count(len(cfg.Files), "config file")+" read")
+	}
+
+	return append(findings, imageOf(cfg, program.Loader.Root).Check()...), nil
+}
+
+func imageOf(cfg *config.Config, root textfile.Root) Image {
+	image := Image{
+		Root:        root,
+		Command:     cfg.Command,
+		ConfigFiles: cfg.Files,
+		Secrets:     secretsInFiles(cfg),
+		CAFiles:     catalog.OwnCAs(cfg),
+		CADirs:      cfg.TLS.CADirs,
+		CRLFile:     cfg.TLS.CRLFile,
+		CertFile:    cfg.TLS.CertFile,
+		KeyFile:     cfg.TLS.KeyFile,
+		BootFiles:   slices.Concat(cfg.HeatLocal, cfg.TLS.UserData),
+		CacheDir:    cfg.CacheDir,
+		DeployedDir: cfg.Deploy.Dir,
+	}
+	if cfg.TLS.CAFile != "" {
+		image.CAFiles = slices.Insert(image.CAFiles, 0, cfg.TLS.CAFile)
+	}
+
+	return image
+}
+
+func secretsInFiles(cfg *config.Config) []Secret {
+	var secrets []Secret
+	for _, s := range cfg.Settings() {
+		isSignedURL := s.Name() == "request.metadata_url" && strings.Contains(cfg.Request.URL, "?")
+
+		// The origin of what a file sets is FILE:LINE.
+		colon := strings.LastIndexByte(s.Origin, ':')
+		if colon > 0 && (s.Secret || isSignedURL) {
+			secrets = append(secrets, Secret{Setting: "[" + s.Section + "] " + s.Key, File: s.Origin[:colon]})
+		}
+	}
+
+	return secrets
+}

@@ -1,0 +1,142 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+)
+
+// lookInterval is how often Await asks the service.
+const lookInterval = 100 * time.Millisecond
+
+// A Status is the state of the service and of the deployments. Its JSON is the output of `status --json`.
+type Status struct {
+	status.Report
+	Deployments []deploy.Status `json:"deployments"`
+	// Findings are those that doctor makes without contacting anything.
+	Findings Findings `json:"findings"`
+}
+
+// A Watcher looks at the service of one cache.
+type Watcher struct {
+	program plan.Program
+	cfg     *config.Config
+}
+
+// NewWatcher reads the settings. A service keeps its old ones when the new ones are bad, and should
+// still be seen, so only a bad flag is an error.
+func NewWatcher(program plan.Program) (Watcher, error) {
+	settings, err := program.ReadSettings()
+	program.ConfigureLog(settings.Config, plan.ToStderr)
+
+	if errors.Is(err, config.ErrFlag) {
+		return Watcher{}, err
+	}
+	if err != nil {
+		program.Log.Warn(problem.Describe(err))
+	}
+
+	return Watcher{program: program, cfg: settings.Config}, nil
+}
+
+// Status returns the state now.
+func (w Watcher) Status() (Status, error) {
+	s, listErr, err := w.look()
+	if listErr != nil {
+		w.program.Log.Warn("the deployments are not shown: " + listErr.Error())
+	}
+
+	return s, err
+}
+
+func (w Watcher) look() (s Status, listErr, err error) {
+	g := lookAtGuest(w.program, w.cfg, listing.Listing{})
+	if g.serviceErr != nil {
+		return Status{}, nil, g.serviceErr
+	}
+
+	s = Status{Report: g.service, Deployments: g.deployments, Findings: g.findings().Clean(w.program.Logs.Clean)}
+	if s.Pending == "" && g.unfinished {
+		s.Pending = "the last run did not succeed"
+	}
+
+	return s, g.listErr, nil
+}
+
+// Await waits until the metadata has been applied and Heat has all that it waits for. Its error says
+// why that is not so.
+func (w Watcher) Await(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+
+	resume := w.stopWaitingForCloudInit()
+	defer resume()
+
+	board := status.For(w.cfg.StatusDir, w.cfg.CacheDir)
+	for {
+		report, err := board.Read()
+		if err != nil {
+			return err
+		}
+
+		if report.Service == status.Running && report.Applied {
+			if done, err := w.judgeApplied(); done {
+				return err
+			}
+		}
+
+		if !retry.Sleep(ctx, lookInterval) {
+			return fmt.Errorf("timed out after %s waiting for the metadata to be applied", limit)
+		}
+	}
+}
+
+// judgeApplied reports whether the wait is over, given that the command has succeeded.
+func (w Watcher) judgeApplied() (done bool, err error) {
+	s, _, err := w.look()
+	if err != nil {
+		return true, err
+	}
+
+	// A command may well apply deployments without leaving markers, and its success is all that was promised.
+	blocking := slices.DeleteFunc(s.Findings, func(f Finding) bool {
+		return f.Level != Error || f.Code == problem.DeploymentNotRun
+	})
+	for _, f := range blocking {
+		if f.Code == problem.DeploymentUngrouped || f.Code == problem.DeploymentUnapplied {
+			return true, problem.New(f.Code, "%s will not finish: %s", f.Subject, f.Message).WithFix("%s", f.Fix)
+		}
+	}
+
+	return s.Applied && len(blocking) == 0, nil
+}
+
+// stopWaitingForCloudInit lets the service start deployments although cloud-init is running, until
+// resume is called. Whatever waits during the boot, with nobody logged in, may be what cloud-init is
+// waiting for.
+func (w Watcher) stopWaitingForCloudInit() (resume func()) {
+	cloudInit := machine.CloudInit(w.cfg.Deploy.CloudInitDir)
+	if !cloudInit.Running() || machine.InLoginSession(w.program.Env.Get) {
+		return func() {}
+	}
+
+	resume, err := cloudInit.MarkWaiting()
+	if err != nil {
+		w.program.Log.Warn("the service may hold deployments until cloud-init has finished: " + err.Error())
+
+		return func() {}
+	}
+
+	return resume
+}

@@ -1,0 +1,115 @@
+// Package selftest does the agent's whole job against a built-in Heat, in a temporary folder.
+package selftest
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
+)
+
+// Options connect the test to the program that it is in.
+type Options struct {
+	// Agent runs the program with args and nothing but env, sends all that it prints to output, and
+	// returns its exit code.
+	Agent func(ctx context.Context, args, env []string, output *os.File) int
+	// Name is what the program was called as.
+	Name string
+	// TempDir is "" for the system's.
+	TempDir string
+	// Out gets a line for each step and, with Verbose, what the agent printed.
+	Out     io.Writer
+	Verbose bool
+}
+
+// A rehearsal is a guest in a folder, and the Heat that it polls.
+type rehearsal struct {
+	Options
+	dir  string
+	heat *heatsim.Heat
+	url  string
+	// caPart is the part of user_data that carries Heat's CA.
+	caPart string
+}
+
+// Run returns an error if a step fails.
+func Run(ctx context.Context, opts Options) error {
+	dir, err := os.MkdirTemp(opts.TempDir, "os-collect-config-selftest-")
+	if err != nil {
+		return fmt.Errorf("selftest needs a temporary folder (set TMPDIR): %w", err)
+	}
+	defer os.RemoveAll(dir)
+
+	r := &rehearsal{Options: opts, dir: dir, heat: &heatsim.Heat{SecretKey: rand.Text()}}
+	stop, err := r.startHeat()
+	if err != nil {
+		return fmt.Errorf("selftest cannot start its endpoint on loopback: %w", err)
+	}
+	defer stop()
+
+	for _, s := range r.steps() {
+		output, err := r.run(ctx, s)
+		if err != nil {
+			fmt.Fprintf(r.Out, "FAIL  %s\n%s", s.title, output)
+
+			return fmt.Errorf("selftest failed: %w", err)
+		}
+
+		fmt.Fprintf(r.Out, "ok    %s\n", s.title)
+		if r.Verbose {
+			fmt.Fprint(r.Out, output)
+		}
+	}
+
+	return r.checkSignal()
+}
+
+func (r *rehearsal) startHeat() (stop func(), err error) {
+	ca, err := pki.Issue(pki.CA("Selftest CA"), nil, nil)
+	if err != nil {
+		return nil, err
+	}
+
+	leaf, err := pki.Issue(pki.Leaf("selftest"), ca, nil)
+	if err != nil {
+		return nil, err
+	}
+
+	r.caPart, err = userdata.Embed([]*x509.Certificate{ca.Cert}, "cloud-config")
+	if err != nil {
+		return nil, err
+	}
+
+	// A client certificate of its own keeps the agent from looking for this machine's.
+	if err := r.write("client.pem", leaf.PEM()+leaf.KeyPEM()); err != nil {
+		return nil, err
+	}
+
+	r.url, stop, err = heatsim.Serve(r.heat, &tls.Config{Certificates: []tls.Certificate{leaf.TLS()}})
+
+	return stop, err
+}
+
+func (r *rehearsal) checkSignal() error {
+	signals := r.heat.Signals()
+	if len(signals) != 1 {
+		return fmt.Errorf("selftest failed: Heat got %d signals, not 1", len(signals))
+	}
+
+	body := signals[0].Body
+	if result, _ := jsondoc.Parse([]byte(body)); result.Get("result").Text() != "hello, world" {
+		return fmt.Errorf("selftest failed: the deployment's result is %s", body)
+	}
+
+	fmt.Fprintf(r.Out, "ok    Heat got one signal: %s\nselftest passed\n", body)
+
+	return nil
+}

@@ -1,0 +1,171 @@
+package selftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+)
+
+// sourceFailed is the exit code of `collect --once` when Heat cannot be reached.
+const sourceFailed = 3
+
+// A step is one `collect --once`, and what must come of it.
+type step struct {
+	title    string
+	userPart string
+	metadata string
+	flags    []string
+
+	exit int
+	runs int
+	says string
+}
+
+func (r *rehearsal) steps() []step {
+	const first = `{"greeting": "hello", "deployments": []}`
+	const script = "#!/bin/sh\nprintf 'hello, %s' \"$who\" > \"$heat_outputs_path.result\"\n"
+	deployed := `{"deployments": [` + heatsim.Deployment(r.url, "greet", script) + `]}`
+
+	return []step{{
+		title:    "with no CA, Heat's certificate is refused",
+		metadata: first,
+		flags:    []string{"--dry-run"},
+		exit:     sourceFailed,
+		says:     "unknown authority",
+	}, {
+		title:    "with the CA in user_data, the first poll runs the command",
+		userPart: r.caPart,
+		metadata: first,
+		runs:     1,
+		says:     "changed: heat_local, cfn",
+	}, {
+		title:    "while nothing changes, the command does not run",
+		userPart: r.caPart,
+		metadata: first,
+		says:     "cfn: ok",
+	}, {
+		title:    "after a change, it runs once: a deployment runs and is signalled",
+		userPart: r.caPart,
+		metadata: deployed,
+		runs:     1,
+		says:     "signalled deployment greet",
+	}, {
+		title:    "the deployment does not run again",
+		userPart: r.caPart,
+		metadata: deployed,
+		flags:    []string{"--force"},
+		runs:     1,
+		says:     "cfn: ok",
+	}, {
+		title:    "a wrong secret is refused",
+		userPart: r.caPart,
+		metadata: deployed,
+		flags:    []string{"--cfn-secret-access-key=not-the-key"},
+		exit:     sourceFailed,
+		says:     "AccessDenied",
+	}}
+}
+
+func (r *rehearsal) path(name string) string { return filepath.Join(r.dir, name) }
+
+func (r *rehearsal) write(name, contents string) error {
+	return os.WriteFile(r.path(name), []byte(contents), 0o600)
+}
+
+// read returns "" for a file that cannot be read, which then shows as a step that failed.
+func (r *rehearsal) read(name string) string {
+	data, _ := os.ReadFile(r.path(name))
+
+	return string(data)
+}
+
+// run returns what the agent printed, indented.
+func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
+	self, err := os.Executable()
+	if err != nil { // /proc is not mounted, as in many image builds
+		self, err = exec.LookPath(r.Name)
+	}
+	if err != nil {
+		return "", err
+	}
+
+	userData := heatsim.UserData(s.userPart, r.heat.BootMetadata(r.url))
+	if err := errors.Join(r.write("runs", ""), r.write("config", ""), r.write("user-data", userData)); err != nil {
+		return "", err
+	}
+	r.heat.SetMetadata(s.metadata)
+
+	output, err := os.Create(r.path("output"))
+	if err != nil {
+		return "", err
+	}
+	defer output.Close()
+
+	args := slices.Concat([]string{"collect", "--once"}, r.flags(), s.flags, []string{"heat_local", "cfn"})
+	exit := r.Agent(ctx, args, []string{"SELF=" + self, "RUNS=" + r.path("runs")}, output)
+
+	printed := r.read("output")
+
+	return indent(printed), s.check(exit, len(r.read("runs")), printed)
+}
+
+// flags keep the agent away from all of this machine's own setup.
+func (r *rehearsal) flags() []string {
+	flags := []string{
+		"--config-file=" + r.path("config"),
+		"--config-dir=" + r.dir,
+		"--config-drive=none",
+		"--tls-trust=user_data",
+		"--tls-export-bundle=false",
+		"--deploy-hooks-dir=none",
+		"--log-date-format=%T",
+		`--command=printf . >> "$$RUNS" && "$$SELF" deploy`,
+	}
+
+	for flag, name := range map[string]string{
+		"cachedir":              "cache",
+		"backup-cachedir":       "backup",
+		"status-dir":            "status",
+		"heat_local-path":       "cfn-init-data",
+		"local-path":            "local-data",
+		"tls-user-data":         "user-data",
+		"tls-cert-file":         "client.pem",
+		"deploy-deployed-dir":   "deployed",
+		"deploy-run-dir":        "heat-config",
+		"deploy-cloud-init-dir": "cloud-init",
+		"deploy-systemd-dir":    "systemd",
+	} {
+		flags = append(flags, "--"+flag+"="+strings.ReplaceAll(r.path(name), "$", "$$"))
+	}
+
+	return flags
+}
+
+func (s step) check(exit, runs int, printed string) error {
+	switch {
+	case exit != s.exit:
+		return fmt.Errorf("the agent exited with %d, not %d", exit, s.exit)
+	case runs != s.runs:
+		return fmt.Errorf("the command ran %d times, not %d", runs, s.runs)
+	case !strings.Contains(printed, s.says):
+		return fmt.Errorf("the agent did not say %q", s.says)
+	}
+
+	return nil
+}
+
+func indent(text string) string {
+	var indented strings.Builder
+	for line := range strings.Lines(text) {
+		indented.WriteString("        " + line)
+	}
+
+	return indented.String()
+}
