@@ -1,32 +1,40 @@
 // Package config turns flags, environment, INI files and metadata into one checked value. Every
-// setting and its default is declared once, in settings.go.
+// setting and its default is declared once: a collector's in sources.go, and the rest in settings.go.
+//
+// [Loader.Read] gathers what the guest says into [Layers], and [Layers.Resolve] adds the metadata and
+// makes the [Config].
 package config
 
-import (
-	"time"
-)
+import "time"
 
 // Config is the settings in force. Its fields are documented where they are declared as settings.
 type Config struct {
-	Command, CacheDir, BackupDir, StatusDir string
-	Collectors, DeploymentKeys, ConfigDrive []string
+	Command         string
+	Collectors      []string
+	DeploymentKeys  []string
+	MaxMetadataSize int64
 
-	PollingInterval, MinPollingInterval, Splay Seconds
-	StartupWait, Deadline, CommandTimeout      Seconds
-	MaxMetadataSize                            int64
+	CacheDir    string
+	BackupDir   string
+	StatusDir   string
+	ConfigDrive []string
 
-	OneTime, Force, Print, PrintCacheDir bool
+	PollingInterval    Seconds
+	MinPollingInterval Seconds
+	Splay              Seconds
+	StartupWait        Seconds
+	Deadline           Seconds
+	CommandTimeout     Seconds
 
-	Log       Log
-	TLS       TLS
-	CFN       CFN
-	Heat      Heat
-	Zaqar     Zaqar
-	Request   Endpoint
-	EC2       Endpoint
-	HeatLocal []string
-	Local     []string
-	Deploy    Deploy
+	OneTime       bool
+	Force         bool
+	Print         bool
+	PrintCacheDir bool
+
+	Sources
+	Log    Log
+	TLS    TLS
+	Deploy Deploy
 
 	// Warnings describe what was read as meant rather than as written, or was ignored.
 	Warnings []error
@@ -46,51 +54,38 @@ func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * fl
 
 // Log is the logging settings.
 type Log struct {
-	Debug, Stderr, Syslog, Journal, JSON, Watch bool
-	File, Dir, DateFormat, Facility             string
+	Debug      bool
+	JSON       bool
+	DateFormat string
+
+	Stderr   bool
+	Journal  bool
+	Syslog   bool
+	Facility string
+	File     string
+	Dir      string
+	Watch    bool
 }
 
 // TLS is the [tls] section.
 type TLS struct {
-	CAFile, CAURL, CAFingerprint     string
-	Trust, CADirs, UserData          []string
-	UserDataURL, ExportBundle        string
-	CertFile, KeyFile, CRLFile, Name string
-	Insecure, AllowCommonName        bool
-}
+	CAFile        string
+	CAURL         string
+	CAFingerprint string
 
-// CFN is the [cfn] section.
-type CFN struct {
-	Endpoint
-	Hint, CA, Stack                  string
-	AccessKey, SecretKey             string
-	SignatureVersion                 string
-	Paths, Fallbacks, DeploymentKeys []string
-}
+	Trust       []string
+	CADirs      []string
+	UserData    []string
+	UserDataURL string
 
-// Endpoint is a source that is one URL.
-type Endpoint struct {
-	URL     string
-	Timeout Seconds
-}
+	CertFile     string
+	KeyFile      string
+	CRLFile      string
+	Name         string
+	ExportBundle string
 
-// Login is the keys that [heat] and [zaqar] share.
-type Login struct {
-	AuthURL, UserID, Password, ProjectID, Region, Interface string
-	Timeout                                                 Seconds
-}
-
-// Heat is the [heat] section.
-type Heat struct {
-	Login
-	StackID, Resource string
-}
-
-// Zaqar is the [zaqar] section.
-type Zaqar struct {
-	Login
-	Queue, CA            string
-	Websockets, Validate bool
+	AllowCommonName bool
+	Insecure        bool
 }
 
 // Deploy is the [deploy] section.
@@ -125,6 +120,7 @@ func (c *Config) Setting(name string) *Setting {
 			return s
 		}
 	}
+
 	return nil
 }
 
@@ -138,11 +134,13 @@ func (c *Config) Secrets() (secrets []string) {
 			secrets = append(secrets, s.value.get()...)
 		}
 	}
+
 	return secrets
 }
 
 func newConfig() *Config {
 	c := &Config{}
 	c.settings = c.declare()
+
 	return c
 }

@@ -13,36 +13,43 @@ const exampleHeader = `# Every setting of os-collect-config, with its default. R
 
 // Example returns a config file that documents every setting and sets none.
 func Example() string {
-	var b strings.Builder
-	b.WriteString(exampleHeader)
+	var out strings.Builder
+	out.WriteString(exampleHeader)
+
 	section := ""
 	for _, s := range Declared() {
 		if s.Section != section {
 			section = s.Section
-			fmt.Fprintf(&b, "\n[%s]\n", section)
+			fmt.Fprintf(&out, "\n[%s]\n", section)
 		}
-		fmt.Fprintf(&b, "\n# %s\n# %s\n", s.Help, s.reference())
+
+		fmt.Fprintf(&out, "\n# %s\n# (%s)\n", s.Help, s.summary())
 		if len(s.Defaults) == 0 {
-			fmt.Fprintf(&b, "#%s =\n", s.Key)
+			fmt.Fprintf(&out, "#%s =\n", s.Key)
 		}
 		for _, value := range s.Defaults {
-			fmt.Fprintf(&b, "#%s = %s\n", s.Key, value)
+			fmt.Fprintf(&out, "#%s = %s\n", s.Key, value)
 		}
 	}
-	return b.String()
+
+	return out.String()
 }
 
-// reference sums up the setting's type and its other names.
-func (s *Setting) reference() string {
-	parts := []string{s.Type()}
-	if s.Type() == "list" {
-		parts[0] = "repeatable"
+// summary gives the setting's type and its other names.
+func (s *Setting) summary() string {
+	kind := s.Type()
+	if s.isList() {
+		kind = "repeatable"
 	}
+
+	parts := []string{kind}
 	if s.Choices != nil {
 		parts = append(parts, strings.Join(s.Choices, " | "))
 	}
 	if s.Flag != "" {
 		parts = append(parts, "--"+s.Flag)
 	}
-	return "(" + strings.Join(append(parts, s.Variable()), "; ") + ")"
+	parts = append(parts, s.Variable())
+
+	return strings.Join(parts, "; ")
 }

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	maxFileSize = 1 << 20
-	maxWarnings = 50
 	fileName    = "os-collect-config.conf"
+	maxFileSize = 1 << 20
+	// pipePatience is how long a config file that is a pipe may take to end.
+	pipePatience = 10 * time.Second
 )
 
 // The names of the arguments that are not a setting.
@@ -48,116 +49,118 @@ type Loader struct {
 	streams map[string][]byte
 }
 
-type layer int
-
-const (
-	inFile layer = iota
-	inFlag
-	inEnvironment
-	inMetadata
-	inHandover
-)
-
-type assignment struct {
-	text, origin string
-	from         layer
-	loose        bool // its key or section was not spelled exactly
-}
-
-// Layers is all that files, flags and the environment say, before it is checked.
-type Layers struct {
-	declared []*Setting
-	assigned map[string][]assignment
-	files    []string
-	warnings []error
-	helper   bool
-}
-
-func (l *Layers) add(name string, a assignment) { l.assigned[name] = append(l.assigned[name], a) }
-
-func (l *Layers) warn(format string, args ...any) {
-	if len(l.warnings) < maxWarnings {
-		l.warnings = append(l.warnings, problem.New(problem.SettingsSuspect, format, args...))
-	}
-}
-
 // Read reads the default file and folder, then the arguments from left to right, then the
 // environment. A bad file is an error, but the Layers still hold the others.
 func (ld *Loader) Read() (*Layers, error) {
-	l := &Layers{declared: Declared(), assigned: map[string][]assignment{}, helper: ld.Helper}
-	args := ld.Args
-	if handed, _ := ld.LookupEnv(HandoverVariable); ld.Helper && handed != "" {
-		if err := l.addHandover(handed); err != nil {
+	l := newLayers()
+	l.helper = ld.Helper
+
+	var defaults []Argument
+	handover := ld.getenv(HandoverVariable)
+	if ld.Helper && handover != "" {
+		if err := l.addHandover(handover); err != nil {
 			return l, err
 		}
 	} else {
-		args = append(ld.defaultArguments(), args...)
+		defaults = ld.defaultArguments()
 	}
-	const collectors = Top + ".collectors"
-	named := false
+
+	err := ld.readArguments(l, slices.Concat(defaults, ld.Args))
+	ld.readEnvironment(l)
+
+	return l, err
+}
+
+func (ld *Loader) getenv(name string) string {
+	value, _ := ld.LookupEnv(name)
+	return value
+}
+
+func (ld *Loader) readArguments(l *Layers, args []Argument) error {
 	var errs []error
+	collectorsNamed := false
 	for _, arg := range args {
-		var err error
 		switch arg.Name {
 		case ConfigFile:
-			err = ld.readFile(l, ld.expandHome(arg.Value))
+			errs = append(errs, ld.readFile(l, ld.expandHome(arg.Value)))
+
 		case ConfigDir:
-			err = ld.readDir(l, ld.expandHome(arg.Value))
+			errs = append(errs, ld.readDir(l, ld.expandHome(arg.Value)))
+
 		case Collector:
-			if !named { // the first one replaces whatever came before
-				named, l.assigned[collectors] = true, nil
+			if !collectorsNamed { // the first one replaces whatever came before
+				delete(l.assigned, collectorsSetting)
 			}
-			l.add(collectors, assignment{text: arg.Value, origin: "command line", from: inFlag})
+			collectorsNamed = true
+			l.add(collectorsSetting, assignment{text: arg.Value, origin: "command line", from: inFlag})
+
 		default:
 			l.add(arg.Name, assignment{text: arg.Value, origin: arg.Flag, from: inFlag})
 		}
-		errs = append(errs, err)
 	}
-	if dir, _ := ld.LookupEnv("HEAT_CONFIG_DEPLOYED"); dir != "" {
-		l.addVariable("deploy.deployed_dir", "HEAT_CONFIG_DEPLOYED", dir)
+
+	return errors.Join(errs...)
+}
+
+func (ld *Loader) readEnvironment(l *Layers) {
+	// This is heat-agents' name for it. Our own comes later, and so wins.
+	const deployedVariable = "HEAT_CONFIG_DEPLOYED"
+	if dir := ld.getenv(deployedVariable); dir != "" {
+		l.addVariable("deploy.deployed_dir", deployedVariable, dir)
 	}
+
 	for _, s := range l.declared {
 		if value, ok := ld.LookupEnv(s.Variable()); ok {
 			l.addVariable(s.Name(), s.Variable(), value)
 		}
 	}
-	return l, errors.Join(errs...)
 }
 
-// addVariable applies a variable, which beats every file and loses to a flag.
-func (l *Layers) addVariable(name, variable, value string) {
-	l.assigned[name] = slices.DeleteFunc(l.assigned[name], func(a assignment) bool { return a.from != inFlag })
-	if len(l.assigned[name]) == 0 {
-		l.add(name, assignment{text: value, origin: variable, from: inEnvironment})
-	}
-}
-
-func (ld *Loader) defaultArguments() (args []Argument) {
-	places := []string{"/etc"}
-	if home, _ := ld.LookupEnv("HOME"); home != "" {
-		places = []string{home, "/etc"}
-	} else if os.Geteuid() == 0 { // systemd sets no HOME, and Python then asks the password file
-		places = []string{"/root", "/etc"}
-	}
-	for _, kind := range []Argument{{Name: ConfigFile, Value: fileName}, {Name: ConfigDir, Value: fileName + ".d"}} {
-		if slices.ContainsFunc(ld.Args, func(a Argument) bool { return a.Name == kind.Name }) {
+// defaultArguments returns the file and the folder that are read unless the command line names others.
+func (ld *Loader) defaultArguments() []Argument {
+	var args []Argument
+	for _, arg := range []Argument{{Name: ConfigFile, Value: fileName}, {Name: ConfigDir, Value: fileName + ".d"}} {
+		if slices.ContainsFunc(ld.Args, func(given Argument) bool { return given.Name == arg.Name }) {
 			continue
 		}
-		for _, place := range places {
-			path := filepath.Join(place, kind.Value)
-			if _, err := ld.Root.Stat(path); err == nil || place == "/etc" && !textfile.IsAbsent(err) {
-				args = append(args, Argument{Name: kind.Name, Value: path})
-				break
-			}
+
+		if path := ld.find(arg.Value); path != "" {
+			args = append(args, Argument{Name: arg.Name, Value: path})
 		}
 	}
+
 	return args
 }
 
+// find looks for name in the home folder and then in /etc. It returns "" if neither has it.
+func (ld *Loader) find(name string) string {
+	home := ld.getenv("HOME")
+	if home == "" && os.Geteuid() == 0 { // systemd sets no HOME, and Python then asks the password file
+		home = "/root"
+	}
+
+	if home != "" {
+		path := filepath.Join(home, name)
+		if _, err := ld.Root.Stat(path); err == nil {
+			return path
+		}
+	}
+
+	// Here, one that cannot be looked at is a fault, which reading it will report.
+	path := filepath.Join("/etc", name)
+	if _, err := ld.Root.Stat(path); textfile.IsAbsent(err) {
+		return ""
+	}
+
+	return path
+}
+
 func (ld *Loader) expandHome(path string) string {
-	if home, _ := ld.LookupEnv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
+	home := ld.getenv("HOME")
+	if home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
 		return home + path[1:]
 	}
+
 	return path
 }
 
@@ -166,43 +169,61 @@ func (ld *Loader) readDir(l *Layers, dir string) error {
 		l.warn("%s is not a folder, and is ignored; did you mean --config-file?", dir)
 		return nil
 	}
+
 	entries, err := os.ReadDir(ld.Root.Resolve(dir))
 	if err != nil {
 		return problem.New(problem.SettingsInvalid, "cannot read the config folder: %w", err)
 	}
+
+	var errs []error
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".conf") && name[0] != '.' {
-			err = errors.Join(err, ld.readFile(l, filepath.Join(dir, name)))
+		name := entry.Name()
+		if strings.HasSuffix(name, ".conf") && !strings.HasPrefix(name, ".") {
+			errs = append(errs, ld.readFile(l, filepath.Join(dir, name)))
 		}
 	}
-	return err
+
+	return errors.Join(errs...)
 }
 
 func (ld *Loader) readFile(l *Layers, path string) error {
-	data, kept := ld.streams[path]
-	if !kept {
-		var err error
-		if data, err = ld.contents(path); err != nil {
-			return problem.New(problem.SettingsInvalid, "cannot read the config file %s: %w", path, err)
-		}
+	data, err := ld.contents(path)
+	if err != nil {
+		return problem.New(problem.SettingsInvalid, "cannot read the config file %s: %w", path, err)
 	}
+
 	return l.addFile(path, data)
 }
 
 // contents also reads /dev/null and the pipe of a shell's <(...), as the Python agent does.
 func (ld *Loader) contents(path string) ([]byte, error) {
-	f, err := textfile.Open(ld.Root.Resolve(path))
+	if data, kept := ld.streams[path]; kept {
+		return data, nil
+	}
+
+	file, err := textfile.Open(ld.Root.Resolve(path))
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, errors.Unwrap(err) // the caller names the path
 	}
-	defer f.Close()
-	_ = f.SetReadDeadline(time.Now().Add(10 * time.Second)) // only pipes have deadlines
-	data, err := textfile.ReadAll(f, maxFileSize)
-	if info, statErr := f.Stat(); err == nil && statErr == nil && !info.Mode().IsRegular() {
-		if ld.streams == nil {
-			ld.streams = map[string][]byte{}
-		}
-		ld.streams[path] = data
+	defer file.Close()
+
+	_ = file.SetReadDeadline(time.Now().Add(pipePatience)) // only pipes have deadlines
+	data, err := textfile.ReadAll(file, maxFileSize)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
+		ld.keepStream(path, data)
+	}
+
+	return data, nil
+}
+
+func (ld *Loader) keepStream(path string, data []byte) {
+	if ld.streams == nil {
+		ld.streams = map[string][]byte{}
+	}
+
+	ld.streams[path] = data
 }

@@ -12,41 +12,65 @@ const MetadataKey = "os-collect-config"
 // takeMetadata notes what the objects offer. A null takes back what an earlier object gave, which
 // is how Heat retires a transport.
 func (r *resolver) takeMetadata(objects []jsondoc.Value) {
-	r.metadata = map[string][]assignment{}
 	for _, object := range objects {
 		for _, s := range r.config.settings {
-			offered := object.Get(s.Section, s.Key)
-			if s.Section == Top {
-				offered = object.Get(s.Key)
-			}
-			switch {
-			case offered.Kind() == jsondoc.Absent:
-			case s.has(fromMetadata) && !s.has(neverFromMetadata):
-				r.metadata[s.Name()] = r.assignments(s, offered)
-			case s.has(neverFromMetadata) && offered.IsSet() && offered.Text() != "true":
-				r.warn("metadata: %s is ignored: only the guest's own settings can turn verification off", s.label())
-			}
+			r.takeOffer(s, offerFor(s, object))
 		}
 	}
-	for _, a := range r.metadata[Top+".collectors"] {
+
+	collectors := r.metadata[collectorsSetting]
+	for _, a := range collectors {
 		r.config.Offered = append(r.config.Offered, a.text)
 	}
+
 	// Heat's list leaves out the boot metadata, but the settings must be kept in step with it.
-	if name := Top + ".collectors"; len(r.config.Offered) > 0 && !slices.Contains(r.config.Offered, "heat_local") {
-		r.metadata[name] = slices.Insert(r.metadata[name], 0, assignment{text: "heat_local", origin: "metadata", from: inMetadata})
+	if len(collectors) > 0 && !slices.Contains(r.config.Offered, bootCollector) {
+		r.metadata[collectorsSetting] = slices.Insert(collectors, 0, metadataAssignment(bootCollector))
 	}
 }
 
-func (r *resolver) assignments(s *Setting, offered jsondoc.Value) (all []assignment) {
-	if offered.Kind() != jsondoc.Array || s.Type() != "list" {
-		offered = jsondoc.NewArray(offered)
+func offerFor(s *Setting, object jsondoc.Value) jsondoc.Value {
+	if s.Section == Top {
+		return object.Get(s.Key)
 	}
-	for item := range offered.Items() {
+
+	return object.Get(s.Section, s.Key)
+}
+
+func (r *resolver) takeOffer(s *Setting, offer jsondoc.Value) {
+	if s.has(neverFromMetadata) {
+		if offer.IsSet() && offer.Text() != "true" {
+			r.warn("metadata: %s is ignored: only the guest's own settings can turn verification off", s.label())
+		}
+		return
+	}
+
+	if s.has(fromMetadata) && offer.Kind() != jsondoc.Absent {
+		r.metadata[s.Name()] = r.readOffer(s, offer)
+	}
+}
+
+// readOffer returns an assignment for each item of offer, or none if it has the wrong shape.
+func (r *resolver) readOffer(s *Setting, offer jsondoc.Value) []assignment {
+	items := []jsondoc.Value{offer}
+	if s.isList() && offer.Kind() == jsondoc.Array {
+		items = slices.Collect(offer.Items())
+	}
+
+	var all []assignment
+	for _, item := range items {
 		if kind := item.Kind(); kind == jsondoc.Array || kind == jsondoc.Object {
 			r.warn("metadata: %s is %s, and is ignored", s.label(), kind)
 			return nil
 		}
-		all = append(all, assignment{text: item.Text(), origin: "metadata", from: inMetadata})
+
+		// A setting outlives the metadata, and must not keep all of it in memory.
+		all = append(all, metadataAssignment(item.Clone().Text()))
 	}
+
 	return all
+}
+
+func metadataAssignment(text string) assignment {
+	return assignment{text: text, origin: "metadata", from: inMetadata}
 }
