@@ -163,8 +163,9 @@ func (c *Client) abandon(p *progress, err error) bool {
 
 // helloWentUnanswered reports whether err is what a middlebox causes by swallowing a ClientHello.
 func helloWentUnanswered(p *progress, err error) bool {
-	_, withProxy := errors.AsType[proxyHandshakeError](err)
-	if !withProxy && p.stage() != handshaking {
+	if withProxy, ok := errors.AsType[proxyHandshakeError](err); ok {
+		err = withProxy.Unwrap() // the wrapping would deny that it is a timeout
+	} else if p.stage() != handshaking {
 		return false
 	}
 
