@@ -40,7 +40,7 @@ func NewExporter(opts Options) Exporter {
 // Bundle returns the system's CAs and ours as PEM, and whether we add any. If ours cannot be read,
 // the error comes with the system's alone.
 func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err error) {
-	bundle = systemBundle(ctx, e.own.opts.Getenv)
+	bundle = systemBundle(ctx, e.own.opts.Getenv, certfile.DistributionBundles())
 
 	policy, err := e.own.Current(ctx)
 	if err != nil {
@@ -57,11 +57,11 @@ func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err err
 	return bundle, adds, nil
 }
 
-// systemBundle copies the distribution's bundle as it is, since parsing it would be a quarter of a
-// one-shot run. Any other may be in a form that OpenSSL cannot read, and is written anew.
-func systemBundle(ctx context.Context, getenv func(string) string) []byte {
+// systemBundle copies one of the distributions' bundles as it is, since parsing it would be a quarter
+// of a one-shot run. Any other may be in a form that OpenSSL cannot read, and is written anew.
+func systemBundle(ctx context.Context, getenv func(string) string, distributions []string) []byte {
 	paths, _ := certfile.SystemPaths(getenv)
-	if len(paths) == 1 && slices.Contains(certfile.DistributionBundles(), paths[0]) {
+	if len(paths) == 1 && slices.Contains(distributions, paths[0]) {
 		if data, ok := readIfSafe(paths[0]); ok {
 			return append(data, '\n')
 		}

@@ -37,8 +37,8 @@ type Options struct {
 // A Client sends requests, and keeps connections between them.
 type Client struct {
 	opts Options
-	// resolver is nil, for the system's, except in tests.
-	resolver *net.Resolver
+	// connect opens a TCP connection. Tests give it a name server or a network of their own.
+	connect func(ctx context.Context, network, address string) (net.Conn, error)
 
 	mu     sync.Mutex
 	routes map[string]*route // by origin
@@ -46,7 +46,8 @@ type Client struct {
 
 // New returns a Client.
 func New(opts Options) *Client {
-	return &Client{opts: opts, routes: map[string]*route{}}
+	dialer := &net.Dialer{KeepAlive: time.Minute}
+	return &Client{opts: opts, connect: dialer.DialContext, routes: map[string]*route{}}
 }
 
 // A Request is one exchange, which may take several attempts.

@@ -142,3 +142,20 @@ func TestARefusalIsNamedThoughItsAlertIsLost(t *testing.T) {
 		})
 	}
 }
+
+func TestARequiredClientCertificateIsNamed(t *testing.T) {
+	ca, trust := newCA(t)
+	for _, version := range tlsVersions {
+		server := serverOf(t, ca)
+		server.MaxVersion = version
+		server.ClientAuth = tls.RequireAnyClientCert
+		address := testkit.Serve(t, testkit.Answer(200, ""), server)
+
+		// A large body is still being written when the server hangs up.
+		for _, size := range []int{0, 1 << 20} {
+			req := Request{Method: http.MethodPost, URL: address, Body: make([]byte, size)}
+			_, err := newClient(t, trust).Do(t.Context(), req)
+			testkit.Problem(t, err, problem.ClientCertWanted, "wants a client certificate")
+		}
+	}
+}

@@ -16,8 +16,11 @@ import (
 const unacknowledgedLimit = 20 * time.Second
 
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: c.opts.Timeout, KeepAlive: time.Minute, Resolver: c.resolver}
-	conn, err := dialer.DialContext(ctx, network, address)
+	// net/http goes on connecting after its request has ended, so this needs its own limit.
+	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
+	defer cancel()
+
+	conn, err := c.connect(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}

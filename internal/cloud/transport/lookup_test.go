@@ -3,9 +3,9 @@ package transport
 import (
 	"context"
 	"net"
-	"net/http"
-	"strings"
+	"net/http/httptrace"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -21,12 +21,14 @@ func useNameServer(t *testing.T, client *Client, answer func(query []byte) []byt
 	testkit.Check(t, err)
 	t.Cleanup(func() { server.Close() })
 
-	client.resolver = &net.Resolver{
+	resolver := &net.Resolver{
 		PreferGo: true,
 		Dial: func(context.Context, string, string) (net.Conn, error) {
 			return net.Dial("udp", server.LocalAddr().String())
 		},
 	}
+	dialer := &net.Dialer{Resolver: resolver}
+	client.connect = dialer.DialContext
 	if answer == nil {
 		return
 	}
@@ -80,11 +82,12 @@ func TestLookupFaults(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			client := newClient(t, tlspolicy.Options{})
 			useNameServer(t, client, test.answer)
 			useProxy(client, test.proxy)
 			if test.answer == nil {
-				client.opts.Timeout = 100 * time.Millisecond
+				client.opts.Timeout = 500 * time.Millisecond
 			}
 
 			_, err := client.Get(t.Context(), "http://heat.test")
@@ -96,14 +99,19 @@ func TestLookupFaults(t *testing.T) {
 	}
 }
 
-func TestASilentServerIsNotBlamedOnItsLookup(t *testing.T) {
-	client := newClient(t, tlspolicy.Options{})
-	useNameServer(t, client, noSuchName) // localhost is in the hosts file
-	client.opts.Timeout = 100 * time.Millisecond
-	proxy := testkit.Serve(t, http.HandlerFunc(testkit.Hang), nil)
+func TestASilentHostIsNotBlamedOnItsLookup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := newClient(t, tlspolicy.Options{})
+		client.connect = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			trace := httptrace.ContextClientTrace(ctx)
+			trace.DNSStart(httptrace.DNSStartInfo{Host: "heat.test"})
+			trace.DNSDone(httptrace.DNSDoneInfo{})
 
-	// A proxy that never answers CONNECT leaves the request at the step after the lookup.
-	useProxy(client, strings.Replace(proxy, "127.0.0.1", "localhost", 1))
-	_, err := client.Get(t.Context(), "https://heat.test")
-	testkit.Problem(t, err, problem.ProxyUnreachable, "the proxy localhost:")
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+
+		_, err := client.Get(t.Context(), "http://heat.test")
+		testkit.Problem(t, err, problem.ConnectionTimeout, "timed out connecting", "security groups to heat.test")
+	})
 }

@@ -50,8 +50,7 @@ func splice(client, server net.Conn) {
 }
 
 func useProxy(client *Client, proxy string) {
-	variables := map[string]string{"all_proxy": proxy}
-	client.opts.Getenv = func(name string) string { return variables[name] }
+	client.opts.Getenv = environment("all_proxy=" + proxy)
 }
 
 func TestAnHTTPSProxyIsCheckedWithTheAgentsTrust(t *testing.T) {
