@@ -49,7 +49,7 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 
 	result := source.Result{NoNews: true}
 	if len(waiting.receipts) > 0 {
-		result = source.Result{Merge: waiting.merge, Documents: waiting.merge(source.Holding{}).Documents}
+		result = source.Result{Merge: waiting.merge}
 	}
 
 	if len(ids) > 0 {
