@@ -22,17 +22,6 @@ func (v Value) format(indent bool) []byte {
 	out := make([]byte, 0, len(text)+len(text)/4)
 
 	depth := 0
-	breakLine := func() {
-		if !indent {
-			return
-		}
-
-		out = append(out, '\n')
-		for range depth {
-			out = append(out, ' ')
-		}
-	}
-
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; c {
 		case '"':
@@ -52,19 +41,24 @@ func (v Value) format(indent bool) []byte {
 			}
 
 			depth++
-			breakLine()
+			if indent {
+				out = appendLineBreak(out, depth)
+			}
 
 		case '}', ']':
 			depth--
-			breakLine()
+			if indent {
+				out = appendLineBreak(out, depth)
+			}
 			out = append(out, c)
 
 		case ',':
 			out = append(out, ',')
-			if !indent {
+			if indent {
+				out = appendLineBreak(out, depth)
+			} else {
 				out = append(out, ' ')
 			}
-			breakLine()
 
 		case ':':
 			out = append(out, ':', ' ')
@@ -72,6 +66,15 @@ func (v Value) format(indent bool) []byte {
 		default:
 			out = append(out, c)
 		}
+	}
+
+	return out
+}
+
+func appendLineBreak(out []byte, depth int) []byte {
+	out = append(out, '\n')
+	for range depth {
+		out = append(out, ' ')
 	}
 
 	return out
