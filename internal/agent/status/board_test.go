@@ -1,0 +1,118 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func sample() Report {
+	soon := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+
+	return Report{
+		Service: Running,
+		PID:     42,
+		Sources: []Source{{Name: "cfn", NextPoll: &soon, Age: new(1.5), Needed: true}},
+		Command: Command{NextTry: &soon, Waiting: "held"},
+	}
+}
+
+func read(t *testing.T, board Board) Report {
+	t.Helper()
+	report, err := board.Read()
+	testkit.Check(t, err)
+
+	return report
+}
+
+func asJSON(t *testing.T, report Report) string {
+	t.Helper()
+	data, err := json.Marshal(report)
+	testkit.Check(t, err)
+
+	return string(data)
+}
+
+func TestABoardBelongsToOneCacheHoweverItIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+
+	testkit.Equal(t, "by a relative path", For("/run", "cache/"), For("/run", dir+"/cache"))
+	testkit.Equal(t, "another cache's is the same", For("/run", "/a") == For("/run", "/b"), false)
+	// A status command must find a service of an older version that is still running.
+	testkit.Equal(t, "socket", For("/run", "/").socket(), "/run/8a5edab28263.sock")
+}
+
+func TestAServiceAnswersForAsLongAsItRuns(t *testing.T) {
+	for _, folder := range []string{"s", strings.Repeat("long", 30)} {
+		board := For(filepath.Join(t.TempDir(), folder), "/cache")
+		testkit.Equal(t, "before it has ever run", asJSON(t, read(t, board)),
+			asJSON(t, Report{Service: Stopped, Sources: []Source{}}))
+		testkit.Write(t, board.socket(), "left by a service that was killed")
+
+		ctx, stop := context.WithCancel(t.Context())
+		served := make(chan error)
+		go func() { served <- board.Serve(ctx, sample) }()
+		testkit.Eventually(t, "an answer", func() bool { return read(t, board).Service == Running })
+		testkit.Equal(t, "report", asJSON(t, read(t, board)), asJSON(t, sample()))
+
+		stop()
+		testkit.Check(t, <-served)
+		testkit.Equal(t, "afterwards", read(t, board).Service, Stopped)
+		_, err := os.Lstat(board.socket())
+		testkit.Equal(t, "the socket is gone", os.IsNotExist(err), true)
+	}
+}
+
+func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
+	board := For(t.TempDir(), "/cache")
+	testkit.Check(t, board.Leave(sample()))
+
+	want := Report{
+		Service: Stopped,
+		PID:     42,
+		Sources: []Source{{Name: "cfn", Needed: true}},
+		Command: Command{Waiting: "held"},
+	}
+	testkit.Equal(t, "report", asJSON(t, read(t, board)), asJSON(t, want))
+
+	info, err := os.Stat(board.file())
+	testkit.Check(t, err)
+	testkit.Equal(t, "mode", info.Mode(), 0o600)
+}
+
+func TestAServiceThatSaysNothingIsUnresponsive(t *testing.T) {
+	board := For(t.TempDir(), "/cache")
+	testkit.Check(t, board.Leave(sample()))
+	listener, err := board.listen()
+	testkit.Check(t, err)
+	go hangUp(listener)
+
+	report := read(t, board)
+	testkit.Equal(t, "service", report.Service, Unresponsive)
+	testkit.Equal(t, "pid", report.PID, 42)
+
+	testkit.Check(t, listener.Close())
+	testkit.Equal(t, "once only its socket is left", read(t, board).Service, Stopped)
+}
+
+func hangUp(listener net.Listener) {
+	if conn, err := listener.Accept(); err == nil {
+		conn.Close()
+	}
+}
+
+func TestAFolderThatCannotBeMadeIsReported(t *testing.T) {
+	board := For(testkit.Write(t, t.TempDir()+"/file", ""), "/cache")
+
+	if board.Serve(t.Context(), sample) == nil || board.Leave(sample()) == nil {
+		t.Error("no error")
+	}
+}
