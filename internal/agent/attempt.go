@@ -59,7 +59,9 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	held := map[string]holding{}
 	for _, h := range a.holders {
 		// A one-shot run beside us may have saved and applied something newer.
-		_ = h.refresh() // the source's next poll reports a file that cannot be read
+		if err := h.catchUp(ctx); err != nil {
+			return applied{runResult: runResult{err: err}}
+		}
 		held[h.spec.Name] = h.holding
 	}
 

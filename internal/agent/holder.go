@@ -87,6 +87,19 @@ func (h *holder) fetch(ctx context.Context) (err error) {
 	return nil
 }
 
+// catchUp comes before a run. It takes in what another agent has saved since the last poll, and saves
+// what that poll could not: deploy takes the saved data for the newest, and would pass over a
+// deployment that is not in it.
+func (h *holder) catchUp(ctx context.Context) error {
+	_ = h.refresh() // polls report a file that cannot be read
+
+	if !h.unsaved || h.asOf.IsZero() {
+		return nil
+	}
+
+	return h.keep(ctx, source.Result{NoNews: true}, h.asOf)
+}
+
 // keep takes in the result of a poll, and saves it unless the disk has the same or newer.
 func (h *holder) keep(ctx context.Context, result source.Result, began process.Moment) error {
 	if result.Merge == nil && !result.NoNews {

@@ -71,11 +71,12 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 
 	cycle := Cycle{Plan: plan}
 	held := map[string]holding{}
+	var saveErr error
 	for _, spec := range plan.distinct() {
 		f := fetches[spec.Source]
 		if f.err == nil || mode != Print {
 			// A service may have saved newer data while a slower source kept us waiting.
-			_ = f.refresh() // if that cannot be read, what was fetched is the newest we know
+			saveErr = cmp.Or(saveErr, f.catchUp(ctx))
 			held[spec.Name] = f.holding
 		}
 
@@ -90,8 +91,8 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 
 	cycle.Documents = r.docs
 	polled(cycle)
-	if readOnly {
-		return cycle, nil
+	if readOnly || saveErr != nil {
+		return cycle, saveErr
 	}
 
 	r.force = mode == Force

@@ -88,23 +88,60 @@ func (r run) apply(ctx context.Context) runResult {
 		changes.Unfinished = true
 	}
 
-	if r.plan.Command == "" {
-		return runResult{err: c.Write(r.docs)}
+	inventory := cache.NewInventory(r.collected, r.docs)
+	if err := c.Claim(inventory); err != nil {
+		return runResult{err: err}
 	}
 
+	if r.plan.Command == "" {
+		return runResult{err: r.writeOnly(inventory)}
+	}
+
+	return r.applyChanges(ctx, changes, inventory)
+}
+
+// writeOnly keeps the cache up to date where there is no command.
+func (r run) writeOnly(inventory cache.Inventory) error {
+	if err := r.plan.Cache.Write(r.docs); err != nil {
+		return err
+	}
+	r.plan.Cache.Forget(inventory, false)
+
+	return nil
+}
+
+// applyChanges runs the command, and writes down in the cache how far it got.
+func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory cache.Inventory) runResult {
+	c := r.plan.Cache
 	if err := c.Begin(r.docs); err != nil {
 		return runResult{err: err}
 	}
 
 	began := time.Now()
 	result := r.runCommand(ctx, r.reason(changes))
-	if err := r.record(result, changes); err != nil {
-		return runResult{ran: true, status: result.status, err: err}
+	if result.err != nil {
+		// The cache must not grow under a command that keeps failing. But after a stop it may live on.
+		if ctx.Err() == nil {
+			c.Forget(inventory, false)
+		}
+
+		return result
 	}
 
-	if result.err == nil && result.recall == nil {
-		r.Log.Info("the command succeeded", "took", time.Since(began).Round(time.Millisecond))
+	if err := c.Commit(r.docs, changes); err != nil {
+		return runResult{ran: true, err: err}
 	}
+	// While the pending marker is there, a crash only means that all of this is done again.
+	c.Forget(inventory, true)
+
+	if result.recall != nil {
+		return result
+	}
+
+	if err := c.Finish(); err != nil {
+		return runResult{ran: true, err: err}
+	}
+	r.Log.Info("the command succeeded", "took", time.Since(began).Round(time.Millisecond))
 
 	return result
 }
@@ -123,24 +160,6 @@ func (r run) reason(changes cache.Changes) string {
 	changes.Unfinished = false
 
 	return cmp.Or(changes.String(), recalledReason)
-}
-
-// record writes down in the cache how far the command got.
-func (r run) record(result runResult, changes cache.Changes) error {
-	if result.err != nil {
-		return nil
-	}
-
-	c := r.plan.Cache
-	if err := c.Commit(r.docs, changes); err != nil {
-		return err
-	}
-
-	if result.recall != nil {
-		return nil
-	}
-
-	return c.Finish()
 }
 
 // runCommand runs the command, with the handover in place for as long as it lives.

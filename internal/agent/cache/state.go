@@ -13,13 +13,17 @@ import (
 // format is the version of the files in .state. One with another version is treated as absent.
 const format = 1
 
-// The files in .state, besides source-NAME.json and the locks.
+// The files in .state, besides source-NAME.json, those of the handover and the locks.
 const (
 	pendingFile   = "pending.json"
 	commandFile   = "command.json"
 	settingsFile  = "settings.json"
+	claimsFile    = "claims.json"
 	signalledFile = "signalled"
 )
+
+// wrapping is how many levels a file in .state adds around a document.
+const wrapping = 3
 
 // StateDir returns the folder of the state that the Python agent does not have.
 func (c Cache) StateDir() string { return filepath.Join(c.Dir, ".state") }
@@ -30,19 +34,12 @@ func member(key string, value jsondoc.Value) jsondoc.Member {
 	return jsondoc.Member{Key: key, Value: value}
 }
 
+// writeState replaces a file in .state. The caller holds the lock or the state lock.
 func (c Cache) writeState(name string, members ...jsondoc.Member) error {
-	object := jsondoc.NewObject(append([]jsondoc.Member{member("format", jsondoc.NewInt(format))}, members...)...)
-	return c.unusable(durable.Update(c.state(name), []byte(object.Compact()), fileMode))
-}
+	members = append([]jsondoc.Member{member("format", jsondoc.NewInt(format))}, members...)
+	text := jsondoc.NewObject(members...).Compact()
 
-// saveState is writeState for a caller that does not hold the lock.
-func (c Cache) saveState(ctx context.Context, name string, members ...jsondoc.Member) error {
-	unlock, err := c.lock(ctx, stateLock, func() {})
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return c.writeState(name, members...)
+	return c.unusable(durable.Update(c.state(name), []byte(text), fileMode))
 }
 
 // readState returns an absent value for a file that is missing or damaged.
@@ -50,35 +47,39 @@ func (c Cache) readState(name string) (jsondoc.Value, error) {
 	data, err := textfile.Read(c.state(name), maxFile)
 	if textfile.IsAbsent(err) {
 		return jsondoc.Value{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return jsondoc.Value{}, c.unusable(err)
 	}
-	state, _ := jsondoc.ParseDepth(data, jsondoc.MaxDepth+3)
+
+	state, _ := jsondoc.ParseDepth(data, jsondoc.MaxDepth+wrapping) // a damaged one has no format
 	if state.Get("format") != jsondoc.NewInt(format) {
 		c.Log.Warn(c.state(name) + " is damaged or was written by a later version, and is ignored")
 		return jsondoc.Value{}, nil
 	}
+
 	return state, nil
 }
 
 // SaveSettings records the settings that the live metadata gave the server so identified.
 func (c Cache) SaveSettings(ctx context.Context, server string, settings jsondoc.Value) error {
-	return c.saveState(ctx, settingsFile, member("server", jsondoc.NewString(server)), member("settings", settings))
+	unlock, err := c.LockState(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	return c.writeState(settingsFile, member("server", jsondoc.NewString(server)), member("settings", settings))
 }
 
 // Settings returns what SaveSettings recorded for the same server, or an absent value.
 func (c Cache) Settings(server string) (jsondoc.Value, error) {
 	state, err := c.readState(settingsFile)
-	if state.Get("server").Text() != server {
+	if err != nil || state.Get("server").Text() != server {
 		return jsondoc.Value{}, err
 	}
-	return state.Get("settings"), nil
-}
 
-// Unfinished reports whether a run of the command began and has not succeeded.
-func (c Cache) Unfinished() bool {
-	pending, _ := durable.Exists(c.state(pendingFile))
-	return pending
+	return state.Get("settings"), nil
 }
 
 // NoteSignal tells the agent that Heat was just signalled, so that a change is likely. It is only a
