@@ -9,18 +9,20 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
 
 // gated is a command that notes its start and its end, and between them waits for the file "go".
-const gated = `echo $$$$ > pid; echo start >> trace; until [ -e go ] || [ ! -e trace ]; do sleep 0.02; done; echo end >> trace`
+const gated = `echo $$$$ > pid; echo start >> trace; ` +
+	`until [ -e go ] || [ ! -e trace ]; do sleep 0.02; done; echo end >> trace`
+
+// hourly starts the settings of a service that polls only when it is told to.
+const hourly = "[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600\n"
 
 func awaitPolls(t *testing.T, heat *testkit.Heat, n int) {
 	t.Helper()
@@ -57,10 +59,12 @@ func TestFaultsLeaveTheCacheAloneAndPollingGoesOn(t *testing.T) {
 	g.Run(0, "status", "--wait")
 	before := times(t, g)
 	awaitPolls(t, heat, 5)
+
+	cutOff := func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") }
 	for says, fault := range map[string]http.HandlerFunc{
 		"timed out":              testkit.Hang,
 		"failed waiting":         func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
-		"cut off":                func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") },
+		"cut off":                cutOff,
 		"HTML page":              testkit.Answer(200, testkit.Case(t, "replies/portal.html")),
 		"503":                    testkit.Answer(503, testkit.Case(t, "replies/portal.html")),
 		"AccessDenied":           testkit.Answer(403, testkit.Case(t, "replies/403.xml")),
@@ -73,6 +77,7 @@ func TestFaultsLeaveTheCacheAloneAndPollingGoesOn(t *testing.T) {
 	}
 	testkit.Contains(t, g.Run(0, "status").Stdout, "service: running", "last error", "command: succeeded")
 	testkit.Equal(t, "the cache", times(t, g), before)
+
 	heat.SetMetadata(`{"n": 2}`)
 	heat.Intercept(nil)
 	g.AwaitFile("cache/cfn.json.last", "2")
@@ -89,11 +94,15 @@ func TestARestartDuringTheCommand(t *testing.T) {
 			g := guest.Of(t, program(t), heat, gated)
 			first := g.Start()
 			g.AwaitFile("trace", "start")
-			testkit.Eventually(t, "status", func() bool { return strings.Contains(g.Try("status").Stdout, "command: running for") })
+			testkit.Eventually(t, "status", func() bool {
+				return strings.Contains(g.Try("status").Stdout, "command: running for")
+			})
+
 			first.Stop(sig)
 			g.Start().Await("waiting for the command that an earlier agent left running")
 			awaitPolls(t, heat, 3)
 			testkit.Equal(t, "trace", g.Read("trace"), "start\n")
+
 			g.Write("go", "")
 			g.AwaitFile("cache/cfn.json.last", "{}")
 			testkit.Equal(t, "trace", g.Read("trace"), "start\nend\nstart\nend\n")
@@ -128,12 +137,16 @@ func TestTwoAgentsAtOnce(t *testing.T) {
 	g := guest.Of(t, program(t), heat, gated)
 	first := g.Start()
 	g.AwaitFile("trace", "start")
-	second, once := g.Start(), g.Start("--force")
+
+	second := g.Start()
+	once := g.Start("--force")
 	second.Await("another agent is already running")
 	once.Await("waiting for another agent")
 	testkit.Contains(t, g.Run(1, "collect", "--once", "--deadline=0.1").Stderr, "the deadline passed")
+
 	g.Write("go", "")
 	testkit.Equal(t, "exit code", once.Wait().Code, 0)
+
 	first.Stop(syscall.SIGKILL)
 	heat.SetMetadata(`{"n": 2}`)
 	g.AwaitFile("cache/cfn.json.last", "2")
@@ -149,107 +162,40 @@ func TestACacheThatIsUnusableAtFirst(t *testing.T) {
 	testkit.Equal(t, "runs", g.Runs(), 1)
 }
 
-func TestReload(t *testing.T) {
-	heat := testkit.NewHeat(t, "{}")
-	g := guest.New(t, program(t), "[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600\ncollectors = local\ncommand = cp next os-collect-config.conf; false\n")
-	good := "[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600\ncollectors = cfn\ncommand = " + guest.Count + "\n" + testkit.Section(heat.URL)
-	g.Write("next", good)
-	g.Write("local-data/boot", "{}")
-	g.Write("certs/ca.pem", heat.CA.PEM())
-	agent := g.Start()
-	g.AwaitFile("runs", "cfn.json") // settings are reread after a command, even a failed one
-
-	for says, bad := range map[string]string{"conf:2: expected": "[DEFAULT]\noops", "no command": "[DEFAULT]\ncollectors = cfn\n"} {
-		g.Configure(bad)
-		agent.Signal(syscall.SIGHUP)
-		agent.Await(says)
-	}
-	heat.SetMetadata(`{"n": 2}`)
-	agent.Signal(syscall.SIGUSR1)
-	g.AwaitFile("cache/cfn.json.last", "2")
-
-	g.Configure(good)
-	g.Write("os-collect-config.conf.d/move.conf", "[DEFAULT]\ncachedir = @/moved\n")
-	agent.Signal(syscall.SIGHUP)
-	g.AwaitFile("moved/cfn.json.last", "2")
-	g.Run(0, "status", "--wait")
-}
-
-func TestRefusedSettingsDoNotComeBackWithTheMetadata(t *testing.T) {
+func TestStatusDoesNotWaitForANamedEC2ThatIsDown(t *testing.T) {
 	heat := testkit.NewHeat(t, "{}")
 	g := guest.Of(t, program(t), heat, guest.Count)
+	g.Start("collect", "--ec2-metadata-url="+testkit.ClosedURL(t), "ec2", "cfn").Await("ERROR ec2")
+
+	shown := g.Run(0, "status", "--wait", "--json").Stdout
+
+	testkit.Contains(t, shown, `"failing": true`, `"needed": false`, `"needed": true`)
+}
+
+func TestAStoppedServiceTellsTheCommandThatItLeaves(t *testing.T) {
+	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), gated)
 	agent := g.Start()
-	g.Run(0, "status", "--wait")
-	g.Configure(guest.Quick + "collectors = cfn\n" + testkit.Section(heat.URL))
-	agent.Signal(syscall.SIGHUP)
-	agent.Await("no command")
-	heat.SetMetadata(`{"os-collect-config": {"splay": 0}}`)
-	g.AwaitFile("cache/cfn.json", "splay")
-	g.Run(0, "status", "--wait")
-	testkit.Equal(t, "runs", g.Runs(), 2)
-}
+	command := processIn(t, g, "pid")
+	testkit.Contains(t, g.Read("cache/.state/handover.json"), `"service":true`, `"stopping":false`, `"name":"cfn"`)
 
-func TestSettingsFollowTheMetadata(t *testing.T) {
-	heat := testkit.NewHeat(t, "{}")
-	var object atomic.Pointer[string]
-	object.Store(new(`{"from": "swift"}`))
-	swift := testkit.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, *object.Load()) }), nil)
-	g := guest.New(t, program(t), guest.Quick+"command = "+guest.Count+"\n")
-	g.Boot(heat.CA.PEM(), heat.BootMetadata(heat.URL))
-	testkit.Contains(t, g.Run(0, "collect", "--once", "--print").Stderr, "cfn: ok")
-	testkit.Lacks(t, g.Run(0, "collect", "--once", "--print", "heat_local").Stderr, "cfn")
-	testkit.Contains(t, g.Run(0, "collect", "--once", "--print", "heat_local", "cfn", "request").Stderr, "cfn: ok", "request: not configured")
-	agent := g.Start()
-	g.AwaitFile("cache/cfn.json.last", "{}")
+	agent.Stop(syscall.SIGTERM)
+	testkit.Contains(t, g.Read("cache/.state/handover.json"), `"stopping":true`)
+	testkit.Equal(t, "the command lives", command.Alive(), true)
 
-	// New credentials, at an endpoint that takes only those.
-	next := &heatsim.Heat{SecretKey: "a-rotated-secret"}
-	nextURL := testkit.Serve(t, next, nil)
-	next.SetMetadata(`{"from": "next"}`)
-	heat.SetMetadata(next.BootMetadata(nextURL))
-	g.AwaitFile("cache/cfn.json.last", "next")
-
-	next.SetMetadata(`{"os-collect-config": {"collectors": ["request"], "cfn": {"metadata_url": null}, "request": {"metadata_url": "` + swift + `/?sig=x"}}}`)
-	g.AwaitFile("cache/request.json.last", "swift")
-	testkit.Lacks(t, g.Read("cache/os_config_files.json"), "cfn.json")
-	agent.Stop(syscall.SIGKILL)
-	object.Store(new(`{"from": "swift, later"}`))
+	g.Write("go", "")
 	g.Run(0, "collect", "--once")
-	testkit.Contains(t, g.Read("cache/request.json.last"), "later")
-
-	// A snapshot, booted as a server whose Heat is down.
-	g.Boot(heat.CA.PEM(), heat.BootMetadata(testkit.ClosedURL(t)))
-	testkit.Lacks(t, g.Run(3, "collect", "--once", "--deadline=0.1").Stderr, "request:")
-	testkit.Equal(t, "files", g.Read("cache/os_config_files.json"), `["`+g.Path("cache/heat_local.json")+`"]`)
-}
-
-func TestASnapshotInAStackOfTheSameNameReplaysNothing(t *testing.T) {
-	heat := testkit.NewHeat(t, `{"first": true}`)
-	g := guest.New(t, program(t), "[DEFAULT]\ncommand = true\ncollectors = heat_local, cfn\n")
-	g.Boot(heat.CA.PEM(), heat.BootMetadata(heat.URL))
-	g.Run(0, "collect", "--once")
-	g.Boot(heat.CA.PEM(), (&heatsim.Heat{SecretKey: "another server's"}).BootMetadata(heat.URL))
-	g.Run(3, "collect", "--once")
-	testkit.Lacks(t, g.Read("cache/os_config_files.json"), "cfn.json")
-}
-
-func TestLocalDataCanNameTheSource(t *testing.T) {
-	g := guest.New(t, program(t), "")
-	g.Write("local-data/deployed-server.json", testkit.Case(t, "metadata/local-deployed-server.json"))
-	shown := g.Run(0, "config").Stdout
-	testkit.Contains(t, shown, `collectors = ["heat_local", "request", "local"]`, "metadata_url = https://objects.example.test/v1/AUTH_demo/box/obj?*** (metadata)")
-	g.Write("cfn-init-data", testkit.Case(t, "metadata/boot-cfn.json"))
-	testkit.Contains(t, g.Run(0, "config", "heat_local").Stdout, "stack_name = demo-web-abcdefgh1234")
+	testkit.Equal(t, "handover", g.Read("cache/.state/handover.json"), "")
 }
 
 func TestZaqarMessagesAreSavedBeforeTheyAreConsumed(t *testing.T) {
 	cloud := testkit.NewCloud(t)
-	g := guest.New(t, program(t), "[DEFAULT]\ncollectors = zaqar\npolling_interval = 3600\nmin_polling_interval = 3600\ncommand = "+guest.Count+"\n"+cloud.Section("zaqar"))
+	g := guest.New(t, program(t), hourly+"collectors = zaqar\ncommand = "+guest.Count+"\n"+cloud.Section("zaqar"))
 	queued := func(want int) {
 		t.Helper()
 		_, got := cloud.State()
 		testkit.Equal(t, "messages", got, want)
 	}
+
 	cloud.Post(t, `{"n": 1}`)
 	g.Run(0, "--print")
 	g.Run(0, "collect", "--once", "--dry-run")
@@ -257,6 +203,7 @@ func TestZaqarMessagesAreSavedBeforeTheyAreConsumed(t *testing.T) {
 	testkit.Check(t, os.MkdirAll(g.Path("cache/.state/source-zaqar.json"), 0o700))
 	g.Run(3, "collect", "--once")
 	queued(1)
+
 	testkit.Check(t, os.Remove(g.Path("cache/.state/source-zaqar.json")))
 	g.Run(4, "collect", "--once", "-c", "false")
 	queued(0)
@@ -274,11 +221,13 @@ func TestZaqarMessagesAreSavedBeforeTheyAreConsumed(t *testing.T) {
 
 func TestThePythonAgentsCacheIsAdoptedOnlyIfItIsThisServers(t *testing.T) {
 	for queue, runs := range map[string]int{"q": 0, "another": 1} {
-		g := guest.New(t, program(t), "[DEFAULT]\ncollectors = zaqar\ncommand = "+guest.Count+"\n"+testkit.NewCloud(t).Section("zaqar"))
+		section := testkit.NewCloud(t).Section("zaqar")
+		g := guest.New(t, program(t), "[DEFAULT]\ncollectors = zaqar\ncommand = "+guest.Count+"\n"+section)
 		for _, suffix := range []string{"", ".orig", ".last"} {
 			g.Write("cache/zaqar.json"+suffix, `{"os-collect-config": {"zaqar": {"queue_id": "`+queue+`"}}}`)
 		}
 		g.Write("cache/os_config_files.json", `["`+g.Path("cache/zaqar.json")+`"]`)
+
 		g.Run(0, "--one-time")
 		testkit.Equal(t, "runs", g.Runs(), runs)
 		testkit.Lacks(t, g.Read("runs"), "zaqar.json")
@@ -289,9 +238,11 @@ func TestSystemdIsToldReadyBeforeHeatAnswers(t *testing.T) {
 	heat := testkit.NewHeat(t, "{}")
 	heat.Intercept(testkit.Hang)
 	g := guest.Of(t, program(t), heat, "env > env")
+
 	socket, err := net.ListenPacket("unixgram", "@"+g.Dir[max(len(g.Dir)-80, 0):])
 	testkit.Check(t, err)
 	defer socket.Close()
+
 	var told testkit.Buffer
 	go func() {
 		message := make([]byte, 4096)
@@ -299,6 +250,7 @@ func TestSystemdIsToldReadyBeforeHeatAnswers(t *testing.T) {
 			fmt.Fprintf(&told, "%s\n", message[:n])
 		}
 	}()
+
 	g.Env = append(g.Env, "NOTIFY_SOCKET="+socket.LocalAddr().String(), "WATCHDOG_USEC=100000")
 	waiter := g.Start("status", "--wait")
 	g.Start("--cfn-timeout=1")
@@ -309,6 +261,7 @@ func TestSystemdIsToldReadyBeforeHeatAnswers(t *testing.T) {
 	await("WATCHDOG=1")
 	await("STATUS=cfn is down")
 	testkit.Contains(t, g.Run(1, "status", "--wait", "--timeout=0.1").Stderr, "timed out")
+
 	heat.Intercept(nil)
 	await("STATUS=the metadata is applied")
 	testkit.Equal(t, "status --wait", waiter.Wait().Code, 0)

@@ -27,12 +27,6 @@ func (r *rig) recalls(recall cache.Recall, status int) {
 	r.ends(fmt.Sprintf(`echo '%s' > "$DIR/cache/.state/recall.json"; exit %d`, data, status))
 }
 
-func (r *rig) once(ctx context.Context) (Cycle, error) {
-	a := &Agent{Planner: r, Log: r.plan.Cache.Log}
-
-	return a.Once(ctx, r.plan, Apply, func(Cycle) {})
-}
-
 const copyHandover = `cp "$DIR/cache/.state/handover.json" "$DIR/handover"`
 
 // handover returns what copyHandover saw.
@@ -60,7 +54,7 @@ func TestTheHandoverLastsAsLongAsTheCommand(t *testing.T) {
 			if isService {
 				r.start(Controls{}).after(1500*time.Millisecond, "3211")
 			} else {
-				_, err := r.once(t.Context())
+				_, err := r.once(t.Context(), Apply)
 				testkit.Check(t, err)
 			}
 
@@ -89,7 +83,7 @@ func TestAStopIsAnnouncedToTheCommandAtOnce(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		ended := make(chan error)
 		go func() {
-			_, err := r.once(ctx)
+			_, err := r.once(ctx, Apply)
 			ended <- err
 		}()
 		testkit.Eventually(t, "the command", func() bool { return len(existing([]string{r.dir + "/started"})) > 0 })
@@ -132,7 +126,7 @@ func TestWhatARecallLeavesInTheCache(t *testing.T) {
 				r.recalls(cache.Recall{Reason: "held"}, c.status)
 			}
 
-			cycle, err := r.once(t.Context())
+			cycle, err := r.once(t.Context(), Apply)
 
 			testkit.Equal(t, "ran", cycle.Ran, true)
 			testkit.Equal(t, "error", fmt.Sprint(err), cmp.Or(c.wantErr, "<nil>"))
@@ -207,13 +201,13 @@ func TestOutstandingIsAskedOnce(t *testing.T) {
 				return c.outstanding && len(docs) == 1
 			}
 			r.start(Controls{}).after(time.Minute, "1")
-			r.stop()
+			r.halt()
 			testkit.Equal(t, "asked although the command ran", asked.Load(), 0)
 			if c.noCommand {
 				r.plan.Command = ""
 			}
 
-			_, err := r.once(t.Context())
+			_, err := r.once(t.Context(), Apply)
 			testkit.Check(t, err)
 			r.after(0, c.wantRuns[0])
 
@@ -227,7 +221,8 @@ func TestOutstandingIsAskedOnce(t *testing.T) {
 
 func TestAppliedDoesNotWaitForASourceThatIsNotNeeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, &fake{name: "ec2", err: errors.New("down")}, &fake{name: "cfn", value: 1, delay: 2 * time.Second})
+		cfn := &fake{name: "cfn", value: 1, delay: 2 * time.Second}
+		r := newRig(t, &fake{name: "ec2", err: errors.New("down")}, cfn)
 		r.plan.Sources[1].Transport = true
 		r.start(Controls{}).after(time.Second, "")
 		testkit.Equal(t, "age during the first poll", r.Report().Sources[1].Age, nil)
