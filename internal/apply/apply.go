@@ -65,11 +65,19 @@ func (a *Applier) Config() *config.Config { return a.cfg }
 
 func (a *Applier) isUnderAgent() bool { return a.Env.Get(config.HandoverVariable) != "" }
 
-// Deploy runs the deployments in OS_CONFIG_FILES, and returns how many are still pending.
-func (a *Applier) Deploy(ctx context.Context) (pending int, err error) {
+// A Rest is what Deploy has left to do.
+type Rest struct {
+	// Pending counts deployments. The log has said why each is.
+	Pending int
+	// Recalled says that the service will call again, so that nobody need act on it.
+	Recalled bool
+}
+
+// Deploy runs the deployments in OS_CONFIG_FILES.
+func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 	given, err := listing.Load(a.givenFiles())
 	if err != nil {
-		return 0, err
+		return Rest{}, err
 	}
 
 	runner := a.runner(given)
@@ -79,15 +87,16 @@ func (a *Applier) Deploy(ctx context.Context) (pending int, err error) {
 
 	outcome, err := runner.Run(ctx, given)
 	if err != nil || outcome.Pending == 0 || a.handover == nil {
-		return outcome.Pending, err
+		return Rest{Pending: outcome.Pending}, err
 	}
 
 	outcome.Recall.Reason = a.Logs.Clean(outcome.Recall.Reason)
-	if err := a.cache.WriteRecall(outcome.Recall); err != nil {
+	err = a.cache.WriteRecall(outcome.Recall)
+	if err != nil {
 		a.Log.Warn("the agent will take what is pending for a failure: " + err.Error())
 	}
 
-	return outcome.Pending, nil
+	return Rest{Pending: outcome.Pending, Recalled: err == nil && a.handover.Service}, nil
 }
 
 func (a *Applier) givenFiles() []string {

@@ -33,10 +33,15 @@ func (a *app) deploy(ctx context.Context) error {
 		return err
 	}
 
-	pending, err := applier.Deploy(ctx)
-	if err != nil || pending == 0 {
+	rest, err := applier.Deploy(ctx)
+	if err != nil || rest.Pending == 0 {
 		return err
 	}
 
-	return &exit{code: exitSourceFailed, err: fmt.Errorf("%s still pending", diagnose.Count(pending, "deployment"))}
+	pending := &exit{code: exitSourceFailed}
+	if !rest.Recalled {
+		pending.err = fmt.Errorf("%s still pending", diagnose.Count(rest.Pending, "deployment"))
+	}
+
+	return pending
 }

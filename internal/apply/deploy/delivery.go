@@ -57,7 +57,7 @@ func (j *delivery) send(ctx context.Context, target notify.Target, when timing) 
 	if err := j.judge.check(j.deployment); err != nil {
 		return err
 	}
-	if when == delayed {
+	if when == delayed || j.store.wasOutdated(j.deployment) {
 		if err := j.confirm(ctx); err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ const maxRemembered = 1000
 type ledger struct {
 	Format    int                  `json:"format"`
 	Sightings deployment.Sightings `json:"sightings,omitempty"`
+	Leaders   deployment.Leaders   `json:"leaders,omitempty"`
 	// Ran are the ids of those that ran and whose files are gone, oldest first. Heat took no result of
 	// those that are also in Unanswered.
 	Ran        []string `json:"ran,omitempty"`

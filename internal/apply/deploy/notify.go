@@ -28,7 +28,7 @@ func (r *Runner) Notify(ctx context.Context, d deployment.Deployment, result jso
 
 		return errorFor(standing)
 	}
-	beforeRenewal := func(ctx context.Context) error {
+	confirm := func(ctx context.Context) error {
 		if err := r.Metadata.Confirm(ctx); err != nil {
 			return err
 		}
@@ -36,16 +36,20 @@ func (r *Runner) Notify(ctx context.Context, d deployment.Deployment, result jso
 		return check(true)
 	}
 
-	if err := check(false); err != nil {
+	err := check(false)
+	if err == nil && s.wasOutdated(d) {
+		err = confirm(ctx)
+	}
+	if err != nil {
 		return err
 	}
 
-	signal := notify.Signal{Target: notify.TargetOf(d), Result: result, BeforeRenewal: beforeRenewal}
+	signal := notify.Signal{Target: notify.TargetOf(d), Result: result, BeforeRenewal: confirm}
 	if err := r.Send(ctx, signal); err != nil {
 		return err
 	}
 
-	err := os.MkdirAll(stateDir(r.Dir), dirMode)
+	err = os.MkdirAll(stateDir(r.Dir), dirMode)
 	if err == nil {
 		err = durable.Write(s.files(d.ID).notified(), nil, fileMode)
 	}

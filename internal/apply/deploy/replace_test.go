@@ -43,6 +43,23 @@ func TestARollbackRevivesTheOlderConfig(t *testing.T) {
 	testkit.Equal(t, "statuses", r.statuses(), "2 1")
 }
 
+func TestAStaleListRevivesNothing(t *testing.T) {
+	r := newRig(t)
+	older := item("old", counted, forResource(1))
+	newer := item("new", "", forResource(2))
+	r.run(0, 1, newer)
+
+	r.unseen = new(r.list(newer))
+	r.run(0, 1, older)
+	testkit.Equal(t, "runs", r.ran(), 0)
+
+	r.seen = r.list(older)
+	testkit.Contains(t, fmt.Sprint(r.Notify(t.Context(), r.seen.Deployments[0], jsondoc.NewObject())), "has replaced it")
+
+	r.pollErr = errors.New("Heat is down")
+	r.run(1, 1, older)
+}
+
 func TestATieIsHeldUnlessOneCameLater(t *testing.T) {
 	a := item("a", "exit 1", forResource(1))
 	b := item("b", "exit 2", forResource(1))

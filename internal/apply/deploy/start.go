@@ -26,7 +26,7 @@ const watchInterval = time.Second
 func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 	s.courier.letCatchUp()
 
-	if err := s.judge.check(d); err != nil {
+	if err := s.checkBeforeStart(ctx, d); err != nil {
 		return s.unlessObsolete(d, "is not run", err)
 	}
 
@@ -71,6 +71,19 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 	s.finish(d, result, onTime)
 
 	return nil
+}
+
+// checkBeforeStart returns nil if d is current. One that has come back after its successor must be so
+// in a new poll too, since a stale list looks just like a rollback.
+func (s *session) checkBeforeStart(ctx context.Context, d deployment.Deployment) error {
+	if err := s.judge.check(d); err != nil || !s.store.wasOutdated(d) {
+		return err
+	}
+	if err := s.Metadata.Confirm(ctx); err != nil {
+		return err
+	}
+
+	return s.judge.check(d)
 }
 
 // unlessObsolete returns err, unless it says that Heat does not want d. That is only logged.

@@ -207,7 +207,7 @@ func (s *store) changeLedger(change func(*ledger)) error {
 	return unusable(s.dir, s.ledger.write(s.dir))
 }
 
-// rank judges list, and reports whether that changed the sightings. It writes nothing.
+// rank judges list, and reports whether that changed the ledger. It writes nothing.
 func (s *store) rank(list []deployment.Deployment) (ranking deployment.Ranking, changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -222,7 +222,20 @@ func (s *store) rank(list []deployment.Deployment) (ranking deployment.Ranking, 
 	}
 	s.ledger.Sightings = before.Observe(seen).Observe(list)
 
-	return deployment.Rank(list, s.ledger.Sightings), !maps.Equal(before, s.ledger.Sightings)
+	if s.ledger.Leaders == nil {
+		s.ledger.Leaders = deployment.Leaders{}
+	}
+	changed = s.ledger.Leaders.Observe(list) || !maps.Equal(before, s.ledger.Sightings)
+
+	return deployment.Rank(list, s.ledger.Sightings), changed
+}
+
+// wasOutdated reports whether a config that may be newer than d has ever been seen for its resource.
+func (s *store) wasOutdated(d deployment.Deployment) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	return s.ledger.Leaders.Outdate(d)
 }
 
 func (s *store) isMarked(id string) bool {

@@ -30,6 +30,8 @@ type Heat struct {
 	SecretKey string
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
+	// CheckSignals makes it verify the signatures of signals, as it does those of polls.
+	CheckSignals bool
 
 	mu      sync.Mutex
 	reply   []byte
@@ -73,6 +75,8 @@ func (h *Heat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
 	query := r.URL.Query()
 	switch name, isSignal := strings.CutPrefix(r.URL.Path, SignalPath); {
+	case isSignal && h.CheckSignals && !h.authentic(r, now):
+		refuse(w, http.StatusForbidden, "AccessDenied", "Access is denied")
 	case isSignal:
 		h.takeSignal(w, r, name)
 	case r.URL.Path == "/":

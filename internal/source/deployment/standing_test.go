@@ -74,3 +74,26 @@ func TestCreationTimeWithOrWithoutAZone(t *testing.T) {
 		testkit.Equal(t, text, !want.IsZero() && parseTime(text).Equal(want), true)
 	}
 }
+
+func TestLeadersOutdateWhatWasOnceReplaced(t *testing.T) {
+	leaders := Leaders{}
+	testkit.Equal(t, "changed", leaders.Observe(listOf(t, "a:r:1 b:r:2 c:s:1 d:s:1 e::5")), true)
+	testkit.Equal(t, "changed again", leaders.Observe(listOf(t, "a:r:1 b:r:2 c:s:1")), false)
+
+	for word, want := range map[string]bool{
+		"a:r:1": true, "b:r:2": false, "x:r:2": true, "x:r:3": false, "c:s:1": true, "x::1": false, "x:t:1": false,
+	} {
+		testkit.Equal(t, word, leaders.Outdate(listOf(t, word)[0]), want)
+	}
+}
+
+func TestLeadersForgetTheOldestResources(t *testing.T) {
+	leaders := Leaders{}
+	leaders.Observe(listOf(t, "b:first:1"))
+	for n := range maxLeaders + 1 {
+		leaders.Observe(listOf(t, fmt.Sprintf("b:r%d:2", n)))
+	}
+
+	testkit.Equal(t, "resources", len(leaders), maxLeaders+1)
+	testkit.Equal(t, "the first is remembered", leaders.Outdate(listOf(t, "a:first:0")[0]), false)
+}
