@@ -83,7 +83,7 @@ func crashAt(t *testing.T, cmd *exec.Cmd, n int) (crashed bool) {
 // inspect checks that every file is whole and, once settled, that no temporary one is left.
 func inspect(t *testing.T, g *guest.Guest, settled bool) {
 	t.Helper()
-	temporary := regexp.MustCompile(`/\.[^/]*\d{10}$|\.work$`)
+	temporary := regexp.MustCompile(`/\.[^/]*\d{10}$|\.work\d*$`)
 	_ = filepath.WalkDir(g.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		if temporary.MatchString(path) {
 			if settled {
@@ -102,7 +102,7 @@ func inspect(t *testing.T, g *guest.Guest, settled bool) {
 func generation(heat *testkit.Heat, first, n int) string {
 	items := []string{fmt.Sprintf(`{"name": "settings", "config": {"n": %d}}`, n)}
 	for i := max(first, 1); i <= n; i++ {
-		items = append(items, heatsim.Deployment(heat.URL, fmt.Sprint("d", i), fmt.Sprintf("#!/bin/sh\necho d%d >> ran\n", i)))
+		items = append(items, heatsim.Deployment(heat.URL, fmt.Sprint("d", i), fmt.Sprintf("#!/bin/sh\necho d%d >> $HOME/ran\n", i)))
 	}
 	return fmt.Sprintf(`{"n": %d, "deployments": [%s]}`, n, strings.Join(items, ","))
 }

@@ -48,6 +48,7 @@ func TestMinimalGuest(t *testing.T) {
 			s := create(t, server(transport, "hello"), resources)
 			root := t.TempDir()
 			testkit.Write(t, root+"/etc/os-collect-config.conf", "[DEFAULT]\ncommand = os-collect-config deploy\n")
+			testkit.Check(t, os.Mkdir(root+"/root", 0o700))
 			testkit.Tool(t, "install", "-D", binary(t), root+"/usr/bin/os-collect-config")
 			testkit.Tool(t, "install", "-D", "/bin/busybox", root+"/bin/sh")
 			if transport == "heat" {
@@ -63,7 +64,7 @@ func TestMinimalGuest(t *testing.T) {
 			agent := guest.Launch(t, cmd)
 			s.await("CREATE_COMPLETE")
 			testkit.Equal(t, "result", s.output("step4", "result"), "x++++")
-			testkit.Equal(t, "runs", testkit.Read(t, root+"/ran"), "CREATE x\nCREATE x+\nCREATE x++\nCREATE x+++\n")
+			testkit.Equal(t, "runs", testkit.Read(t, root+"/root/ran"), "CREATE x\nCREATE x+\nCREATE x++\nCREATE x+++\n")
 			testkit.Lacks(t, agent.Log(), "ERROR", "WARNING")
 		})
 	}
@@ -122,7 +123,7 @@ func TestLargeBinaryOutput(t *testing.T) {
 
 func TestDaemonThenAnotherDeployment(t *testing.T) {
 	s := create(t, server("cfn", "hello"),
-		deployment{name: "first", script: "#!/bin/sh\n(for i in $(seq 600); do echo tick; sleep 0.2; done) &\necho $! > daemon\nprintf up > $heat_outputs_path.result\n"}.String(),
+		deployment{name: "first", script: "#!/bin/sh\n(for i in $(seq 600); do echo tick; sleep 0.2; done) &\necho $! > $HOME/daemon\nprintf up > $heat_outputs_path.result\n"}.String(),
 		deployment{name: "second", text: "{get_attr: [first, result]}"}.String())
 	g := s.boot(guest.Deploy)
 	g.Start()
@@ -153,7 +154,7 @@ func TestSwitchFromCFNToRequest(t *testing.T) {
 
 func TestKilledBetweenRunningAndSignalling(t *testing.T) {
 	// The script makes a file that cuts the guest off from Heat.
-	s := create(t, server("cfn", "hello"), deployment{name: "step", script: echo + "echo $PPID > deploy.pid\ntouch cut-off\n"}.String())
+	s := create(t, server("cfn", "hello"), deployment{name: "step", script: echo + "echo $PPID > $HOME/deploy.pid\ntouch $HOME/cut-off\n"}.String())
 	g := s.boot("exec os-collect-config deploy")
 	g.Env = append(g.Env, "https_proxy="+cuttableProxy(t, g.Path("cut-off")))
 	agent := g.Start()

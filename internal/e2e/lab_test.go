@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,16 +67,23 @@ func (s *stack) api(method, path, body string) jsondoc.Value {
 	return value
 }
 
-func request(name string, resources []string) string {
+func request(members string, resources []string) string {
 	template := "heat_template_version: 2018-08-31\nresources:\n" + strings.Join(resources, "")
-	return `{` + name + `"timeout_mins": 20, "template": ` + jsondoc.NewString(template).Compact() + `}`
+	return `{` + members + `, "template": ` + jsondoc.NewString(template).Compact() + `}`
 }
 
 // create creates a stack of resources, and waits until the first of them is complete.
 func create(t testing.TB, resources ...string) *stack {
 	t.Helper()
+
+	return createWithin(t, 20, resources...)
+}
+
+// createWithin is create for a stack that times out after so many minutes.
+func createWithin(t testing.TB, minutes int, resources ...string) *stack {
+	t.Helper()
 	s := newStack(t)
-	created, _ := s.call("POST", s.orchestrator+"/stacks", request(`"stack_name": "`+s.name+`", `, resources))
+	created, _ := s.call("POST", s.orchestrator+"/stacks", request(fmt.Sprintf(`"stack_name": %q, "timeout_mins": %d`, s.name, minutes), resources))
 	s.id = created.Get("stack", "id").Text()
 	first, _, _ := strings.Cut(strings.TrimSpace(resources[0]), ":")
 	s.awaitResource(first, "CREATE_COMPLETE")
@@ -85,7 +93,7 @@ func create(t testing.TB, resources ...string) *stack {
 func (s *stack) update(resources ...string) {
 	s.t.Helper()
 	before := s.api("GET", "?resolve_outputs=false", "").Get("stack", "updated_time")
-	s.api("PUT", "", request("", resources))
+	s.api("PUT", "", request(`"timeout_mins": 20`, resources))
 	s.poll("the update to start", func() bool {
 		now := s.api("GET", "?resolve_outputs=false", "").Get("stack")
 		return now.Get("updated_time") != before || strings.HasSuffix(now.Get("stack_status").Text(), "IN_PROGRESS")
@@ -140,6 +148,16 @@ func (s *stack) output(resource, name string) string {
 	return shown.Get("software_deployment", "output_values", name).Text()
 }
 
+// awaitListed waits until the server's metadata lists so many deployments.
+func (s *stack) awaitListed(n int) {
+	s.t.Helper()
+	s.poll(fmt.Sprint(n, " deployments to be listed"), func() bool {
+		listed := s.api("GET", "/resources/server/metadata", "").Get("metadata", "deployments")
+
+		return len(slices.Collect(listed.Items())) == n
+	})
+}
+
 // bootMetadata returns the server's cfn-init-data, which Heat writes before any deployment exists.
 func (s *stack) bootMetadata() jsondoc.Value {
 	s.t.Helper()
@@ -174,7 +192,7 @@ type deployment struct {
 	text, actions string
 }
 
-const echo = "#!/bin/sh\necho \"$deploy_action $text\" >> ran\nprintf '%s+' \"$text\" > \"$heat_outputs_path.result\"\n"
+const echo = "#!/bin/sh\necho \"$deploy_action $text\" >> \"$HOME/ran\"\nprintf '%s+' \"$text\" > \"$heat_outputs_path.result\"\n"
 
 func (d deployment) String() string {
 	signal := map[string]string{"": "CFN_SIGNAL", "cfn": "CFN_SIGNAL", "heat": "HEAT_SIGNAL", "request": "TEMP_URL_SIGNAL", "zaqar": "ZAQAR_SIGNAL"}[d.signal]

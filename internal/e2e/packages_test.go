@@ -37,21 +37,61 @@ func chroot(t *testing.T, root, script string) string {
 	return testkit.Tool(t, "env", "-i", "PATH=/usr/sbin:/usr/bin", "/usr/sbin/chroot", root, "sh", "-ec", script)
 }
 
+// packagedRoot returns a Debian root that has our package, and the user_data of the stack's server.
+func packagedRoot(t *testing.T, s *stack) string {
+	root := debian(t)
+	testkit.Tool(t, "cp", dist(t, "*ARCH.deb"), root+"/agent.deb")
+	chroot(t, root, "dpkg -i agent.deb")
+	testkit.Write(t, root+"/var/lib/cloud/instance/user-data.txt", userData(t, s))
+
+	// The lab's boot metadata does not list ec2; this is a second guard, and no part of the product's setup.
+	guard := "[Manager]\nDefaultEnvironment=OS_EC2__METADATA_URL=" + guest.New(t, "", "").EC2 + "\n"
+	testkit.Write(t, root+"/etc/systemd/system.conf.d/guard.conf", guard)
+
+	return root
+}
+
+// bootSystemd boots root. With no network option, the machine shares this test's namespace, and so
+// reaches the lab. Each boot has a boot id of its own.
+func bootSystemd(t *testing.T, root string) *guest.Process {
+	machine := guest.Launch(t, exec.Command("unshare", "-m",
+		"systemd-nspawn", "-q", "-D", root, "--register=no", "--keep-unit", "--console=pipe", "-b"))
+	t.Cleanup(func() { machine.Stop(syscall.SIGTERM) })
+
+	return machine
+}
+
+func TestAShutdownUnderSystemd(t *testing.T) {
+	const where = "#!/bin/sh\nprintf '%s' \"$HOME $USER $PWD\" > $heat_outputs_path.result\n"
+	s := create(t, server("cfn", "hello"),
+		deployment{name: "a_returns", script: where + "systemctl poweroff\n"}.String(),
+		deployment{name: "b_is_ended", script: echo + "systemctl poweroff; sleep 600\n", text: "b"}.String(),
+		deployment{name: "c_follows", text: "c"}.String())
+	s.awaitListed(3)
+	root := packagedRoot(t, s)
+
+	bootSystemd(t, root).Wait()
+	markers, _ := filepath.Glob(root + "/var/lib/heat-config/deployed/*.stdout.log")
+	testkit.Equal(t, "deployments started in the first boot", len(markers), 1)
+
+	bootSystemd(t, root).Wait()
+	testkit.Equal(t, "runs", testkit.Read(t, root+"/root/ran"), "CREATE b\n")
+
+	bootSystemd(t, root)
+	s.awaitResource("a_returns", "CREATE_COMPLETE")
+	s.awaitResource("c_follows", "CREATE_COMPLETE")
+	s.awaitResource("b_is_ended", "CREATE_IN_PROGRESS")
+	testkit.Equal(t, "where", s.output("a_returns", "result"), "/root root /var/lib/heat-config/heat-config-script")
+	testkit.Contains(t, chroot(t, root, "cat /var/lib/heat-config/deployed/.state/*.json"), `"state":"abandoned"`)
+}
+
 func TestUnderSystemd(t *testing.T) {
 	const restart = "#!/bin/sh\nset -e\nsystemctl restart os-collect-config\n" +
 		"until journalctl -u os-collect-config | grep -q 'waiting for the command'; do sleep 0.2; done\n"
 	first := deployment{name: "step1", script: restart + echo}.String()
 	s := create(t, server("cfn", "hello"), first)
-	root := debian(t)
-	testkit.Tool(t, "cp", dist(t, "*ARCH.deb"), root+"/agent.deb")
-	chroot(t, root, "dpkg -i agent.deb")
-	testkit.Write(t, root+"/var/lib/cloud/instance/user-data.txt", userData(t, s))
-	// The lab's boot metadata does not list ec2; this is a second guard, and no part of the product's setup.
-	testkit.Write(t, root+"/etc/systemd/system.conf.d/guard.conf", "[Manager]\nDefaultEnvironment=OS_EC2__METADATA_URL="+guest.New(t, "", "").EC2+"\n")
-
-	// With no network option, the machine shares this test's namespace, and so reaches the lab.
-	machine := guest.Launch(t, exec.Command("unshare", "-m", "systemd-nspawn", "-q", "-D", root, "--register=no", "--keep-unit", "--console=pipe", "-b"))
-	t.Cleanup(func() { machine.Stop(syscall.SIGTERM) })
+	root := packagedRoot(t, s)
+	machine := bootSystemd(t, root)
 	s.await("CREATE_COMPLETE")
 	init := strings.TrimSpace(testkit.Read(t, "/proc/"+strconv.Itoa(machine.PID())+"/task/"+strconv.Itoa(machine.PID())+"/children"))
 	in := func(script string) string {
@@ -63,7 +103,7 @@ func TestUnderSystemd(t *testing.T) {
 	}
 	journal := func() string { return in("journalctl -o cat -u os-collect-config") }
 	testkit.Contains(t, in("os-collect-config status --wait --timeout 60"), "service: running", "step1 (script): signalled, status 0")
-	testkit.Equal(t, "runs", testkit.Read(t, root+"/ran"), "CREATE x\n")
+	testkit.Equal(t, "runs", testkit.Read(t, root+"/root/ran"), "CREATE x\n")
 	testkit.Contains(t, journal(), "waiting for the command that an earlier agent left running", "signalled deployment step1")
 	testkit.Eventually(t, "the status line", func() bool { return show("StatusText") == "the metadata is applied" })
 
