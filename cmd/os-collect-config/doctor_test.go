@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,7 +31,12 @@ func TestDoctorWithNoService(t *testing.T) {
 	testkit.Contains(t, s.Run(0, "doctor").Stdout, "warning  service     [service.stopped]")
 
 	s.list(s.config("a", "app", 1, "true"))
-	testkit.Contains(t, s.Run(3, "doctor").Stdout, "error    service     [service.stopped]", "waiting for the deployment a")
+	testkit.Contains(
+		t,
+		s.Run(3, "doctor").Stdout,
+		"error    service     [service.stopped]",
+		"waiting for the deployment a",
+	)
 
 	s.Write("deployed", "a file in the way")
 	testkit.Contains(t, s.Run(3, "doctor").Stdout, "[deployment.markers-unusable]")
@@ -56,7 +62,7 @@ func TestDoctorWithAServiceThatCannotFinish(t *testing.T) {
 			s.list(s.config("a", "app", 1, "true"))
 
 			ours := s.Env
-			s.Env = append(c.env, ours...)
+			s.Env = slices.Concat(c.env, ours)
 			agent := s.Start(c.flags...)
 			s.Env = ours
 			testkit.Equal(t, "exit code", s.awaitOutput("["+code+"]", "doctor").Code, 3)

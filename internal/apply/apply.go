@@ -85,18 +85,37 @@ func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 		runner.Env = a.hookEnvironment()
 	}
 
+	// If we are killed or fail, a command that hides our exit code must not pass for having finished.
+	a.recall(cache.Recall{Reason: "deploy ended before it had finished", Retry: true, Within: runner.Interval})
+
 	outcome, err := runner.Run(ctx, given)
-	if err != nil || outcome.Pending == 0 || a.handover == nil {
-		return Rest{Pending: outcome.Pending}, err
+
+	switch {
+	case err != nil || outcome.Nested:
+		return Rest{}, err
+	case outcome.Pending > 0:
+		return Rest{Pending: outcome.Pending, Recalled: a.recall(outcome.Recall)}, nil
+	case a.handover != nil:
+		a.cache.TakeRecall()
 	}
 
-	outcome.Recall.Reason = a.Logs.Clean(outcome.Recall.Reason)
-	err = a.cache.WriteRecall(outcome.Recall)
-	if err != nil {
-		a.Log.Warn("the agent will take what is pending for a failure: " + err.Error())
+	return Rest{}, nil
+}
+
+// recall asks the agent that is running us, if one is, to do so again. It reports whether a service will.
+func (a *Applier) recall(recall cache.Recall) bool {
+	if a.handover == nil {
+		return false
 	}
 
-	return Rest{Pending: outcome.Pending, Recalled: err == nil && a.handover.Service}, nil
+	recall.Reason = a.Logs.Clean(recall.Reason)
+	if err := a.cache.WriteRecall(recall); err != nil {
+		a.Log.Warn("the agent cannot be asked to call deploy again: " + err.Error())
+
+		return false
+	}
+
+	return a.handover.Service
 }
 
 func (a *Applier) givenFiles() []string {

@@ -75,7 +75,7 @@ func Outstanding(program plan.Program) func(*config.Config, []source.Document) b
 		// Most guests with another command have never run deploy, and need not pay for a look.
 		runner := NewRunner(program, cfg)
 
-		return runner.HasRun() && runner.HasRefused(listing.In(docs).Deployments)
+		return runner.HasRun() && runner.HasUndelivered(listing.In(docs).Deployments)
 	}
 }
 

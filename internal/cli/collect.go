@@ -38,7 +38,9 @@ Collectors: ` + strings.Join(config.Collectors(), ", ") + ".",
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), plan.Request{}) },
 	}
 
-	return a.withSettings(cmd, only("DEFAULT.command", "DEFAULT.one_time", "DEFAULT.force", "DEFAULT.print", "DEFAULT.debug"))
+	common := only("DEFAULT.command", "DEFAULT.one_time", "DEFAULT.force", "DEFAULT.print", "DEFAULT.debug")
+
+	return a.withSettings(cmd, common)
 }
 
 func (a *app) collectCommand() *cobra.Command {

@@ -121,7 +121,8 @@ func (a *app) printService(report status.Report) {
 }
 
 func (a *app) printSource(source status.Source) {
-	a.say("source %s: last success %s, next poll %s", source.Name, relative(source.LastSuccess), relative(source.NextPoll))
+	a.say("source %s: last success %s, next poll %s",
+		source.Name, relative(source.LastSuccess), relative(source.NextPoll))
 
 	fault := source.LastError
 	if fault == nil {

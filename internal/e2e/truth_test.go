@@ -35,7 +35,12 @@ func TestAReplacedConfigDoesNotAnswerForItsSuccessor(t *testing.T) {
 	var stories []story
 	for _, signal := range []string{"cfn", "heat"} {
 		idle := createWithin(t, 1, server(signal, "hello"), deployment{name: "app", signal: signal}.String())
-		busy := createWithin(t, 1, server(signal, "hello"), deployment{name: "app", signal: signal, script: gate}.String())
+		busy := createWithin(
+			t,
+			1,
+			server(signal, "hello"),
+			deployment{name: "app", signal: signal, script: gate}.String(),
+		)
 		g := busy.boot(guest.Deploy)
 		g.Start()
 		g.AwaitFile("started", "")
@@ -46,7 +51,10 @@ func TestAReplacedConfigDoesNotAnswerForItsSuccessor(t *testing.T) {
 	for _, story := range stories {
 		s := story.stack
 		testkit.Contains(t, s.await("CREATE_FAILED"), "Timed out")
-		s.update(server(story.signal, "hello"), deployment{name: "app", signal: story.signal, script: "#!/bin/sh\nexit 7\n"}.String())
+		s.update(
+			server(story.signal, "hello"),
+			deployment{name: "app", signal: story.signal, script: "#!/bin/sh\nexit 7\n"}.String(),
+		)
 		s.awaitListed(2)
 
 		g := story.running
@@ -184,7 +192,11 @@ func TestAKeystoneOutageDuringASignal(t *testing.T) {
 }
 
 func TestATimeoutFailsTheStackWithTheOutputSoFar(t *testing.T) {
-	s := create(t, server("cfn", "hello"), deployment{name: "step", script: "#!/bin/sh\necho so far\nsleep 600\n"}.String())
+	s := create(
+		t,
+		server("cfn", "hello"),
+		deployment{name: "step", script: "#!/bin/sh\necho so far\nsleep 600\n"}.String(),
+	)
 	s.boot(guest.Deploy).Start("--deploy-run-timeout=1")
 
 	testkit.Contains(t, s.await("CREATE_FAILED"), "non-zero status code: 124")

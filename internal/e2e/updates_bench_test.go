@@ -24,7 +24,8 @@ func update(heat *testkit.Heat, n int) string {
 			"config": "#!/bin/sh\necho done\n", "inputs": [{"name": "password", "value": "secret-%[1]d"},
 			{"name": "deploy_stack_id", "value": "demo/1"}, {"name": "deploy_resource_name", "value": "app"},
 			{"name": "deploy_signal_id", "value": "%[3]s/v1/signal/app"}]},
-		{"id": "settings-%[1]d", "name": "settings-%[1]d", "group": "os-apply-config", "config": {"key": "secret-%[1]d"}}
+		{"id": "settings-%[1]d", "name": "settings-%[1]d", "group": "os-apply-config",
+			"config": {"key": "secret-%[1]d"}}
 	]}`, n, created, heat.URL)
 }
 

@@ -68,7 +68,10 @@ func TestNoRefusalIsFinal(t *testing.T) {
 		{answer: answerOf(t, 498), state: Refused, code: problem.SignalRefused, says: "498"},
 		{answer: answerOf(t, 503), state: Unsent, code: problem.SignalUnsent, says: "503"},
 		{answer: expired, state: Refused, code: problem.SignalExpired, says: "use HEAT_SIGNAL"},
-		{answer: problem.New(problem.SettingsInvalid, "bad proxy"), state: Unsent, code: problem.SignalUnsent, says: "bad proxy"},
+		{
+			answer: problem.New(problem.SettingsInvalid, "bad proxy"),
+			state:  Unsent, code: problem.SignalUnsent, says: "bad proxy",
+		},
 	} {
 		r := newRig(t)
 		r.Service = true
@@ -77,14 +80,24 @@ func TestNoRefusalIsFinal(t *testing.T) {
 		r.answerWith(c.answer)
 		r.run(1, 1, a)
 		status := r.Statuses(r.list(a).Deployments)[0]
-		testkit.Equal(t, "status", fmt.Sprint(status.State, " ", status.StatusCode, " ", status.Stuck), c.state+" 7 true")
+		testkit.Equal(
+			t,
+			"status",
+			fmt.Sprint(status.State, " ", status.StatusCode, " ", status.Stuck),
+			c.state+" 7 true",
+		)
 		testkit.Problem(t, status.Problem, c.code, c.says)
-		testkit.Equal(t, "refused", r.HasRefused(r.list(a).Deployments), c.state == Refused)
+		testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(a).Deployments), true)
 
 		r.answerWith(nil)
 		r.run(0, 2, a)
 		status = r.Statuses(r.list(a).Deployments)[0]
-		testkit.Equal(t, "status", fmt.Sprint(status.State, " ", status.Error, status.Problem, r.ran()), "signalled <nil> 1")
+		testkit.Equal(
+			t,
+			"status",
+			fmt.Sprint(status.State, " ", status.Error, status.Problem, r.ran()),
+			"signalled <nil> 1",
+		)
 	}
 }
 
@@ -100,7 +113,11 @@ func TestARefusedPollIsNotARefusedSignal(t *testing.T) {
 
 func TestWhatTheFirstReleaseGaveUpIsSentIfItIsCurrent(t *testing.T) {
 	r := newRig(t)
-	all := []string{item("current", counted), item("old", counted, forResource(1)), item("new", counted, forResource(2))}
+	all := []string{
+		item("current", counted),
+		item("old", counted, forResource(1)),
+		item("new", counted, forResource(2)),
+	}
 	for _, id := range []string{"current", "old"} {
 		testkit.Write(t, r.files(id).marker(), "")
 		testkit.Write(t, r.files(id).result(), `{"out": "`+id+`"}`)
@@ -108,11 +125,11 @@ func TestWhatTheFirstReleaseGaveUpIsSentIfItIsCurrent(t *testing.T) {
 			`{"format":1,"state":"refused","process":{"pid":0,"start":"","boot":""},"code":"0","error":"403"}`)
 	}
 	r.leave("new", record{State: Signalled})
-	testkit.Equal(t, "refused", r.HasRefused(r.list(all...).Deployments), true)
+	testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(all...).Deployments), true)
 
 	r.run(0, 1, all...)
 	testkit.Equal(t, "sent", outputOf(r.sent[0]), "current")
-	testkit.Equal(t, "refused", r.HasRefused(r.list(all...).Deployments), false)
+	testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(all...).Deployments), false)
 	testkit.Equal(t, "the old error stays", r.Statuses(r.list(all...).Deployments)[1].Error, "403")
 }
 

@@ -79,6 +79,8 @@ type Outcome struct {
 	// Pending counts the deployments that must be looked at again, and Recall says when.
 	Pending int
 	Recall  cache.Recall
+	// Nested says that nothing was looked at, because a deploy that is still at work started this one.
+	Nested bool
 }
 
 // Run does what each of the given deployments still needs. One that fails does not stop the others,
@@ -87,7 +89,7 @@ func (r *Runner) Run(ctx context.Context, given listing.Listing) (Outcome, error
 	if r.isNested(given) {
 		r.Log.Warn("deploy was called by a deployment that it is running, so this call does nothing")
 
-		return Outcome{}, nil
+		return Outcome{Nested: true}, nil
 	}
 
 	if len(given.Deployments) == 0 && !r.HasRun() {

@@ -36,8 +36,11 @@ func TestResults(t *testing.T) {
 			item: item("a", "#!/bin/sh\necho 1 >&2; echo 2 > /dev/stderr; exit 3"),
 			code: 3, has: `"deploy_stderr":"1\n2\n"`,
 		},
-		"a crash":          {item: item("a", "#!/bin/sh\nkill -SEGV $$"), code: 139, has: "SIGSEGV"},
-		"no interpreter":   {item: item("a", "#!/bin/nonesuch -e\n"), code: 127, has: `/bin/nonesuch\" is not installed`},
+		"a crash": {item: item("a", "#!/bin/sh\nkill -SEGV $$"), code: 139, has: "SIGSEGV"},
+		"no interpreter": {
+			item: item("a", "#!/bin/nonesuch -e\n"),
+			code: 127, has: `/bin/nonesuch\" is not installed`,
+		},
 		"CRLF":             {item: item("a", "#!/bin/sh\r\ntrue\r\n"), code: 127, has: "CRLF"},
 		"a pipe as output": {item: item("a", "#!/bin/sh\nmkfifo $heat_outputs_path.out"), has: `{"deploy_stdout"`},
 		"inputs are data": {
@@ -50,14 +53,22 @@ func TestResults(t *testing.T) {
 		"a huge input": {
 			item: item("a", counted, inputs(input("s", strings.Repeat("x", 128<<10)))), code: 1, has: "128 KiB",
 		},
-		"an escaping id":     {item: item("../../a", counted), code: 1, has: "its id"},
-		"no id":              {item: item("", counted), code: 1, has: "its id"},
-		"an escaping output": {item: item("a", counted, `"outputs": [{"name": "/../../x"}]`), code: 1, has: "file name"},
-		"no config":          {item: item("a", "", `"config": null`), code: 1, has: "must be a string"},
-		"a component":        {item: item("a", "", fmt.Sprintf(component, "UPDATE")), has: "yes"},
-		"another action":     {item: item("a", "", fmt.Sprintf(component, "DELETE")), has: "no config for the action UPDATE"},
-		"a bad component":    {item: item("a", "", `"group": "component"`), code: 1, has: "no list of configs"},
-		"a missing hook":     {item: item("a", "", `"group": "../../../bin/true"`), code: 127, has: "no hook for the group"},
+		"an escaping id": {item: item("../../a", counted), code: 1, has: "its id"},
+		"no id":          {item: item("", counted), code: 1, has: "its id"},
+		"an escaping output": {
+			item: item("a", counted, `"outputs": [{"name": "/../../x"}]`),
+			code: 1, has: "file name",
+		},
+		"no config":   {item: item("a", "", `"config": null`), code: 1, has: "must be a string"},
+		"a component": {item: item("a", "", fmt.Sprintf(component, "UPDATE")), has: "yes"},
+		"another action": {
+			item: item("a", "", fmt.Sprintf(component, "DELETE")), has: "no config for the action UPDATE",
+		},
+		"a bad component": {item: item("a", "", `"group": "component"`), code: 1, has: "no list of configs"},
+		"a missing hook": {
+			item: item("a", "", `"group": "../../../bin/true"`),
+			code: 127, has: "no hook for the group",
+		},
 		"a hook wins": {
 			item: item("a", counted, inputs(`{"name": "n", "type": "String", "value": 5}`)),
 			hook: "cat", has: `"type":"String","value":"5"`,
@@ -85,7 +96,12 @@ func TestResults(t *testing.T) {
 			testkit.Contains(t, r.sent[0].Result.Compact(), c.has)
 			testkit.Equal(t, "runs of a script that should not run", r.ran(), 0)
 			testkit.Lacks(t, r.logged.String(), "hunter2")
-			testkit.Equal(t, "a failure is logged", strings.Contains(r.logged.String(), "failed with status"), c.code != 0)
+			testkit.Equal(
+				t,
+				"a failure is logged",
+				strings.Contains(r.logged.String(), "failed with status"),
+				c.code != 0,
+			)
 
 			files, _ := filepath.Glob(r.Dir + "/[^.]*")
 			for _, file := range append(files, r.RunDir+"/heat-config") {
@@ -185,7 +201,13 @@ func TestAScriptThatDeletesTheMarkersRunsOnce(t *testing.T) {
 	r := newRig(t)
 	const wipe = counted + "rm -rf $DIR/heat-config; printf kept > $heat_outputs_path.out"
 	testkit.Write(t, r.Dir+"/taken.json", "")
-	all := []string{item("taken", counted), item("before", counted), item("wipe1", wipe), item("wipe2", wipe), item("after", counted)}
+	all := []string{
+		item("taken", counted),
+		item("before", counted),
+		item("wipe1", wipe),
+		item("wipe2", wipe),
+		item("after", counted),
+	}
 
 	r.answerWith(fmt.Errorf("unreachable"))
 	r.run(4, 4, all...)

@@ -17,7 +17,12 @@ func TestAMissingHookIsAwaitedWhileCloudInitRuns(t *testing.T) {
 
 	r.startCloudInit()
 	recall := r.run(2, 0, late, never).Recall
-	testkit.Equal(t, "recall", fmt.Sprint(recall.Retry, recall.Until), fmt.Sprint(true, []string{r.CloudInit.ResultFile()}))
+	testkit.Equal(
+		t,
+		"recall",
+		fmt.Sprint(recall.Retry, recall.Until),
+		fmt.Sprint(true, []string{r.CloudInit.ResultFile()}),
+	)
 
 	testkit.Write(t, r.dir+"/hooks/late", "#!/bin/sh\n")
 	r.run(1, 1, late, never)

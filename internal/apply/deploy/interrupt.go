@@ -58,8 +58,8 @@ func (s *session) resume(d deployment.Deployment, r record) (start bool, err err
 		return err == nil, unusable(s.Dir, err)
 
 	case waitForSignal:
-		s.Log.Warn(fmt.Sprintf(
-			"deployment %s %s; nothing is sent, so the stack waits until the deployment signals for itself", d.Name, how))
+		s.Log.Warn(fmt.Sprintf("deployment %s %s; nothing is sent, ", d.Name, how) +
+			"so the stack waits until the deployment signals for itself")
 
 		return false, s.store.update(d.ID, func(r *record) {
 			r.State = Abandoned
@@ -124,7 +124,8 @@ func (s *session) awaitOwnSignal(d deployment.Deployment, r record) error {
 
 	// Each boot gives it the whole time, since it may reboot more than once.
 	if now := s.Now(); !isSameBoot(r.Noticed, now) {
-		s.Log.Warn(fmt.Sprintf("deployment %s %s; it has %s to signal for itself", d.Name, howCutShort(r), s.InterruptGrace))
+		s.Log.Warn(fmt.Sprintf("deployment %s %s; it has %s to signal for itself",
+			d.Name, howCutShort(r), s.InterruptGrace))
 		r.Noticed = now
 		if err := s.store.update(d.ID, func(kept *record) { kept.Noticed = now }); err != nil {
 			return err

@@ -63,8 +63,11 @@ func TestARunThatWasCutShort(t *testing.T) {
 		"power cut, wait":    {left: (*rig).powerCut, option: "wait", state: "abandoned "},
 		"power cut, fail":    {left: (*rig).powerCut, option: "fail", signals: 1, state: "signalled 1"},
 		"the guest's choice": {left: (*rig).powerCut, setting: "rerun", signals: 1, runs: 1, state: "signalled 0"},
-		"the option wins":    {left: (*rig).rebooted, option: "fail", setting: "rerun", signals: 1, state: "signalled 1"},
-		"still running":      {left: (*rig).stillRunning, option: "rerun", pending: 1, state: "running "},
+		"the option wins": {
+			left: (*rig).rebooted, option: "fail", setting: "rerun",
+			signals: 1, state: "signalled 1",
+		},
+		"still running": {left: (*rig).stillRunning, option: "rerun", pending: 1, state: "running "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -204,7 +207,12 @@ func TestAnOrderlyStopIsRecorded(t *testing.T) {
 
 				left, _, err := r.files("a").readRecord()
 				testkit.Check(t, err)
-				testkit.Equal(t, "record", fmt.Sprint(left.State, " ", left.Orderly), fmt.Sprint("running ", c.wantsOrderly))
+				testkit.Equal(
+					t,
+					"record",
+					fmt.Sprint(left.State, " ", left.Orderly),
+					fmt.Sprint("running ", c.wantsOrderly),
+				)
 
 				terminate()
 				synctest.Wait()
@@ -231,7 +239,10 @@ func TestARunThatOutlivesItsDeployStillTimesOut(t *testing.T) {
 	go func() { ended <- orphan.Wait() }()
 	defer func() { _ = orphan.Process.Kill() }()
 
-	r.leave("a", record{State: Running, Process: process.Of(orphan.Process.Pid), Started: r.now(), Timeout: time.Minute})
+	r.leave(
+		"a",
+		record{State: Running, Process: process.Of(orphan.Process.Pid), Started: r.now(), Timeout: time.Minute},
+	)
 	testkit.Write(t, r.files("a").log("stdout"), "so far")
 	all := []string{item("first", counted), item("a", counted)}
 

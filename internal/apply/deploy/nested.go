@@ -14,8 +14,14 @@ import (
 // nestingPrefix starts the variable that tells a script's children which deploy is running it.
 const nestingPrefix = "OS_CONFIG_DEPLOYING="
 
-func nestingVariable() string {
-	self, _ := json.Marshal(process.Of(os.Getpid())) // it is only numbers and text
+// An outerDeploy is the value of that variable.
+type outerDeploy struct {
+	Process process.ID `json:"process"`
+	Dir     string     `json:"dir"`
+}
+
+func (r *Runner) nestingVariable() string {
+	self, _ := json.Marshal(outerDeploy{Process: process.Of(os.Getpid()), Dir: r.Dir}) // it is only numbers and text
 
 	return nestingPrefix + string(self)
 }
@@ -26,8 +32,11 @@ func (r *Runner) isNested(given listing.Listing) bool {
 	for _, variable := range r.Env {
 		value, ok := strings.CutPrefix(variable, nestingPrefix)
 
-		var outer process.ID
-		if ok && json.Unmarshal([]byte(value), &outer) == nil && outer.Alive() {
+		var outer outerDeploy
+		if !ok || json.Unmarshal([]byte(value), &outer) != nil {
+			continue
+		}
+		if outer.Dir == r.Dir && outer.Process.Alive() {
 			return true
 		}
 	}

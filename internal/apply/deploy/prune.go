@@ -121,8 +121,9 @@ func (s *session) removeOldest(retirees []retiree) error {
 // removeFiles removes all that a deployment has. The record goes last, since the rest is found by it.
 func (s *session) removeFiles(id string) error {
 	f := s.store.files(id)
+	script := filepath.Join(s.ScriptDir, id)
 
-	return removeAll(filepath.Join(s.ScriptDir, id), f.result(), f.log("stdout"), f.log("stderr"), f.notified(), f.record())
+	return removeAll(script, f.result(), f.log("stdout"), f.log("stderr"), f.notified(), f.record())
 }
 
 // removeStrayNotes removes what notify left for deployments that we did not run and that are gone.

@@ -49,7 +49,12 @@ func TestWhatIsGoneLeavesTheDiskAndStillNeverRunsAgain(t *testing.T) {
 		testkit.Lacks(t, contents, fmt.Sprintf("secret-%d.", n-1))
 	}
 	testkit.Equal(t, "numbers of files", fmt.Sprint(counts), "[9 13 17 17 17 17]")
-	testkit.Equal(t, "the latest have logs", exists(r.files("d4").log("stdout")) && exists(r.files("d5").result()), true)
+	testkit.Equal(
+		t,
+		"the latest have logs",
+		exists(r.files("d4").log("stdout")) && exists(r.files("d5").result()),
+		true,
+	)
 
 	revived := []string{withSecret(1), withSecret(5)}
 	testkit.Equal(t, "states", r.states(revived...), "signalled signalled")
@@ -96,7 +101,12 @@ func TestOnlyWhatIsGoneForCertainAndOursIsRemoved(t *testing.T) {
 
 	r.run(0, 1)
 	markers, _ := filepath.Glob(r.Dir + "/[^.]*")
-	testkit.Equal(t, "files", strings.ReplaceAll(fmt.Sprint(markers), r.Dir+"/", ""), "[released.json running.json theirs.json]")
+	testkit.Equal(
+		t,
+		"files",
+		strings.ReplaceAll(fmt.Sprint(markers), r.Dir+"/", ""),
+		"[released.json running.json theirs.json]",
+	)
 }
 
 func TestAListInALocalFileIsPrunedToo(t *testing.T) {
@@ -180,12 +190,18 @@ func TestDeploymentsThatNothingWillSignal(t *testing.T) {
 		prepare  func(*rig)
 		code     problem.Code
 	}{
-		"a script":                  {item: item("a", counted, ungrouped), code: problem.DeploymentUngrouped},
-		"a map":                     {item: item("a", "", ungrouped, asMap), code: problem.DeploymentUnapplied},
-		"os-apply-config":           {item: item("a", "", `"group": "os-apply-config"`), code: problem.DeploymentUnapplied},
-		"a script, another command": {item: item("a", counted, ungrouped), notAlone: true, code: problem.DeploymentUngrouped},
-		"a map, another command":    {item: item("a", "", ungrouped, asMap), notAlone: true},
-		"no signal":                 {item: item("a", counted, ungrouped, `"inputs": []`)},
+		"a script": {item: item("a", counted, ungrouped), code: problem.DeploymentUngrouped},
+		"a map":    {item: item("a", "", ungrouped, asMap), code: problem.DeploymentUnapplied},
+		"os-apply-config": {
+			item: item("a", "", `"group": "os-apply-config"`),
+			code: problem.DeploymentUnapplied,
+		},
+		"a script, another command": {
+			item: item("a", counted, ungrouped), notAlone: true,
+			code: problem.DeploymentUngrouped,
+		},
+		"a map, another command": {item: item("a", "", ungrouped, asMap), notAlone: true},
+		"no signal":              {item: item("a", counted, ungrouped, `"inputs": []`)},
 		"ignored": {
 			item:    item("a", counted, ungrouped),
 			prepare: func(r *rig) { r.IgnoreGroups = []string{"Heat::Ungrouped"} },

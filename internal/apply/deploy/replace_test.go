@@ -54,7 +54,11 @@ func TestAStaleListRevivesNothing(t *testing.T) {
 	testkit.Equal(t, "runs", r.ran(), 0)
 
 	r.seen = r.list(older)
-	testkit.Contains(t, fmt.Sprint(r.Notify(t.Context(), r.seen.Deployments[0], jsondoc.NewObject())), "has replaced it")
+	testkit.Contains(
+		t,
+		fmt.Sprint(r.Notify(t.Context(), r.seen.Deployments[0], jsondoc.NewObject())),
+		"has replaced it",
+	)
 
 	r.pollErr = errors.New("Heat is down")
 	r.run(1, 1, older)
@@ -121,7 +125,14 @@ func TestWhatChangesDuringARun(t *testing.T) {
 
 	r.run(0, 0, running, waiting)
 	testkit.Equal(t, "runs", fmt.Sprint(runs), "[running]")
-	testkit.Contains(t, r.logged.String(), "n-running is not signalled", "has replaced it", "n-waiting is not run", "has left")
+	testkit.Contains(
+		t,
+		r.logged.String(),
+		"n-running is not signalled",
+		"has replaced it",
+		"n-waiting is not run",
+		"has left",
+	)
 	testkit.Equal(t, "states", r.states(running, successor), "replaced pending")
 	testkit.Equal(t, "polls", r.polls, 0)
 

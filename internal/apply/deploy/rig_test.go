@@ -202,7 +202,14 @@ func (r *rig) run(pending, signals int, items ...string) Outcome {
 	outcome, err := r.deploy(r.t.Context(), items...)
 	testkit.Check(r.t, err)
 	if outcome.Pending != pending || len(r.sent) != signals {
-		r.t.Fatalf("%d pending and %d signals, want %d and %d\n%s", outcome.Pending, len(r.sent), pending, signals, r.logged)
+		r.t.Fatalf(
+			"%d pending and %d signals, want %d and %d\n%s",
+			outcome.Pending,
+			len(r.sent),
+			pending,
+			signals,
+			r.logged,
+		)
 	}
 
 	return outcome

@@ -111,7 +111,7 @@ func (s *session) runHook(ctx context.Context, d deployment.Deployment, found ho
 	timeout := s.timeoutOf(d)
 	job := hook.Job{
 		Deployment: d,
-		Env:        append(slices.Clip(s.Env), nestingVariable()),
+		Env:        append(slices.Clip(s.Env), s.nestingVariable()),
 		ScriptDir:  s.ScriptDir,
 		WorkDir:    workDir,
 		Logs:       s.logsOf(d),

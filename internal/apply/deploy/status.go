@@ -69,10 +69,12 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 	return statuses
 }
 
-// HasRefused reports whether Heat waits for a result in list that a server has refused. The first
-// release gave those up, and so left nothing that would call deploy again.
-func (r *Runner) HasRefused(list []deployment.Deployment) bool {
-	return slices.ContainsFunc(r.Statuses(list), func(s Status) bool { return s.State == Refused && s.Awaited })
+// HasUndelivered reports whether Heat waits for a result that is on disk. The first release gave up on
+// a refused one, and so left nothing that would call deploy again.
+func (r *Runner) HasUndelivered(list []deployment.Deployment) bool {
+	return slices.ContainsFunc(r.Statuses(list), func(s Status) bool {
+		return s.Awaited && (s.State == Refused || s.State == Unsent)
+	})
 }
 
 func (r *Runner) stateOf(d deployment.Deployment, kept record, standing deployment.Standing) string {

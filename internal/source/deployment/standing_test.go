@@ -28,15 +28,21 @@ func TestStandings(t *testing.T) {
 		lists []string
 		want  []Standing
 	}{
-		"the newest wins":         {lists: []string{"a:r:1 b:r:3 c:r:2"}, want: []Standing{Replaced, Current, Replaced}},
-		"two resources":           {lists: []string{"a:r:1 b:s:2"}, want: []Standing{Current, Current}},
-		"no resource":             {lists: []string{"a::1 b::2"}, want: []Standing{Current, Current}},
-		"a newer DELETE":          {lists: []string{"a:r:1 b:r:2:DELETE"}, want: []Standing{Current, Current}},
-		"an older DELETE":         {lists: []string{"a:r:1:DELETE b:r:2"}, want: []Standing{Current, Current}},
-		"a rollback":              {lists: []string{"a:r:1 b:r:2", "a:r:1"}, want: []Standing{Current}},
-		"a tie, seen together":    {lists: []string{"a:r:2 b:r:2 c:r:1"}, want: []Standing{Tied, Tied, Replaced}},
-		"a tie, seen in turn":     {lists: []string{"b:r:1", "a:r:1 b:r:1"}, want: []Standing{Current, Replaced}},
-		"a tie stays settled":     {lists: []string{"a:r:1", "a:r:1 b:r:1", "a:r:1 b:r:1"}, want: []Standing{Replaced, Current}},
+		"the newest wins": {
+			lists: []string{"a:r:1 b:r:3 c:r:2"},
+			want:  []Standing{Replaced, Current, Replaced},
+		},
+		"two resources":        {lists: []string{"a:r:1 b:s:2"}, want: []Standing{Current, Current}},
+		"no resource":          {lists: []string{"a::1 b::2"}, want: []Standing{Current, Current}},
+		"a newer DELETE":       {lists: []string{"a:r:1 b:r:2:DELETE"}, want: []Standing{Current, Current}},
+		"an older DELETE":      {lists: []string{"a:r:1:DELETE b:r:2"}, want: []Standing{Current, Current}},
+		"a rollback":           {lists: []string{"a:r:1 b:r:2", "a:r:1"}, want: []Standing{Current}},
+		"a tie, seen together": {lists: []string{"a:r:2 b:r:2 c:r:1"}, want: []Standing{Tied, Tied, Replaced}},
+		"a tie, seen in turn":  {lists: []string{"b:r:1", "a:r:1 b:r:1"}, want: []Standing{Current, Replaced}},
+		"a tie stays settled": {
+			lists: []string{"a:r:1", "a:r:1 b:r:1", "a:r:1 b:r:1"},
+			want:  []Standing{Replaced, Current},
+		},
 		"time beats sighting":     {lists: []string{"b:r:2", "a:r:1 b:r:2"}, want: []Standing{Replaced, Current}},
 		"one config listed twice": {lists: []string{"a:r:1 a:r:1"}, want: []Standing{Current, Current}},
 	} {
