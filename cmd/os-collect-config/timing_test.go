@@ -121,6 +121,16 @@ func TestAnOrderlyRebootLeavesTheDeploymentToSignalForItself(t *testing.T) {
 	testkit.Equal(t, "signals", s.heard(), "app=")
 }
 
+func TestDeployOutlivesItsLog(t *testing.T) {
+	s := newSite(t)
+	s.list(s.config("a", "app", 1, "kill -PIPE $$"))
+
+	// The pipe's reader has ended by the time that deploy starts.
+	const awaitClosing = "sh -c 'while echo; do :; done'"
+	s.Run(0, "collect", "--once", "-c", "("+awaitClosing+"; "+justDeploy+" 2>&1) | true")
+	testkit.Equal(t, "signals", s.heard(), "app=141")
+}
+
 func TestADeployThatIsKilledIsCalledAgainWhateverTheCommandSays(t *testing.T) {
 	s := newSite(t)
 	s.list(s.config("a", "app", 1, "kill -KILL $PPID"))

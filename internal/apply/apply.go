@@ -15,6 +15,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
@@ -75,6 +76,10 @@ type Rest struct {
 
 // Deploy runs the deployments in OS_CONFIG_FILES.
 func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
+	// The journal goes away during a shutdown, just when a run's end must be recorded.
+	restore := process.SurviveClosedPipes()
+	defer restore()
+
 	given, err := listing.Load(a.givenFiles())
 	if err != nil {
 		return Rest{}, err

@@ -63,9 +63,7 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 	if failure, ok := errors.AsType[*hook.Failure](err); ok {
 		result = s.resultOf(d, failure)
 	} else if err != nil {
-		s.markOrderly(d)
-
-		return nil
+		return nil // we are being stopped, and the next deploy finds the run cut short
 	}
 
 	s.finish(d, result, onTime)
@@ -128,7 +126,14 @@ func (s *session) runHook(ctx context.Context, d deployment.Deployment, found ho
 
 	watching, stopWatching := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
-	watcher.Go(func() { s.watch(watching, d) })
+	watcher.Go(func() {
+		s.watch(watching, d)
+
+		// This cannot wait for the hook to return: SIGKILL may be close behind.
+		if ctx.Err() != nil {
+			s.markOrderly(d)
+		}
+	})
 
 	result, err := found.Run(ctx, job)
 	stopWatching()
