@@ -58,7 +58,8 @@ func (e *ending) signalRemark(who string) string {
 func (c child) run(ctx context.Context) (*ending, error) {
 	logs, err := c.job.Logs.create()
 	if err != nil {
-		return nil, err
+		// The cause is not wrapped, so that it cannot pass for the kernel's word on the program.
+		return nil, errors.New(err.Error())
 	}
 	defer logs.close()
 

@@ -94,7 +94,9 @@ func (f *logFile) add(data []byte) {
 			longer = other
 		}
 		if !longer.halve() {
-			return
+			// A daemon has been promised nearly all the room.
+			f.size += pair.room()
+			_ = f.file.Truncate(f.size)
 		}
 	}
 }

@@ -141,13 +141,14 @@ func interpreter(script string) []string {
 		return []string{"/bin/sh"}
 	}
 
-	program, argument, _ := strings.Cut(strings.Trim(line, " \t"), " ")
-	argument = strings.TrimLeft(argument, " \t")
-	if argument == "" {
-		return []string{program}
+	const blanks = " \t"
+	line = strings.Trim(line, blanks)
+	end := strings.IndexAny(line, blanks)
+	if end < 0 {
+		return []string{line}
 	}
 
-	return []string{program, argument}
+	return []string{line[:end], strings.TrimLeft(line[end:], blanks)}
 }
 
 func missingInterpreter(script string) *Failure {
