@@ -91,6 +91,7 @@ func (t *Tracker) poll(ctx context.Context, began time.Time) error {
 	polled := In(docs)
 	if err == nil && (polled.FromHeat() || t.opts.Given.FromHeat()) {
 		t.newest = polled
+		t.fromOwnPoll = true
 	}
 
 	return nil

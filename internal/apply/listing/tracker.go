@@ -43,6 +43,8 @@ type Tracker struct {
 	// savedAs holds the versions of the saved data that have been looked at, by source.
 	savedAs map[string]cache.Version
 	file    os.FileInfo
+	// fromOwnPoll says that newest is what a poll of our own gave, which nobody has saved.
+	fromOwnPoll bool
 
 	// polling is held for one poll of our own, and guards lastPoll.
 	polling  chan struct{}
@@ -151,13 +153,7 @@ func lastPollOf(s status.Source) time.Time {
 // readSaved takes in what an agent has saved since it last looked.
 func (t *Tracker) readSaved(service status.Report) {
 	if t.opts.Given.FromHeat() {
-		name := t.opts.Given.Document
-		if polled, ok := t.followed(service); ok {
-			name = polled.Name
-		}
-		if docs, changed := t.savedBy(name); changed {
-			t.newest = In(docs)
-		}
+		t.readSavedFromHeat(service)
 
 		return
 	}
@@ -173,6 +169,24 @@ func (t *Tracker) readSaved(service status.Report) {
 		if i := slices.IndexFunc(docs, isGiven); i >= 0 {
 			t.newest = In(docs[i : i+1])
 		}
+	}
+}
+
+func (t *Tracker) readSavedFromHeat(service status.Report) {
+	name := t.opts.Given.Document
+	polled, ok := t.followed(service)
+	if ok {
+		name = polled.Name
+	}
+
+	// After a rollback the service finds what it has saved already, and so saves nothing.
+	if t.fromOwnPoll && lastPollOf(polled).After(t.asOf) {
+		delete(t.savedAs, name)
+	}
+
+	if docs, changed := t.savedBy(name); changed {
+		t.newest = In(docs)
+		t.fromOwnPoll = false
 	}
 }
 
