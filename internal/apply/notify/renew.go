@@ -50,7 +50,9 @@ func (k Key) isFor(address *url.URL) bool {
 
 // sendToURL sends request to its signed URL. If that is refused and has expired, it signs the same
 // request afresh.
-func (s Sender) sendToURL(ctx context.Context, request transport.Request, beforeRenewal func(context.Context) error) error {
+func (s Sender) sendToURL(
+	ctx context.Context, request transport.Request, beforeRenewal func(context.Context) error,
+) error {
 	reply, refusal := s.Client.Do(ctx, request)
 	if !hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden) {
 		return refusal
@@ -61,8 +63,12 @@ func (s Sender) sendToURL(ctx context.Context, request transport.Request, before
 		return err
 	}
 
-	// The guest's own clock may be wrong.
-	skew, _ := reply.Skew()
+	// The guest's own clock may be wrong, but it is all there is if the reply has no date.
+	skew, hasDate := reply.Skew()
+	if !hasDate {
+		skew = 0
+	}
+
 	age := ageOf(address, time.Now().Add(skew))
 	if age < shortestLifetime {
 		return refusal
@@ -73,7 +79,9 @@ func (s Sender) sendToURL(ctx context.Context, request transport.Request, before
 		key = s.Key(ctx)
 	}
 	if !key.isFor(address) {
-		return explainExpiry(age, fmt.Errorf("%w; this guest has no [cfn] key for that host to sign it afresh", refusal))
+		err := fmt.Errorf("%w; this guest has no [cfn] key for that host to sign it afresh", refusal)
+
+		return explainExpiry(age, err)
 	}
 
 	if beforeRenewal != nil {
@@ -85,7 +93,7 @@ func (s Sender) sendToURL(ctx context.Context, request transport.Request, before
 	s.Log.Info("the signal's URL was refused and is old, so it is signed afresh with this server's [cfn] key",
 		"url", redact.URL(request.URL), "age", age)
 	request.Sign = cfn.Resign(key.Access, key.Secret, skew)
-	request.Secrets = []string{key.Secret}
+	request.Secrets = append(request.Secrets, key.Secret)
 
 	_, err = s.Client.Do(ctx, request)
 	if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
@@ -113,6 +121,6 @@ func explainExpiry(age time.Duration, refusal error) error {
 			WithFix("see whether Keystone is working; if this cloud's URLs expire so soon, %s", fix)
 	}
 
-	return problem.New(problem.SignalExpired, "the URL has expired: it is %s old, and a CFN_SIGNAL lasts 15 minutes: %w",
-		age, refusal).WithFix(fix)
+	return problem.New(problem.SignalExpired,
+		"the URL has expired: it is %s old, and a CFN_SIGNAL lasts 15 minutes: %w", age, refusal).WithFix(fix)
 }
