@@ -27,13 +27,16 @@ func run() int {
 			return code
 		}
 	}
+
 	// The work is nearly all waiting, and each further processor costs memory and idle spinning.
 	runtime.GOMAXPROCS(1)
+
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	reload, pollNow := make(chan struct{}, 1), make(chan struct{}, 1)
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1)
+
+	reload := make(chan struct{}, 1)
+	pollNow := make(chan struct{}, 1)
+	signals := catchSignals()
 	go func() {
 		for sig := range signals {
 			switch sig {
@@ -41,20 +44,40 @@ func run() int {
 				cancel(errors.New("terminated"))
 			case syscall.SIGINT:
 				cancel(command.ErrInterrupt)
-			default:
-				select {
-				case map[os.Signal]chan struct{}{syscall.SIGHUP: reload, syscall.SIGUSR1: pollNow}[sig] <- struct{}{}:
-				default:
-				}
+			case syscall.SIGHUP:
+				request(reload)
+			case syscall.SIGUSR1:
+				request(pollNow)
 			}
 		}
 	}()
+
 	p := cli.Process{
-		Args: os.Args, Env: os.Environ(), Streams: command.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
-		Reload: reload, PollNow: pollNow,
+		Args:    os.Args,
+		Env:     os.Environ(),
+		Streams: command.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
+		Reload:  reload,
+		PollNow: pollNow,
 	}
 	p.Version, p.Commit = identity()
+
 	return cli.Main(ctx, p)
+}
+
+// catchSignals returns a channel of the signals that the agent answers.
+func catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1)
+
+	return signals
+}
+
+// request leaves a request, unless one is already waiting.
+func request(requests chan<- struct{}) {
+	select {
+	case requests <- struct{}{}:
+	default:
+	}
 }
 
 // identity falls back on what the toolchain recorded, for a binary from `go install`.
@@ -68,5 +91,6 @@ func identity() (string, string) {
 			}
 		}
 	}
+
 	return cmp.Or(version, module, "unknown"), cmp.Or(commit, revision, "unknown")
 }

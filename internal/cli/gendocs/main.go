@@ -20,36 +20,82 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: gendocs FOLDER")
 	}
-	root, dir := cli.Command(), os.Args[1]
-	var bash, zsh, fish bytes.Buffer
-	err := errors.Join(
-		root.GenBashCompletionV2(&bash, true), write(dir, "bash-completion/completions/os-collect-config", &bash),
-		root.GenZshCompletion(&zsh), write(dir, "zsh/site-functions/_os-collect-config", &zsh),
-		root.GenFishCompletion(&fish, true), write(dir, "fish/vendor_completions.d/os-collect-config.fish", &fish),
-		writeManuals(dir, root),
-	)
-	if err != nil {
+	dir := os.Args[1]
+	root := cli.Command()
+
+	if err := writeCompletions(dir, root); err != nil {
+		log.Fatal(err)
+	}
+	if err := writeManuals(dir, root); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func writeManuals(dir string, cmd *cobra.Command) error {
-	var page bytes.Buffer
-	zipped, _ := gzip.NewWriterLevel(&page, gzip.BestCompression) // the level is valid
-	cmd.DisableAutoGenTag = true
+func writeCompletions(dir string, root *cobra.Command) error {
+	const withDescriptions = true
+
+	var bash, zsh, fish bytes.Buffer
 	err := errors.Join(
-		doc.GenMan(cmd, &doc.GenManHeader{Section: "8", Source: "os-collect-config", Manual: "System Manager's Manual"}, zipped),
-		zipped.Close(), write(dir, "man/man8/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".8.gz", &page),
+		root.GenBashCompletionV2(&bash, withDescriptions),
+		root.GenZshCompletion(&zsh),
+		root.GenFishCompletion(&fish, withDescriptions),
 	)
-	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() {
-			err = errors.Join(err, writeManuals(dir, sub))
-		}
+	if err != nil {
+		return err
 	}
-	return err
+
+	return errors.Join(
+		write(dir, "bash-completion/completions/os-collect-config", bash.Bytes()),
+		write(dir, "zsh/site-functions/_os-collect-config", zsh.Bytes()),
+		write(dir, "fish/vendor_completions.d/os-collect-config.fish", fish.Bytes()),
+	)
 }
 
-func write(dir, name string, contents *bytes.Buffer) error {
+// writeManuals writes the page of cmd, and those of all the commands under it.
+func writeManuals(dir string, cmd *cobra.Command) error {
+	page, err := zippedManual(cmd)
+	if err != nil {
+		return err
+	}
+
+	name := strings.ReplaceAll(cmd.CommandPath(), " ", "-")
+	if err := write(dir, "man/man8/"+name+".8.gz", page); err != nil {
+		return err
+	}
+
+	for _, sub := range cmd.Commands() {
+		if !sub.IsAvailableCommand() {
+			continue
+		}
+		if err := writeManuals(dir, sub); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func zippedManual(cmd *cobra.Command) ([]byte, error) {
+	cmd.DisableAutoGenTag = true
+	header := &doc.GenManHeader{Section: "8", Source: "os-collect-config", Manual: "System Manager's Manual"}
+
+	var page bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&page, gzip.BestCompression) // the level is valid
+	if err := doc.GenMan(cmd, header, zipped); err != nil {
+		return nil, err
+	}
+	if err := zipped.Close(); err != nil {
+		return nil, err
+	}
+
+	return page.Bytes(), nil
+}
+
+func write(dir, name string, contents []byte) error {
 	path := filepath.Join(dir, name)
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, contents.Bytes(), 0o644))
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+
+	return os.WriteFile(path, contents, 0o644)
 }
