@@ -10,7 +10,11 @@ import (
 func ISODrive(t testing.TB, tree string, options ...string) string {
 	t.Helper()
 	image := filepath.Join(t.TempDir(), "drive.iso")
-	Tool(t, "genisoimage", append(append([]string{"-quiet", "-o", image, "-V", "config-2"}, options...), tree)...)
+	args := []string{"-quiet", "-o", image, "-V", "config-2"}
+	args = append(args, options...)
+	args = append(args, tree)
+	Tool(t, "genisoimage", args...)
+
 	return image
 }
 
@@ -19,10 +23,12 @@ func FATDrive(t testing.TB, tree, bits, kibibytes string) string {
 	t.Helper()
 	image := filepath.Join(t.TempDir(), "drive.img")
 	Tool(t, "mkfs.vfat", "-C", "-F", bits, "-n", "CONFIG-2", image, kibibytes)
+
 	entries, err := os.ReadDir(tree)
 	Check(t, err)
 	for _, entry := range entries {
 		Tool(t, "mcopy", "-s", "-i", image, filepath.Join(tree, entry.Name()), "::")
 	}
+
 	return image
 }

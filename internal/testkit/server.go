@@ -19,6 +19,7 @@ func Serve(t testing.TB, handler http.Handler, config *tls.Config) string {
 	url, stop, err := heatsim.Serve(handler, config)
 	Check(t, err)
 	t.Cleanup(stop)
+
 	return url
 }
 
@@ -39,9 +40,13 @@ type Heat struct {
 // NewHeat starts a Heat that serves metadata.
 func NewHeat(t testing.TB, metadata string) *Heat {
 	t.Helper()
-	h := &Heat{Heat: &heatsim.Heat{SecretKey: Secret}, CA: Issue(t, pki.CA("Test CA"), nil)}
+	ca := Issue(t, pki.CA("Test CA"), nil)
+	leaf := Issue(t, pki.Leaf("heat"), ca)
+
+	h := &Heat{Heat: &heatsim.Heat{SecretKey: Secret}, CA: ca}
 	h.SetMetadata(metadata)
-	h.URL = Serve(t, h, ServerTLS(Issue(t, pki.Leaf("heat"), h.CA)))
+	h.URL = Serve(t, h, ServerTLS(leaf))
+
 	return h
 }
 
@@ -49,17 +54,23 @@ func NewHeat(t testing.TB, metadata string) *Heat {
 func (h *Heat) Intercept(handler http.HandlerFunc) { h.fault.Store(&handler) }
 
 func (h *Heat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if fault := h.fault.Load(); fault != nil && *fault != nil {
+	fault := h.fault.Load()
+	if fault != nil && *fault != nil {
 		(*fault)(w, r)
 		return
 	}
+
 	h.Heat.ServeHTTP(w, r)
 }
 
 // Section returns the [cfn] section that polls the Heat at url.
 func Section(url string) string {
-	return "[cfn]\nmetadata_url = " + url + "/v1/\nstack_name = " + heatsim.Stack + "\npath = " + heatsim.Resource +
-		".Metadata\naccess_key_id = " + heatsim.AccessKey + "\nsecret_access_key = " + Secret + "\n"
+	return "[cfn]\n" +
+		"metadata_url = " + url + "/v1/\n" +
+		"stack_name = " + heatsim.Stack + "\n" +
+		"path = " + heatsim.Resource + ".Metadata\n" +
+		"access_key_id = " + heatsim.AccessKey + "\n" +
+		"secret_access_key = " + Secret + "\n"
 }
 
 // Answer returns a handler that always gives the same reply.
@@ -79,5 +90,6 @@ func ClosedURL(t testing.TB) string {
 	url, stop, err := heatsim.Serve(http.NotFoundHandler(), &tls.Config{})
 	Check(t, err)
 	stop()
+
 	return url
 }

@@ -37,10 +37,12 @@ func Write(t testing.TB, path, contents string) string {
 	if strings.HasPrefix(contents, "#!") {
 		mode = 0o700
 	}
+
 	next := filepath.Join(filepath.Dir(path), ".next-"+filepath.Base(path))
 	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	Check(t, os.WriteFile(next, []byte(contents), mode))
 	Check(t, os.Rename(next, path))
+
 	return path
 }
 
@@ -49,6 +51,7 @@ func Read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	Check(t, err)
+
 	return string(data)
 }
 
@@ -57,11 +60,14 @@ func Repo(t testing.TB, path string) string {
 	t.Helper()
 	dir, err := os.Getwd()
 	Check(t, err)
-	for ; dir != "/"; dir = filepath.Dir(dir) {
+
+	for dir != "/" {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			break
 		}
+		dir = filepath.Dir(dir)
 	}
+
 	return filepath.Join(dir, path)
 }
 
@@ -76,6 +82,7 @@ func JSON(t testing.TB, text string) jsondoc.Value {
 	t.Helper()
 	v, err := jsondoc.Parse([]byte(text))
 	Check(t, err)
+
 	return v
 }
 
@@ -113,6 +120,7 @@ func Problem(t testing.TB, err error, code problem.Code, wants ...string) {
 	if err == nil {
 		t.Fatalf("no error, want %s", code)
 	}
+
 	if got := problem.CodeOf(err); got != code {
 		t.Errorf("code = %s, want %s: %v", got, code, err)
 	}
@@ -122,10 +130,12 @@ func Problem(t testing.TB, err error, code problem.Code, wants ...string) {
 // Eventually waits for something that another process does. The limit only ends a failing test.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(90 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+	limit := time.Now().Add(90 * time.Second)
+	for !done() {
 		if time.Now().After(limit) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -136,10 +146,12 @@ func Tool(t testing.TB, name string, args ...string) string {
 	if _, err := exec.LookPath(name); err != nil && os.Getenv("CI") == "" {
 		t.Skipf("%s is not installed", name)
 	}
+
 	out, err := exec.Command(name, args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s %s: %v\n%s", name, strings.Join(args, " "), err, out)
 	}
+
 	return string(out)
 }
 
@@ -148,6 +160,7 @@ func Issue(t testing.TB, template *x509.Certificate, issuer *pki.Identity) *pki.
 	t.Helper()
 	id, err := pki.Issue(template, issuer, nil)
 	Check(t, err)
+
 	return id
 }
 
@@ -156,14 +169,16 @@ func CRL(t testing.TB, issuer *pki.Identity, next time.Time, revoked ...*pki.Ide
 	t.Helper()
 	list := &x509.RevocationList{Number: big.NewInt(1), ThisUpdate: next.AddDate(0, -1, 0), NextUpdate: next}
 	for _, id := range revoked {
-		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries,
-			x509.RevocationListEntry{SerialNumber: id.Cert.SerialNumber, RevocationTime: list.ThisUpdate})
+		entry := x509.RevocationListEntry{SerialNumber: id.Cert.SerialNumber, RevocationTime: list.ThisUpdate}
+		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries, entry)
 	}
+
 	// OpenSSL makes CAs with no key usage, which allows every use; Go wants it spelled out.
 	signer := *issuer.Cert
 	signer.KeyUsage |= x509.KeyUsageCRLSign
 	der, err := x509.CreateRevocationList(rand.Reader, list, &signer, issuer.Key)
 	Check(t, err)
+
 	return string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der}))
 }
 
@@ -176,17 +191,20 @@ type Buffer struct {
 func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+
 	return b.buf.Write(p)
 }
 
 func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+
 	return b.buf.String()
 }
 
 // Log returns a logger of every level, and what it writes to.
 func Log() (*slog.Logger, *Buffer) {
 	out := &Buffer{}
+
 	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})), out
 }

@@ -3,14 +3,13 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
@@ -44,18 +43,33 @@ func New(t testing.TB, binary, config string) *Guest {
 // In is New in a folder that the caller made.
 func In(t testing.TB, dir, binary, config string) *Guest {
 	t.Helper()
-	g := &Guest{t: t, Dir: dir, Binary: binary}
-	g.Env = []string{"HOME=" + g.Dir, "PATH=" + filepath.Dir(binary) + ":/usr/sbin:/usr/bin:/sbin:/bin", "GORACE=atexit_sleep_ms=0"}
-	g.EC2 = testkit.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, map[string]string{"/latest/meta-data/": "instance-id", "/latest/meta-data/instance-id": "i-1"}[r.URL.Path])
-	}), nil) + "/latest/meta-data"
-	g.Write("os-collect-config.conf.d/00-guest.conf", `[DEFAULT]
+	g := &Guest{
+		t:      t,
+		Dir:    dir,
+		Binary: binary,
+		Env: []string{
+			"HOME=" + dir,
+			"PATH=" + filepath.Dir(binary) + ":/usr/sbin:/usr/bin:/sbin:/bin",
+			"GORACE=atexit_sleep_ms=0",
+		},
+		EC2: testkit.Serve(t, http.HandlerFunc(answerAsEC2), nil) + "/latest/meta-data",
+	}
+
+	g.Write("os-collect-config.conf.d/00-guest.conf", fmt.Sprintf(confinement, g.EC2))
+	testkit.Check(t, os.MkdirAll(g.Path("local-data"), 0o700))
+	g.Configure(config)
+
+	return g
+}
+
+// confinement is the config that keeps the program inside the guest. It takes the URL for ec2.
+const confinement = `[DEFAULT]
 cachedir = @/cache
 backup_cachedir = @/backup
 status_dir = @/run
 config_drive = @/drive
 [ec2]
-metadata_url = `+g.EC2+`
+metadata_url = %s
 [tls]
 ca_dirs = @/certs
 user_data = @/user-data
@@ -72,10 +86,15 @@ cloud_init_dir = @/cloud-init
 script_dir = @/scripts
 run_dir = @/heat-config
 systemd_dir = @/systemd
-`)
-	testkit.Check(t, os.MkdirAll(g.Path("local-data"), 0o700))
-	g.Configure(config)
-	return g
+`
+
+func answerAsEC2(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/latest/meta-data/":
+		fmt.Fprint(w, "instance-id")
+	case "/latest/meta-data/instance-id":
+		fmt.Fprint(w, "i-1")
+	}
 }
 
 // Of returns a Guest that polls heat quickly by cfn, trusts its CA, and runs command.
@@ -83,6 +102,7 @@ func Of(t testing.TB, binary string, heat *testkit.Heat, command string) *Guest 
 	t.Helper()
 	g := New(t, binary, Quick+"collectors = cfn\ncommand = "+command+"\n"+testkit.Section(heat.URL))
 	g.Write("certs/ca.pem", heat.CA.PEM())
+
 	return g
 }
 
@@ -103,18 +123,21 @@ func (g *Guest) Configure(config string) { g.Write("os-collect-config.conf", con
 
 // Boot gives the guest user_data as Heat makes it, with a CA in cloud-config.
 func (g *Guest) Boot(caPEM, bootMetadata string) {
-	g.Write("user-data", heatsim.UserData(fmt.Sprintf("#cloud-config\nca_certs:\n  trusted: [%q]\n", caPEM), bootMetadata))
+	cloudConfig := fmt.Sprintf("#cloud-config\nca_certs:\n  trusted: [%q]\n", caPEM)
+	g.Write("user-data", heatsim.UserData(cloudConfig, bootMetadata))
 }
 
 // Read returns a file in the guest, or "" if there is none.
 func (g *Guest) Read(name string) string {
 	data, _ := os.ReadFile(g.Path(name))
+
 	return string(data)
 }
 
 // Has reports whether a file exists in the guest.
 func (g *Guest) Has(name string) bool {
 	_, err := os.Lstat(g.Path(name))
+
 	return err == nil
 }
 
@@ -124,21 +147,19 @@ func (g *Guest) Runs() int { return strings.Count(g.Read("runs"), "\n") }
 // AwaitFile waits until a file in the guest holds text.
 func (g *Guest) AwaitFile(name, text string) {
 	g.t.Helper()
-	testkit.Eventually(g.t, fmt.Sprintf("%q in %s", text, name), func() bool { return g.Has(name) && strings.Contains(g.Read(name), text) })
+	testkit.Eventually(g.t, fmt.Sprintf("%q in %s", text, name), func() bool {
+		return g.Has(name) && strings.Contains(g.Read(name), text)
+	})
 }
 
 // Command returns the program, ready to run in the guest.
 func (g *Guest) Command(args ...string) *exec.Cmd {
-	argv := append(append(append([]string{}, g.Prefix...), g.Binary), args...)
+	argv := slices.Concat(g.Prefix, []string{g.Binary}, args)
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = g.Dir, g.Env
-	return cmd
-}
+	cmd.Dir = g.Dir
+	cmd.Env = g.Env
 
-// A Result is how a run ended.
-type Result struct {
-	Stdout, Stderr string
-	Code           int
+	return cmd
 }
 
 // Try runs the program to its end.
@@ -154,71 +175,12 @@ func (g *Guest) Run(code int, args ...string) Result {
 	if r.Code != code {
 		g.t.Fatalf("%s: exit code %d, want %d\n%.4000s%s", strings.Join(args, " "), r.Code, code, r.Stdout, r.Stderr)
 	}
-	return r
-}
 
-// A Process is the program, running.
-type Process struct {
-	t              testing.TB
-	Cmd            *exec.Cmd
-	stdout, stderr *os.File
+	return r
 }
 
 // Start starts the program. It is killed when the test ends, and its log is shown if the test failed.
 func (g *Guest) Start(args ...string) *Process {
 	g.t.Helper()
 	return Launch(g.t, g.Command(args...))
-}
-
-// Launch is Start for any command. Its output goes to files, as it would under systemd, so that its
-// children can outlive it.
-func Launch(t testing.TB, cmd *exec.Cmd) *Process {
-	t.Helper()
-	dir := t.TempDir()
-	stdout, err1 := os.Create(dir + "/stdout")
-	stderr, err2 := os.Create(dir + "/stderr")
-	testkit.Check(t, errors.Join(err1, err2))
-	defer stdout.Close()
-	defer stderr.Close()
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	testkit.Check(t, cmd.Start())
-	p := &Process{t, cmd, stdout, stderr}
-	t.Cleanup(func() {
-		if cmd.ProcessState == nil {
-			p.Stop(syscall.SIGKILL)
-		}
-		if log := p.Log(); strings.Contains(log, "DATA RACE") {
-			t.Errorf("%s", log)
-		} else if t.Failed() && log != "" {
-			t.Logf("%v said:\n%s", cmd.Args[1:], log[max(len(log)-6000, 0):])
-		}
-	})
-	return p
-}
-
-// PID returns the process's number.
-func (p *Process) PID() int { return p.Cmd.Process.Pid }
-
-// Log returns the standard error so far.
-func (p *Process) Log() string { return testkit.Read(p.t, p.stderr.Name()) }
-
-// Await waits until the log holds text.
-func (p *Process) Await(text string) {
-	p.t.Helper()
-	testkit.Eventually(p.t, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.Log(), text) })
-}
-
-// Signal sends a signal.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.Cmd.Process.Signal(sig) }
-
-// Stop sends a signal and waits for the end.
-func (p *Process) Stop(sig syscall.Signal) Result {
-	p.Signal(sig)
-	return p.Wait()
-}
-
-// Wait waits for the end.
-func (p *Process) Wait() Result {
-	_ = p.Cmd.Wait() // the exit code says how it went
-	return Result{testkit.Read(p.t, p.stdout.Name()), p.Log(), p.Cmd.ProcessState.ExitCode()}
 }

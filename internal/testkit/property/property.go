@@ -11,10 +11,12 @@ import (
 // Check is rapid.Check. To explore further, give -rapid.seed or -rapid.checks.
 func Check(t *testing.T, holds func(*rapid.T)) {
 	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+	seed := flag.Lookup("rapid.seed").Value
+	if seed.String() == "0" {
 		if err := seed.Set("1"); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	rapid.Check(t, holds)
 }
