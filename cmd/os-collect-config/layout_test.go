@@ -1,0 +1,129 @@
+package main
+
+import (
+	"go/build"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+const module = "github.com/oscollectconfig/os-collect-config/"
+
+// shortName returns the name that the docs use for a package, such as "cloud/transport".
+func shortName(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/")
+}
+
+// roomOf returns the top folder of one of our packages, such as "cloud" for "cloud/transport".
+func roomOf(name string) string {
+	room, _, _ := strings.Cut(name, "/")
+
+	return room
+}
+
+// isProduct reports whether the package called name is more than a help to the tests.
+func isProduct(name string) bool { return roomOf(name) != "testkit" && roomOf(name) != "e2e" }
+
+// codeFolders returns every folder that may hold a package, relative to the top of the project.
+func codeFolders(t *testing.T) []string {
+	var folders []string
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		if entry.Name() == "testdata" {
+			return fs.SkipDir
+		}
+		folders = append(folders, path)
+
+		return nil
+	}
+
+	for _, tree := range []string{"cmd", "internal", "pkg"} {
+		testkit.Check(t, fs.WalkDir(os.DirFS(testkit.Repo(t, "")), tree, visit))
+	}
+
+	return folders
+}
+
+// imports returns what each of the product's packages imports, by short names.
+func imports(t *testing.T) map[string][]string {
+	top := testkit.Repo(t, "")
+	all := map[string][]string{}
+	for _, folder := range codeFolders(t) {
+		name := shortName(folder)
+		pkg, err := build.ImportDir(filepath.Join(top, folder), 0)
+		if err != nil || !isProduct(name) {
+			continue
+		}
+
+		all[name] = []string{}
+		for _, imported := range pkg.Imports {
+			all[name] = append(all[name], shortName(imported))
+		}
+	}
+
+	return all
+}
+
+func TestImportsFollowTheArchitecture(t *testing.T) {
+	table, _, _ := strings.Cut(doc(t, "architecture.md"), "## Polling")
+	rows := map[string]int{}
+	for row, match := range regexp.MustCompile("\n\\| `([a-z]+)").FindAllStringSubmatch(table, -1) {
+		rows[match[1]] = row + 1
+	}
+
+	all := imports(t)
+	for name, list := range all {
+		if rows[roomOf(name)] == 0 {
+			t.Errorf("%s is in no room of the table", name)
+		}
+
+		for _, imported := range list {
+			_, ours := all[imported]
+			if ours && rows[roomOf(imported)] < rows[roomOf(name)] {
+				t.Errorf("%s imports %s, which is above it", name, imported)
+			}
+		}
+	}
+}
+
+func TestSomeImportsHaveOneHome(t *testing.T) {
+	onlyIn := map[string][]string{
+		"github.com/spf13/cobra":                {"cli", "cli/gendocs"},
+		"github.com/spf13/pflag":                {"cli"},
+		"github.com/hashicorp/go-retryablehttp": {"cloud/transport"},
+		"testkit":                               {},
+	}
+
+	for name, list := range imports(t) {
+		for _, imported := range list {
+			for library, users := range onlyIn {
+				if strings.HasPrefix(imported+"/", library+"/") && !slices.Contains(users, name) {
+					t.Errorf("%s imports %s, which is only for %v", name, imported, users)
+				}
+			}
+		}
+	}
+}
+
+func TestTheAgentKnowsNoHTTPAndNoCollector(t *testing.T) {
+	all := imports(t)
+
+	todo := []string{"agent"}
+	for len(todo) > 0 {
+		name := todo[0]
+		todo = append(todo[1:], all[name]...)
+
+		isCollector := strings.HasPrefix(name, "source/") && name != "source/deployment"
+		if name == "net/http" || isCollector {
+			t.Fatalf("agent depends on %s", name)
+		}
+	}
+}
