@@ -102,7 +102,9 @@ func TestASnapshotInAStackOfTheSameNameReplaysNothing(t *testing.T) {
 	g := guest.New(t, program(t), "[DEFAULT]\ncommand = true\ncollectors = heat_local, cfn\n")
 	g.Boot(heat.CA.PEM(), heat.BootMetadata(heat.URL))
 	g.Run(0, "collect", "--once")
-	g.Boot(heat.CA.PEM(), (&heatsim.Heat{SecretKey: "another server's"}).BootMetadata(heat.URL))
+
+	another := &heatsim.Heat{SecretKey: "another server's"}
+	g.Boot(heat.CA.PEM(), another.BootMetadata(heat.URL))
 	g.Run(3, "collect", "--once")
 	testkit.Lacks(t, g.Read("cache/os_config_files.json"), "cfn.json")
 }

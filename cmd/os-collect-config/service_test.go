@@ -35,6 +35,7 @@ func processIn(t *testing.T, g *guest.Guest, name string) process.ID {
 	g.AwaitFile(name, "\n")
 	pid, err := strconv.Atoi(strings.TrimSpace(g.Read(name)))
 	testkit.Check(t, err)
+
 	return process.Of(pid)
 }
 
@@ -49,6 +50,7 @@ func times(t *testing.T, g *guest.Guest) string {
 			return err
 		}))
 	}
+
 	return b.String()
 }
 
@@ -127,6 +129,7 @@ func TestADaemonHoldsNoLock(t *testing.T) {
 	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), "sleep 600 & echo $! > daemon")
 	g.Run(0, "collect", "--once")
 	daemon := processIn(t, g, "daemon")
+
 	g.Run(0, "--force", "-c", "true")
 	testkit.Equal(t, "the daemon lives", daemon.Alive(), true)
 	testkit.Check(t, syscall.Kill(daemon.PID, syscall.SIGKILL))
@@ -156,6 +159,7 @@ func TestTwoAgentsAtOnce(t *testing.T) {
 func TestACacheThatIsUnusableAtFirst(t *testing.T) {
 	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), guest.Count)
 	g.Write("cache", "a file in the way")
+
 	g.Start().Await("the cache cannot be used")
 	testkit.Check(t, os.Remove(g.Path("cache")))
 	g.Run(0, "status", "--wait")
@@ -246,7 +250,11 @@ func TestSystemdIsToldReadyBeforeHeatAnswers(t *testing.T) {
 	var told testkit.Buffer
 	go func() {
 		message := make([]byte, 4096)
-		for n, _, err := socket.ReadFrom(message); err == nil; n, _, err = socket.ReadFrom(message) {
+		for {
+			n, _, err := socket.ReadFrom(message)
+			if err != nil {
+				return
+			}
 			fmt.Fprintf(&told, "%s\n", message[:n])
 		}
 	}()
@@ -273,6 +281,7 @@ func TestAClosedLogPipeEndsTheService(t *testing.T) {
 	pipe, err := cmd.StderrPipe()
 	testkit.Check(t, err)
 	testkit.Check(t, cmd.Start())
+
 	pipe.Close()
 	testkit.Contains(t, fmt.Sprint(cmd.Wait()), "broken pipe")
 }

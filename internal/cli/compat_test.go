@@ -14,45 +14,62 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-// The cases were recorded from the Python agent. Most leave ec2 enabled, so they are only parsed,
-// inside a root that holds nothing but their own files.
-func TestPythonConfigCases(t *testing.T) {
-	var cases []struct {
-		Name       string
-		Files, Env map[string]string
-		Args       []string
-		Want       map[string]jsondoc.Value
-		Error      bool
+// A pythonCase is what the Python agent made of some files, variables and arguments.
+type pythonCase struct {
+	Name  string
+	Files map[string]string
+	Env   map[string]string
+	Args  []string
+	Want  map[string]jsondoc.Value
+	Error bool
+}
+
+// readSettings parses the case inside a root that holds nothing but its own files.
+func (c pythonCase) readSettings(t *testing.T) (*config.Config, error) {
+	root := t.TempDir()
+	for name, text := range c.Files {
+		testkit.Write(t, root+"/case/"+name, text)
 	}
-	testkit.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(testkit.Case(t, "config-cases.json"), "@DIR@", "/case")), &cases))
+
+	var p Process
+	for name, value := range c.Env {
+		p.Env = append(p.Env, name+"="+value)
+	}
+	a := newApp(p)
+	a.program.Loader.Root = textfile.Root(root)
+
+	var cfg *config.Config
+	cmd := a.root()
+	cmd.RunE = func(*cobra.Command, []string) error {
+		settings, err := a.program.ReadSettings()
+		cfg = settings.Config
+
+		return err
+	}
+	cmd.SetArgs(slices.Concat(c.Args, []string{"--"}))
+	err := cmd.Execute()
+
+	return cfg, err
+}
+
+// The cases were recorded from the Python agent. Most leave ec2 enabled, so they are only parsed.
+func TestPythonConfigCases(t *testing.T) {
+	recorded := strings.ReplaceAll(testkit.Case(t, "config-cases.json"), "@DIR@", "/case")
+	var cases []pythonCase
+	testkit.Check(t, json.Unmarshal([]byte(recorded), &cases))
 	testkit.Equal(t, "number of cases", len(cases), 126)
+
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
-			root := t.TempDir()
-			for name, text := range c.Files {
-				testkit.Write(t, root+"/case/"+name, text)
-			}
-			var p Process
-			for name, value := range c.Env {
-				p.Env = append(p.Env, name+"="+value)
-			}
-			a := newApp(p)
-			a.program.Loader.Root = textfile.Root(root)
-			var cfg *config.Config
-			cmd := a.root()
-			cmd.RunE = func(*cobra.Command, []string) error {
-				settings, err := a.program.ReadSettings()
-				cfg = settings.Config
-
-				return err
-			}
-			cmd.SetArgs(slices.Concat([]string{}, c.Args, []string{"--"}))
-			if err := cmd.Execute(); (err != nil) != c.Error {
+			cfg, err := c.readSettings(t)
+			if (err != nil) != c.Error {
 				t.Fatalf("error = %v", err)
 			}
+
 			for name, want := range c.Want {
 				got := cfg.Shown(cfg.Setting(name), true)
-				if !jsondoc.Equal(got, want) && got.Text()+want.Text() != "" {
+				bothEmpty := got.Text() == "" && want.Text() == ""
+				if !jsondoc.Equal(got, want) && !bothEmpty {
 					t.Errorf("%s = %s, want %s", name, got.Compact(), want.Compact())
 				}
 			}
