@@ -29,32 +29,44 @@ import (
 // metadataOf returns about size bytes of metadata, shaped like Heat's: deployments of 2 KB each.
 func metadataOf(b *testing.B, size int) string {
 	script := "#!/bin/sh\n" + strings.Repeat("[ -e \"$file\" ] && echo \"step <done>\" >> /var/log/café.log\n", 24)
+
 	var items []string
 	for total := 0; total < size; total += len(items[0]) {
 		items = append(items, heatsim.Deployment("https://heat.test", fmt.Sprint("deployment-", len(items)), script))
 	}
+
 	return testkit.JSON(b, `{"deployments": [`+strings.Join(items, ",")+`]}`).Line()
 }
 
 // contestants returns guests that poll heat: Python's, ours with the CA configured, and ours with
 // the CA in user_data, found by searching all the usual places.
-func contestants(b *testing.B, heat *testkit.Heat) (guests []*guest.Guest) {
+func contestants(b *testing.B, heat *testkit.Heat) []*guest.Guest {
 	config := "[DEFAULT]\ncommand = true\ncollectors = cfn\n" + testkit.Section(heat.URL)
+
+	var guests []*guest.Guest
 	for _, program := range []string{python, binary(b)} {
 		g := guest.New(b, program, config+"ca_certificate = @/ca.pem\n")
 		g.Write("ca.pem", heat.CA.PEM())
 		guests = append(guests, g)
 	}
-	g := guest.New(b, binary(b), config+"[tls]\nca_dirs = "+strings.Join(trust.ConventionalDirs(), "\nca_dirs = ")+"\n")
-	g.Boot(heat.CA.PEM(), "{}")
-	return append(guests, g)
+
+	usualPlaces := "[tls]\nca_dirs = " + strings.Join(trust.ConventionalDirs(), "\nca_dirs = ") + "\n"
+	searching := guest.New(b, binary(b), config+usualPlaces)
+	searching.Boot(heat.CA.PEM(), "{}")
+
+	return append(guests, searching)
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-func row(work, unit string, v []float64) {
+// printRow prints one figure for each of the contestants.
+func printRow(work, unit string, figures []float64) {
+	theirs := figures[0]
+	ours := figures[1]
+	searching := figures[2]
+
 	fmt.Printf("%-32s Python %8.2f %-4s ours %7.2f (%5.1f times less)   CA in user_data %7.2f (%5.1f times less)\n",
-		work, v[0], unit, v[1], v[0]/v[1], v[2], v[0]/v[2])
+		work, theirs, unit, ours, theirs/ours, searching, theirs/searching)
 }
 
 // firstRun returns the processor time in milliseconds, with its children's, of a run on an empty
@@ -63,13 +75,19 @@ func firstRun(b *testing.B, g *guest.Guest, prefix ...string) float64 {
 	for _, dir := range []string{"cache", "backup", "deployed"} {
 		testkit.Check(b, os.RemoveAll(g.Path(dir)))
 	}
+
 	g.Prefix = prefix
 	p := g.Start("--one-time", "cfn")
-	if r := p.Wait(); !g.Has("cache/cfn.json.last") && g.Binary == python {
+	r := p.Wait()
+
+	collected := g.Has("cache/cfn.json.last")
+	if !collected && g.Binary == python {
 		return math.NaN()
-	} else if r.Code != 0 || !g.Has("cache/cfn.json.last") {
+	}
+	if r.Code != 0 || !collected {
 		b.Fatalf("%+v", r)
 	}
+
 	return (p.Cmd.ProcessState.UserTime() + p.Cmd.ProcessState.SystemTime()).Seconds() * 1000
 }
 
@@ -82,22 +100,28 @@ func oneShots(b *testing.B, times int, guests ...*guest.Guest) (milliseconds, me
 			runs[i] = append(runs[i], firstRun(b, g))
 		}
 	}
+
 	for i, g := range guests {
 		// GNU time starts this one, since a child started from here would inherit our own peak.
 		kibibytes := firstRun(b, g, "/usr/bin/time", "-f", "%M", "-o", "peak")
 		if !math.IsNaN(kibibytes) {
 			kibibytes, _ = strconv.ParseFloat(strings.TrimSpace(g.Read("peak")), 64)
 		}
-		milliseconds, mebibytes = append(milliseconds, median(runs[i])), append(mebibytes, kibibytes/1024)
+
+		milliseconds = append(milliseconds, median(runs[i]))
+		mebibytes = append(mebibytes, kibibytes/1024)
 	}
+
 	return milliseconds, mebibytes
 }
 
 func BenchmarkOneShot(b *testing.B) {
 	for _, size := range []int{10_000, 100_000, 1_000_000, 10_000_000} {
-		cpu, peak := oneShots(b, 15, contestants(b, testkit.NewHeat(b, metadataOf(b, size)))...)
-		row(fmt.Sprintf("one shot, %d KB, CPU", size/1000), "ms", cpu)
-		row(fmt.Sprintf("one shot, %d KB, peak", size/1000), "MiB", peak)
+		heat := testkit.NewHeat(b, metadataOf(b, size))
+		cpu, peak := oneShots(b, 15, contestants(b, heat)...)
+
+		printRow(fmt.Sprintf("one shot, %d KB, CPU", size/1000), "ms", cpu)
+		printRow(fmt.Sprintf("one shot, %d KB, peak", size/1000), "MiB", peak)
 	}
 }
 
@@ -110,30 +134,55 @@ func field(b *testing.B, pid int, pattern, name string) (sum float64) {
 		testkit.Check(b, err)
 		sum += n
 	}
+
 	return sum
 }
 
+// A reading is what an agent has done and used since it started.
+type reading struct {
+	polls        float64
+	nanoseconds  float64
+	bytesWritten float64
+}
+
+// readAfter takes a reading once the agent has polled n more times.
+func readAfter(b *testing.B, n int, agent *guest.Process, heat *testkit.Heat) reading {
+	target := heat.Polls() + n
+	testkit.Eventually(b, "polls", func() bool { return heat.Polls() >= target })
+
+	return reading{
+		polls:        float64(heat.Polls()),
+		nanoseconds:  field(b, agent.PID(), "task/*/schedstat", ""),
+		bytesWritten: field(b, agent.PID(), "io", "\nwrite_bytes:"),
+	}
+}
+
 func BenchmarkAtRest(b *testing.B) {
-	const warmUp, polls = 100, 300
+	const (
+		warmUp   = 100
+		measured = 300
+	)
+
 	for _, size := range []int{10_000, 1_000_000} {
 		heat := testkit.NewHeat(b, metadataOf(b, size))
+
 		var cpu, resident, written []float64
 		for _, g := range contestants(b, heat) {
 			agent := g.Start("--polling-interval=0.02", "--min-polling-interval=0.02", "cfn")
-			after := func(n int) (count, nanoseconds, bytes float64) {
-				target := heat.Polls() + n
-				testkit.Eventually(b, "polls", func() bool { return heat.Polls() >= target })
-				return float64(heat.Polls()), field(b, agent.PID(), "task/*/schedstat", ""), field(b, agent.PID(), "io", "\nwrite_bytes:")
-			}
-			n0, cpu0, bytes0 := after(warmUp)
-			n1, cpu1, bytes1 := after(polls)
-			cpu, written = append(cpu, (cpu1-cpu0)/1e6/(n1-n0)), append(written, (bytes1-bytes0)/(n1-n0))
+			before := readAfter(b, warmUp, agent, heat)
+			after := readAfter(b, measured, agent, heat)
+
+			polls := after.polls - before.polls
+			cpu = append(cpu, (after.nanoseconds-before.nanoseconds)/1e6/polls)
+			written = append(written, (after.bytesWritten-before.bytesWritten)/polls)
 			resident = append(resident, field(b, agent.PID(), "status", "VmRSS:")/1024)
 			agent.Stop(syscall.SIGKILL)
 		}
-		row(fmt.Sprintf("unchanged poll, %d KB, CPU", size/1000), "ms", cpu)
-		fmt.Printf("%-32s Python %8.0f B    ours %7.0f; CA in user_data %.0f\n", "  written per poll", written[0], written[1], written[2])
-		row(fmt.Sprintf("resident at rest, %d KB", size/1000), "MiB", resident)
+
+		printRow(fmt.Sprintf("unchanged poll, %d KB, CPU", size/1000), "ms", cpu)
+		fmt.Printf("%-32s Python %8.0f B    ours %7.0f; CA in user_data %.0f\n",
+			"  written per poll", written[0], written[1], written[2])
+		printRow(fmt.Sprintf("resident at rest, %d KB", size/1000), "MiB", resident)
 	}
 }
 
@@ -145,71 +194,102 @@ func BenchmarkDeployments(b *testing.B) {
 			items = append(items, heatsim.Deployment(heat.URL, fmt.Sprint("d", i), "#!/bin/sh\necho $who\n"))
 		}
 		heat.SetMetadata(`{"deployments": [` + strings.Join(items, ",") + `]}`)
+
 		cpu, peak := oneShots(b, 3, guest.Of(b, binary(b), heat, "os-collect-config deploy"))
 		testkit.Equal(b, "signals", len(heat.Signals()), 4*n)
-		fmt.Printf("%4d deployments, run and signalled: %8.1f ms of CPU with the scripts (%.2f each), peak %.1f MiB\n", n, cpu[0], cpu[0]/float64(n), peak[0])
+
+		fmt.Printf("%4d deployments, run and signalled: %8.1f ms of CPU with the scripts (%.2f each), peak %.1f MiB\n",
+			n, cpu[0], cpu[0]/float64(n), peak[0])
 	}
 }
 
 // respond answers the chain's five deployments, each at once, by watching the temporary URL.
 func respond(b *testing.B, url string) {
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trust.Parse(trust.Origin{}, []byte(labCA(b))).Pool()}}}
+	roots := trust.Parse(trust.Origin{}, []byte(labCA(b))).Pool()
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+
 	answered := map[string]bool{}
-	for limit := time.Now().Add(5 * time.Minute); len(answered) < 5 && time.Now().Before(limit); time.Sleep(50 * time.Millisecond) {
+	limit := time.Now().Add(5 * time.Minute)
+	for len(answered) < 5 && time.Now().Before(limit) {
 		reply, err := client.Get(url)
 		testkit.Check(b, err)
 		body, _ := io.ReadAll(reply.Body)
 		reply.Body.Close()
+
 		metadata, _ := jsondoc.Parse(body)
 		for d := range metadata.Get("deployments").Items() {
-			if id := d.Get("id").Text(); !answered[id] {
+			id := d.Get("id").Text()
+			if !answered[id] {
 				answered[id] = true
-				reply, err := client.Post(notify.TargetOf(listed.New(d)).URL, "application/json", strings.NewReader(`{"result": "x", "deploy_status_code": 0}`))
-				testkit.Check(b, err)
-				reply.Body.Close()
+				signalSuccess(b, client, notify.TargetOf(listed.New(d)).URL)
 			}
 		}
+
+		time.Sleep(50 * time.Millisecond)
 	}
+}
+
+func signalSuccess(b *testing.B, client *http.Client, url string) {
+	reply, err := client.Post(url, "application/json", strings.NewReader(`{"result": "x", "deploy_status_code": 0}`))
+	testkit.Check(b, err)
+	reply.Body.Close()
+}
+
+// chainWithNoAgent returns the seconds that Heat itself needs for the chain.
+func chainWithNoAgent(b *testing.B) float64 {
+	s := create(b, server("request", "hello"), chain(5))
+	began := time.Now()
+
+	respond(b, s.bootMetadata().Get("os-collect-config", "request", "metadata_url").Text())
+	s.await("CREATE_COMPLETE")
+
+	return time.Since(began).Seconds()
+}
+
+// chainWithAgent returns the seconds that the chain takes with program as the agent.
+func chainWithAgent(b *testing.B, program string) float64 {
+	s := create(b, server("cfn", "hello"), chain(5))
+	began := time.Now()
+
+	config := "[DEFAULT]\ncommand = " + binary(b) + " deploy\n" +
+		s.section("cfn") + "ca_certificate = " + labFile("ca.pem") + "\n"
+	g := guest.New(b, program, config)
+	agent := g.Start("cfn")
+	defer agent.Stop(syscall.SIGTERM)
+
+	limit := time.Now().Add(5 * time.Minute)
+	for strings.Count(g.Read("ran"), "\n") < 5 && time.Now().Before(limit) {
+		time.Sleep(20 * time.Millisecond)
+	}
+	s.await("CREATE_COMPLETE")
+
+	return time.Since(began).Seconds()
 }
 
 // Each time runs from when the server exists to when the stack is complete. Debian has no hooks for
 // the Python agent, so its command is our deploy.
 func BenchmarkChain(b *testing.B) {
-	timed := func(transport string, work func(*stack) (stop func())) float64 {
-		s := create(b, server(transport, "hello"), chain(5))
-		began := time.Now()
-		defer work(s)()
-		s.await("CREATE_COMPLETE")
-		return time.Since(began).Seconds()
-	}
-	agent := func(program string) func(*stack) func() {
-		return func(s *stack) func() {
-			g := guest.New(b, program, "[DEFAULT]\ncommand = "+binary(b)+" deploy\n"+s.section("cfn")+"ca_certificate = "+labFile("ca.pem")+"\n")
-			p := g.Start("cfn")
-			for limit := time.Now().Add(5 * time.Minute); strings.Count(g.Read("ran"), "\n") < 5 && time.Now().Before(limit); {
-				time.Sleep(20 * time.Millisecond)
-			}
-			return func() { p.Stop(syscall.SIGTERM) }
-		}
-	}
 	var own, ours []float64
 	for range 5 {
-		own = append(own, timed("request", func(s *stack) func() {
-			respond(b, s.bootMetadata().Get("os-collect-config", "request", "metadata_url").Text())
-			return func() {}
-		}))
-		ours = append(ours, timed("cfn", agent(binary(b))))
+		own = append(own, chainWithNoAgent(b))
+		ours = append(ours, chainWithAgent(b, binary(b)))
 	}
-	theirs := timed("cfn", agent(python))
-	fmt.Printf("five dependent deployments: Heat's own %.1f s; ours %.1f s (%.2f times); Python %.1f s (%.2f times); runs: %.1f and %.1f\n",
+	theirs := chainWithAgent(b, python)
+
+	fmt.Printf("five dependent deployments: Heat's own %.1f s; ours %.1f s (%.2f times); "+
+		"Python %.1f s (%.2f times); runs: %.1f and %.1f\n",
 		median(own), median(ours), median(ours)/median(own), theirs, theirs/median(own), own, ours)
 }
 
 func BenchmarkInstalled(b *testing.B) {
+	const sumOfPackages = `apt-cache depends --recurse --installed --important python3-os-collect-config |
+		grep '^[a-z]' | sort -u |
+		xargs dpkg-query -Wf '${Installed-Size}\n' 2>/dev/null | awk '{sum += $1} END {printf "%d", sum}'`
+	kibibytes, _ := strconv.ParseFloat(testkit.Tool(b, "sh", "-c", sumOfPackages), 64)
+
 	info, err := os.Stat(binary(b))
 	testkit.Check(b, err)
-	kibibytes := testkit.Tool(b, "sh", "-c", `apt-cache depends --recurse --installed --important python3-os-collect-config | grep '^[a-z]' | sort -u |
-		xargs dpkg-query -Wf '${Installed-Size}\n' 2>/dev/null | awk '{sum += $1} END {printf "%d", sum}'`)
-	size, _ := strconv.ParseFloat(kibibytes, 64)
-	fmt.Printf("installed: Python %.0f MiB with its dependencies; ours %.2f MB\n", size/1024, float64(info.Size())/1e6)
+
+	fmt.Printf("installed: Python %.0f MiB with its dependencies; ours %.2f MB\n",
+		kibibytes/1024, float64(info.Size())/1e6)
 }

@@ -19,7 +19,8 @@ func TestTrust(t *testing.T) {
 	s := create(t, server("cfn", "héllo"))
 	section := s.section("cfn")
 	secret := s.bootMetadata().Get("os-collect-config", "cfn", "secret_access_key").Text()
-	for name, c := range map[string]struct {
+
+	cases := map[string]struct {
 		prepare func(*guest.Guest)
 		flags   []string
 		code    int
@@ -28,41 +29,58 @@ func TestTrust(t *testing.T) {
 		"configured": {flags: []string{"--cfn-ca_certificate", labFile("ca.pem")}},
 		"directory":  {prepare: func(g *guest.Guest) { g.Write("certs/cloud.crt", labCA(t)) }},
 		"user_data":  {prepare: func(g *guest.Guest) { g.Boot(labCA(t), "{}") }},
-		"no CA":      {code: 3, says: []string{"127.0.0.1:28000", "CN=Lab Root CA", "unknown authority", "looked in system:", "user-data", "fix:"}},
+		"no CA": {
+			code: 3,
+			says: []string{
+				"127.0.0.1:28000", "CN=Lab Root CA", "unknown authority", "looked in system:", "user-data", "fix:",
+			},
+		},
 		"wrong CA": {
 			prepare: func(g *guest.Guest) {
 				g.Write("wrong.pem", testkit.Issue(t, pki.CA("Another CA"), nil).PEM())
 				g.Boot(labCA(t), "{}")
 			},
-			flags: []string{"--tls-ca-file=wrong.pem"}, code: 3, says: []string{"unknown authority", "wrong.pem", "exclusive"},
+			flags: []string{"--tls-ca-file=wrong.pem"},
+			code:  3,
+			says:  []string{"unknown authority", "wrong.pem", "exclusive"},
 		},
 		"wrong secret": {
 			flags: []string{"--tls-ca-file", labFile("ca.pem"), "--cfn-secret-access-key=mistaken-key"},
-			code:  3, says: []string{"403 AccessDenied", "wrong secret"},
+			code:  3,
+			says:  []string{"403 AccessDenied", "wrong secret"},
 		},
 		"signature version 2": {flags: []string{"--tls-ca-file", labFile("ca.pem"), "--cfn-signature-version=2"}},
-	} {
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			g := guest.New(t, binary(t), section)
 			if c.prepare != nil {
 				c.prepare(g)
 			}
-			r := g.Run(c.code, append([]string{"collect", "--once", "--print", "--debug", "cfn"}, c.flags...)...)
+
+			args := append([]string{"collect", "--once", "--print", "--debug", "cfn"}, c.flags...)
+			r := g.Run(c.code, args...)
+
 			testkit.Contains(t, r.Stderr, c.says...)
 			testkit.Lacks(t, r.Stderr, secret, "mistaken-key", "Signature=")
-			testkit.Equal(t, "has the metadata", testkit.JSON(t, r.Stdout).Get("cfn", "greeting").Text() == "héllo", c.code == 0)
+			greeting := testkit.JSON(t, r.Stdout).Get("cfn", "greeting").Text()
+			testkit.Equal(t, "has the metadata", greeting == "héllo", c.code == 0)
 		})
 	}
 }
 
 func TestFrontEndThatDropsAuthorization(t *testing.T) {
 	s := create(t, server("cfn", "hello"))
-	front := testkit.Serve(t, &httputil.ReverseProxy{Transport: &http.Transport{}, Rewrite: func(r *httputil.ProxyRequest) {
+	rewrite := func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: "127.0.0.1:28501"})
 		r.Out.Host = r.In.Host
 		r.Out.Header.Del("Authorization")
-	}}, nil)
-	r := guest.New(t, binary(t), s.section("cfn")).Run(0, "collect", "--once", "--print", "--cfn-metadata-url", front+"/v1/", "cfn")
+	}
+	front := testkit.Serve(t, &httputil.ReverseProxy{Transport: &http.Transport{}, Rewrite: rewrite}, nil)
+	g := guest.New(t, binary(t), s.section("cfn"))
+
+	r := g.Run(0, "collect", "--once", "--print", "--cfn-metadata-url", front+"/v1/", "cfn")
+
 	testkit.Contains(t, r.Stdout, `"greeting": "hello"`)
 	testkit.Contains(t, r.Stderr, "signature version 2")
 }
@@ -73,19 +91,25 @@ func TestEachTransportGetsAnUpdate(t *testing.T) {
 			transport, pushed := strings.CutSuffix(name, " pushed")
 			s := create(t, server(transport, "one"))
 			s.await("CREATE_COMPLETE")
+
 			config := labPace
 			if pushed { // so that only a push can bring the update
-				config = "[zaqar]\nuse_websockets = true\n[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600\n"
+				config = "[zaqar]\nuse_websockets = true\n" +
+					"[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600\n"
 			}
 			g := guest.New(t, binary(t), config+"command = "+guest.Count+"\n"+s.section(transport))
 			g.Boot(labCA(t), "{}")
+
 			if transport == "zaqar" { // Heat posts only when the metadata changes
-				s.update(server(transport, "first"), deployment{name: "a", group: "os-apply-config", signal: "zaqar"}.noSignal())
+				first := deployment{name: "a", group: "os-apply-config", signal: "zaqar"}
+				s.update(server(transport, "first"), first.noSignal())
 				s.await("UPDATE_COMPLETE")
 			}
+
 			for range 2 { // --print consumes nothing
 				testkit.Contains(t, g.Run(0, "collect", "--once", "--print", transport).Stdout, `"greeting"`)
 			}
+
 			agent := g.Start("collect", "--debug", transport)
 			g.AwaitFile("cache/"+transport+".json.last", "greeting")
 			testkit.Equal(t, "runs at first", g.Runs(), 1)
@@ -97,6 +121,7 @@ func TestEachTransportGetsAnUpdate(t *testing.T) {
 				testkit.Lacks(t, agent.Log(), "no websocket")
 				return
 			}
+
 			polls := strings.Count(agent.Log(), "polled")
 			testkit.Eventually(t, "more polls", func() bool { return strings.Count(agent.Log(), "polled") >= polls+3 })
 			if transport != "zaqar" { // there the update also removed a deployment, in a message of its own
@@ -109,6 +134,7 @@ func TestEachTransportGetsAnUpdate(t *testing.T) {
 
 func (d deployment) noSignal() string {
 	d.signal = ""
+
 	return strings.Replace(d.String(), "CFN_SIGNAL", "NO_SIGNAL", 1)
 }
 
@@ -116,6 +142,7 @@ func (d deployment) noSignal() string {
 func TestBootWithOSRefreshConfig(t *testing.T) {
 	s := create(t, server("cfn", "one"))
 	s.await("CREATE_COMPLETE")
+
 	g := guest.New(t, binary(t), "[DEFAULT]\ncommand = os-refresh-config\n")
 	g.Write("cfn-init-data", s.bootMetadata().Compact())
 	g.Write("certs/ca.pem", labCA(t))
@@ -138,6 +165,7 @@ path = {{path}}
 `)
 	g.Write("templates/greeting", "{{greeting}}\n")
 	withRefreshConfig(t, g, "#!/bin/sh\nexec os-apply-config --templates @/templates --output @/.\n")
+
 	agent := g.Start()
 	g.AwaitFile("os-collect-config.conf", "secret_access_key = ")
 	agent.Await("now polling cfn, local")
@@ -153,6 +181,7 @@ path = {{path}}
 func withRefreshConfig(t *testing.T, g *guest.Guest, script string) {
 	g.Write("refresh/configure.d/50-test", script)
 	g.Write("bin/os-refresh-config", "#!/bin/sh\nexec /usr/bin/os-refresh-config --lockfile @/refresh.lock\n")
+
 	testkit.Check(t, os.Symlink(g.Binary, g.Path("bin/heat-config-notify")))
 	g.Env = append(g.Env, "OS_REFRESH_CONFIG_BASE_DIR="+g.Path("refresh"), "PATH="+g.Path("bin")+":/usr/bin:/bin")
 }
