@@ -18,17 +18,21 @@ import (
 
 // userData returns a server's user_data as the installed Heat builds it, with our cloud-config in it.
 func userData(t *testing.T, s *stack) string {
-	cloudConfig := guest.New(t, binary(t), "").Run(0, "trust", "embed", labFile("ca.pem")).Stdout
 	const build = `
 import json, sys, warnings
 warnings.simplefilter("ignore")
 from unittest import mock
 from heat.common import config
 from heat.engine.clients.os import nova
-print(nova.NovaClientPlugin.build_userdata(mock.MagicMock(is_ignition_format=lambda data: False), json.loads(sys.argv[1]), sys.argv[2],
+plugin = mock.MagicMock(is_ignition_format=lambda data: False)
+print(nova.NovaClientPlugin.build_userdata(plugin, json.loads(sys.argv[1]), sys.argv[2],
                                            user_data_format="SOFTWARE_CONFIG"))`
+
+	g := guest.New(t, binary(t), "")
+	cloudConfig := g.Run(0, "trust", "embed", labFile("ca.pem")).Stdout
 	out, err := exec.Command("/usr/bin/python3", "-c", build, s.bootMetadata().Compact(), cloudConfig).Output()
 	testkit.Check(t, err)
+
 	return string(out)
 }
 
@@ -39,32 +43,40 @@ func TestMinimalGuest(t *testing.T) {
 	for i, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			// Each chain goes through all four signals.
-			resources, text := "", "x"
+			resources := ""
+			text := "x"
 			for step := range 4 {
 				name := fmt.Sprint("step", step+1)
 				resources += deployment{name: name, signal: transports[(i+step)%4], text: text}.String()
 				text = "{get_attr: [" + name + ", result]}"
 			}
 			s := create(t, server(transport, "hello"), resources)
+
 			root := t.TempDir()
 			testkit.Write(t, root+"/etc/os-collect-config.conf", "[DEFAULT]\ncommand = os-collect-config deploy\n")
 			testkit.Check(t, os.Mkdir(root+"/root", 0o700))
 			testkit.Tool(t, "install", "-D", binary(t), root+"/usr/bin/os-collect-config")
 			testkit.Tool(t, "install", "-D", "/bin/busybox", root+"/bin/sh")
+
 			if transport == "heat" {
 				tree := t.TempDir()
 				testkit.Write(t, tree+"/openstack/latest/user_data", userData(t, s))
-				testkit.Tool(t, "install", "-D", "-m600", testkit.ISODrive(t, tree, "-J", "-r"), root+"/dev/disk/by-label/config-2")
+				drive := testkit.ISODrive(t, tree, "-J", "-r")
+				testkit.Tool(t, "install", "-D", "-m600", drive, root+"/dev/disk/by-label/config-2")
 			} else {
 				testkit.Write(t, root+"/var/lib/cloud/instance/user-data.txt", userData(t, s))
 			}
+
 			cmd := exec.Command("/usr/bin/os-collect-config")
-			cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: root}
+			cmd.Dir = "/"
+			cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: root}
 			cmd.Env = []string{"PATH=/usr/bin:/bin", "OS_EC2__METADATA_URL=" + guest.New(t, "", "").EC2}
 			agent := guest.Launch(t, cmd)
 			s.await("CREATE_COMPLETE")
+
 			testkit.Equal(t, "result", s.output("step4", "result"), "x++++")
-			testkit.Equal(t, "runs", testkit.Read(t, root+"/root/ran"), "CREATE x\nCREATE x+\nCREATE x++\nCREATE x+++\n")
+			ran := testkit.Read(t, root+"/root/ran")
+			testkit.Equal(t, "runs", ran, "CREATE x\nCREATE x+\nCREATE x++\nCREATE x+++\n")
 			testkit.Lacks(t, agent.Log(), "ERROR", "WARNING")
 		})
 	}
@@ -76,10 +88,12 @@ func TestUpdateAndDelete(t *testing.T) {
 	g := s.boot(guest.Deploy)
 	g.Start()
 	s.await("CREATE_COMPLETE")
+
 	step.text = "two"
 	s.update(server("cfn", "hello"), step.String())
 	s.await("UPDATE_COMPLETE")
 	testkit.Equal(t, "result", s.output("step", "result"), "two+")
+
 	s.api("DELETE", "", "")
 	g.AwaitFile("ran", "DELETE")
 	s.await("DELETE_COMPLETE")
@@ -87,16 +101,26 @@ func TestUpdateAndDelete(t *testing.T) {
 }
 
 func TestFailuresFailTheStack(t *testing.T) {
-	for name, c := range map[string]struct {
-		deployment
+	cases := map[string]struct {
+		step         deployment
 		code, reason string
 	}{
-		"failing script": {deployment{name: "step", script: "#!/bin/sh\necho no disk >&2\nexit 7\n"}, "7", "no disk"},
-		"missing hook":   {deployment{name: "step", group: "puppet"}, "127", `no hook for the group "puppet"`},
-	} {
+		"failing script": {
+			step:   deployment{name: "step", script: "#!/bin/sh\necho no disk >&2\nexit 7\n"},
+			code:   "7",
+			reason: "no disk",
+		},
+		"missing hook": {
+			step:   deployment{name: "step", group: "puppet"},
+			code:   "127",
+			reason: `no hook for the group "puppet"`,
+		},
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			s := create(t, server("cfn", "hello"), c.String())
+			s := create(t, server("cfn", "hello"), c.step.String())
 			s.boot(guest.Deploy).Start()
+
 			testkit.Contains(t, s.await("CREATE_FAILED"), "non-zero status code: "+c.code)
 			testkit.Contains(t, s.output("step", "deploy_stderr"), c.reason)
 		})
@@ -104,17 +128,21 @@ func TestFailuresFailTheStack(t *testing.T) {
 }
 
 func TestLargeBinaryOutput(t *testing.T) {
-	resources := ""
+	const script = "#!/bin/sh\necho START\nhead -c 5000000 /dev/urandom\necho END\n"
 	signals := []string{"cfn", "heat", "request", "zaqar"}
+	resources := ""
 	for _, signal := range signals {
-		resources += deployment{name: signal, signal: signal, script: "#!/bin/sh\necho START\nhead -c 5000000 /dev/urandom\necho END\n"}.String()
+		resources += deployment{name: signal, signal: signal, script: script}.String()
 	}
+
 	s := create(t, server("cfn", "hello"), resources)
 	g := s.boot(guest.Deploy)
 	g.Start()
 	s.await("CREATE_COMPLETE")
+
 	for _, signal := range signals {
-		if out := s.output(signal, "deploy_stdout"); !strings.HasPrefix(out, "START\n") || !strings.HasSuffix(out, "END\n") || !strings.Contains(out, "cut") {
+		out := s.output(signal, "deploy_stdout")
+		if !strings.HasPrefix(out, "START\n") || !strings.HasSuffix(out, "END\n") || !strings.Contains(out, "cut") {
 			t.Errorf("%s: %d bytes of output lack their start, end or mark", signal, len(out))
 		}
 	}
@@ -122,13 +150,19 @@ func TestLargeBinaryOutput(t *testing.T) {
 }
 
 func TestDaemonThenAnotherDeployment(t *testing.T) {
+	const startDaemon = `#!/bin/sh
+(for i in $(seq 600); do echo tick; sleep 0.2; done) &
+echo $! > $HOME/daemon
+printf up > $heat_outputs_path.result
+`
 	s := create(t, server("cfn", "hello"),
-		deployment{name: "first", script: "#!/bin/sh\n(for i in $(seq 600); do echo tick; sleep 0.2; done) &\necho $! > $HOME/daemon\nprintf up > $heat_outputs_path.result\n"}.String(),
+		deployment{name: "first", script: startDaemon}.String(),
 		deployment{name: "second", text: "{get_attr: [first, result]}"}.String())
 	g := s.boot(guest.Deploy)
 	g.Start()
 	s.await("CREATE_COMPLETE")
 	testkit.Equal(t, "result", s.output("second", "result"), "up+")
+
 	pid, err := strconv.Atoi(strings.TrimSpace(g.Read("daemon")))
 	testkit.Check(t, err)
 	testkit.Lacks(t, testkit.Read(t, fmt.Sprintf("/proc/%d/stat", pid)), ") Z ")
@@ -140,6 +174,7 @@ func TestSwitchFromCFNToRequest(t *testing.T) {
 	g := s.boot(guest.Deploy)
 	agent := g.Start()
 	s.await("CREATE_COMPLETE")
+
 	s.update(server("request", "hello"), chain(2))
 	s.await("UPDATE_COMPLETE")
 	agent.Await("now polling heat_local, request")
@@ -154,20 +189,26 @@ func TestSwitchFromCFNToRequest(t *testing.T) {
 
 func TestKilledBetweenRunningAndSignalling(t *testing.T) {
 	// The script makes a file that cuts the guest off from Heat.
-	s := create(t, server("cfn", "hello"), deployment{name: "step", script: echo + "echo $PPID > $HOME/deploy.pid\ntouch $HOME/cut-off\n"}.String())
+	const script = echo + "echo $PPID > $HOME/deploy.pid\ntouch $HOME/cut-off\n"
+	s := create(t, server("cfn", "hello"), deployment{name: "step", script: script}.String())
 	g := s.boot("exec os-collect-config deploy")
 	g.Env = append(g.Env, "https_proxy="+cuttableProxy(t, g.Path("cut-off")))
 	agent := g.Start()
-	testkit.Eventually(t, "the result", func() bool { return strings.Contains(g.Try("status").Stdout, "step (script): unsent") })
+	testkit.Eventually(t, "the result", func() bool {
+		return strings.Contains(g.Try("status").Stdout, "step (script): unsent")
+	})
+
 	agent.Stop(syscall.SIGKILL)
 	pid, _ := strconv.Atoi(strings.TrimSpace(g.Read("deploy.pid")))
-	if cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); strings.HasSuffix(string(cmdline), "deploy\x00") {
+	cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	if strings.HasSuffix(string(cmdline), "deploy\x00") {
 		testkit.Check(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
 
 	agent = g.Start()
 	agent.Await("step is pending")
 	s.awaitResource("step", "CREATE_IN_PROGRESS")
+
 	testkit.Check(t, os.Remove(g.Path("cut-off")))
 	s.await("CREATE_COMPLETE")
 	testkit.Equal(t, "runs", g.Read("ran"), "CREATE x\n")
@@ -189,33 +230,43 @@ func TestHAStyleStack(t *testing.T) {
 	s.awaitResource("aws", "CREATE_IN_PROGRESS")
 	s.awaitResource("native", "CREATE_IN_PROGRESS")
 	s.awaitResource("node", "CREATE_COMPLETE")
-	g := guest.New(t, binary(t), fmt.Sprintf(`[DEFAULT]
-command = os-collect-config signal --id node --data ready "$$(sed -n 's/.*"aws_url": "\(.*\)".*/\1/p' "$$OS_CONFIG_FILES")"
+
+	const awsURL = `"$$(sed -n 's/.*"aws_url": "\(.*\)".*/\1/p' "$$OS_CONFIG_FILES")"`
+	accessKey := s.api("GET", "/resources/keys", "").Get("resource", "physical_resource_id").Text()
+	config := fmt.Sprintf(`[DEFAULT]
+command = os-collect-config signal --id node --data ready %s
 [cfn]
 metadata_url = https://127.0.0.1:28000/v1/
 stack_name = %s
 path = node.Metadata
 access_key_id = %s
 secret_access_key = %s
-`, s.name, s.api("GET", "/resources/keys", "").Get("resource", "physical_resource_id").Text(), s.attribute("keys", "SecretAccessKey")))
+`, awsURL, s.name, accessKey, s.attribute("keys", "SecretAccessKey"))
+	g := guest.New(t, binary(t), config)
 	g.Write("user-data", heatsim.UserData(labCA(t), "{}"))
+
 	g.Run(0, "collect", "--once", "cfn")
 	s.awaitResource("aws", "CREATE_COMPLETE")
 	testkit.Equal(t, "AWS data", s.attribute("aws", "Data"), `{"node": "ready"}`)
 
-	endpoint := strings.Replace(s.attribute("native_handle", "endpoint"), "http://127.0.0.1:28504", "https://127.0.0.1:28004", 1)
+	endpoint := s.attribute("native_handle", "endpoint")
+	endpoint = strings.Replace(endpoint, "http://127.0.0.1:28504", "https://127.0.0.1:28004", 1)
 	testkit.Contains(t, g.Run(3, "signal", endpoint).Stderr, "--token-file")
-	g.Run(0, "signal", "--token-file", g.Write("token", s.attribute("native_handle", "token")+"\n"), "--id=n", "--data=up", "--exit-code=0", endpoint)
+
+	tokenFile := g.Write("token", s.attribute("native_handle", "token")+"\n")
+	g.Run(0, "signal", "--token-file", tokenFile, "--id=n", "--data=up", "--exit-code=0", endpoint)
 	s.await("CREATE_COMPLETE")
 	testkit.Equal(t, "native data", s.attribute("native", "data"), `{"n": "up"}`)
 }
 
 // An image with os-refresh-config keeps its own hooks, which know nothing of the CA.
 func TestExistingImageIsCured(t *testing.T) {
-	for name, send := range map[string]string{
-		"requests":           `requests.post(inputs["deploy_signal_id"], json=result).raise_for_status()`,
-		"heat-config-notify": `subprocess.run(["heat-config-notify", marker], input=json.dumps(result), text=True, check=True)`,
-	} {
+	senders := map[string]string{
+		"requests": `requests.post(inputs["deploy_signal_id"], json=result).raise_for_status()`,
+		"heat-config-notify": `subprocess.run(["heat-config-notify", marker], ` +
+			`input=json.dumps(result), text=True, check=True)`,
+	}
+	for name, send := range senders {
 		t.Run(name, func(t *testing.T) {
 			s := create(t, server("cfn", "hello"), chain(1))
 			g := s.boot("os-refresh-config")
@@ -229,6 +280,7 @@ for deployment in json.loads(listed):
         with open(marker, "w") as f:
             json.dump(deployment, f)
         `+send+"\n")
+
 			g.Start()
 			s.await("CREATE_COMPLETE")
 			testkit.Equal(t, "result", s.output("step1", "result"), "cured")

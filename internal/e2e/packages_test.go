@@ -3,11 +3,11 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +22,7 @@ func dist(t *testing.T, pattern string) string {
 	if len(found) != 1 {
 		t.Fatalf("dist has %d files like %s; run `make package`", len(found), pattern)
 	}
+
 	return found[0]
 }
 
@@ -29,6 +30,7 @@ func dist(t *testing.T, pattern string) string {
 func debian(t *testing.T) string {
 	root := t.TempDir() + "/root"
 	testkit.Tool(t, "cp", "-a", testkit.Repo(t, ".tools/debian"), root)
+
 	return root
 }
 
@@ -85,6 +87,35 @@ func TestAShutdownUnderSystemd(t *testing.T) {
 	testkit.Contains(t, chroot(t, root, "cat /var/lib/heat-config/deployed/.state/*.json"), `"state":"abandoned"`)
 }
 
+// A booted is a running machine that a test can enter.
+type booted struct {
+	t *testing.T
+	// initPID is the number of its first process, as seen from outside.
+	initPID string
+}
+
+func enter(t *testing.T, machine *guest.Process) booted {
+	children := testkit.Read(t, fmt.Sprintf("/proc/%d/task/%[1]d/children", machine.PID()))
+
+	return booted{t: t, initPID: strings.TrimSpace(children)}
+}
+
+// run runs script in the machine, and returns its output.
+func (m booted) run(script string) string {
+	m.t.Helper()
+	out := testkit.Tool(m.t, "env", "-i", "PATH=/usr/sbin:/usr/bin",
+		"nsenter", "-a", "-t", m.initPID, "sh", "-ec", script)
+
+	return strings.TrimSpace(out)
+}
+
+// show returns a property of the agent's unit.
+func (m booted) show(property string) string {
+	return m.run("systemctl show --value -p " + property + " os-collect-config")
+}
+
+func (m booted) journal() string { return m.run("journalctl -o cat -u os-collect-config") }
+
 func TestUnderSystemd(t *testing.T) {
 	const restart = "#!/bin/sh\nset -e\nsystemctl restart os-collect-config\n" +
 		"until journalctl -u os-collect-config | grep -q 'waiting for the command'; do sleep 0.2; done\n"
@@ -93,95 +124,123 @@ func TestUnderSystemd(t *testing.T) {
 	root := packagedRoot(t, s)
 	machine := bootSystemd(t, root)
 	s.await("CREATE_COMPLETE")
-	init := strings.TrimSpace(testkit.Read(t, "/proc/"+strconv.Itoa(machine.PID())+"/task/"+strconv.Itoa(machine.PID())+"/children"))
-	in := func(script string) string {
-		t.Helper()
-		return strings.TrimSpace(testkit.Tool(t, "env", "-i", "PATH=/usr/sbin:/usr/bin", "nsenter", "-a", "-t", init, "sh", "-ec", script))
-	}
-	show := func(property string) string {
-		return in("systemctl show --value -p " + property + " os-collect-config")
-	}
-	journal := func() string { return in("journalctl -o cat -u os-collect-config") }
-	testkit.Contains(t, in("os-collect-config status --wait --timeout 60"), "service: running", "step1 (script): signalled, status 0")
+
+	m := enter(t, machine)
+	status := m.run("os-collect-config status --wait --timeout 60")
+	testkit.Contains(t, status, "service: running", "step1 (script): signalled, status 0")
 	testkit.Equal(t, "runs", testkit.Read(t, root+"/root/ran"), "CREATE x\n")
-	testkit.Contains(t, journal(), "waiting for the command that an earlier agent left running", "signalled deployment step1")
-	testkit.Eventually(t, "the status line", func() bool { return show("StatusText") == "the metadata is applied" })
+	testkit.Contains(t, m.journal(),
+		"waiting for the command that an earlier agent left running", "signalled deployment step1")
+	testkit.Eventually(t, "the status line", func() bool { return m.show("StatusText") == "the metadata is applied" })
 
 	for _, flag := range []string{"--use-journal", "--use-syslog"} {
-		testkit.Equal(t, "standard error with "+flag, in("os-collect-config --print --heat-user-id=u heat "+flag+" >/dev/null"), "")
+		stderr := m.run("os-collect-config --print --heat-user-id=u heat " + flag + " >/dev/null")
+		testkit.Equal(t, "standard error with "+flag, stderr, "")
 	}
 	testkit.Eventually(t, "both log lines", func() bool {
-		logged := in("journalctl -t os-collect-config -p warning -o json --grep 'has no auth_url' || true")
+		logged := m.run("journalctl -t os-collect-config -p warning -o json --grep 'has no auth_url' || true")
+
 		return strings.Contains(logged, `"_TRANSPORT":"journal"`) && strings.Contains(logged, `"_TRANSPORT":"syslog"`)
 	})
 
-	pid := show("MainPID")
+	pid := m.show("MainPID")
 	testkit.Write(t, root+"/etc/os-collect-config.conf.d/pace.conf", labPace+"debug = true\n")
-	in("systemctl reload os-collect-config")
-	testkit.Eventually(t, "the reload", func() bool { return strings.Contains(journal(), "cfn: polled") })
-	testkit.Equal(t, "pid after a reload", show("MainPID"), pid)
+	m.run("systemctl reload os-collect-config")
+	testkit.Eventually(t, "the reload", func() bool { return strings.Contains(m.journal(), "cfn: polled") })
+	testkit.Equal(t, "pid after a reload", m.show("MainPID"), pid)
 
 	// A command that outlasts the watchdog does not fire it; a frozen agent does.
-	testkit.Write(t, root+"/etc/systemd/system/os-collect-config.service.d/quick.conf", "[Service]\nWatchdogSec=3\nRestartSec=0\n")
-	in("systemctl daemon-reload; systemctl restart os-collect-config")
-	pid = show("MainPID")
-	s.update(server("cfn", "hello"), first, deployment{name: "step2", script: "#!/bin/sh\nsleep 7\nheat-config-notify --help\n"}.String())
+	const quickWatchdog = "[Service]\nWatchdogSec=3\nRestartSec=0\n"
+	testkit.Write(t, root+"/etc/systemd/system/os-collect-config.service.d/quick.conf", quickWatchdog)
+	m.run("systemctl daemon-reload; systemctl restart os-collect-config")
+	pid = m.show("MainPID")
+
+	slow := deployment{name: "step2", script: "#!/bin/sh\nsleep 7\nheat-config-notify --help\n"}.String()
+	s.update(server("cfn", "hello"), first, slow)
 	s.await("UPDATE_COMPLETE")
-	testkit.Equal(t, "pid after a long command", show("MainPID"), pid)
-	in("kill -STOP " + pid)
-	testkit.Eventually(t, "a new agent", func() bool { return show("MainPID") != pid && show("ActiveState") == "active" })
-	testkit.Contains(t, journal(), "Watchdog timeout")
-	testkit.Equal(t, "systemd-analyze verify", in("systemd-analyze verify --man=no os-collect-config.service"), "")
+	testkit.Equal(t, "pid after a long command", m.show("MainPID"), pid)
+
+	m.run("kill -STOP " + pid)
+	testkit.Eventually(t, "a new agent", func() bool {
+		return m.show("MainPID") != pid && m.show("ActiveState") == "active"
+	})
+	testkit.Contains(t, m.journal(), "Watchdog timeout")
+
+	testkit.Equal(t, "systemd-analyze verify", m.run("systemd-analyze verify --man=no os-collect-config.service"), "")
 }
 
 func TestAsAContainersFirstProcess(t *testing.T) {
-	g := guest.Of(t, binary(t), testkit.NewHeat(t, "{}"),
-		`(sh -c 'echo $$$$ > orphan' &); until [ -s orphan ] && [ ! -e /proc/$$(cat orphan) ]; do sleep 0.05; done; exit 9`)
+	const awaitReaping = `(sh -c 'echo $$$$ > orphan' &); ` +
+		`until [ -s orphan ] && [ ! -e /proc/$$(cat orphan) ]; do sleep 0.05; done; exit 9`
+	g := guest.Of(t, binary(t), testkit.NewHeat(t, "{}"), awaitReaping)
 	g.Prefix = []string{"unshare", "--pid", "--fork", "--mount-proc"}
+
 	g.Run(9, "--one-time", "--command-timeout=60")
 }
 
 func TestDebReplacesThePythonPackage(t *testing.T) {
+	const edited = "[DEFAULT]\ncommand = os-refresh-config\n"
 	root := debian(t)
 	testkit.Tool(t, "cp", testkit.Repo(t, ".tools/python-agent.deb"), root+"/python.deb")
 	testkit.Tool(t, "cp", dist(t, "*ARCH.deb"), root+"/agent.deb")
-	const edited = "[DEFAULT]\ncommand = os-refresh-config\n"
 	testkit.Write(t, root+"/etc/os-collect-config.conf", edited)
+
 	// Its hundreds of dependencies play no part; two stand-ins let its own scripts run.
 	for _, helper := range []string{"py3compile", "py3clean"} {
 		testkit.Write(t, root+"/usr/bin/"+helper, "#!/bin/sh\n")
 	}
+
 	chroot(t, root, "dpkg -i --force-depends python.deb; dpkg -i agent.deb; dpkg -i agent.deb")
 	testkit.Equal(t, "config", testkit.Read(t, root+"/etc/os-collect-config.conf"), edited)
-	testkit.Contains(t, chroot(t, root, "dpkg -S /usr/bin/os-collect-config; os-collect-config selftest"), "os-collect-config: /usr/bin", "selftest passed")
-	testkit.Lacks(t, chroot(t, root, "dpkg -l; dpkg -P os-collect-config; ls /etc /etc/systemd/system/*.wants"), "ii  python3-os-collect-config", "os-collect-config.service")
+
+	installed := chroot(t, root, "dpkg -S /usr/bin/os-collect-config; os-collect-config selftest")
+	testkit.Contains(t, installed, "os-collect-config: /usr/bin", "selftest passed")
+
+	left := chroot(t, root, "dpkg -l; dpkg -P os-collect-config; ls /etc /etc/systemd/system/*.wants")
+	testkit.Lacks(t, left, "ii  python3-os-collect-config", "os-collect-config.service")
 }
 
 func TestPackageContents(t *testing.T) {
-	testkit.Lacks(t, "\n"+testkit.Tool(t, "lintian", "--allow-root", "--fail-on=error", dist(t, "*amd64.deb"), dist(t, "*arm64.deb")), "\nE: ")
-	for _, rpm := range []string{"*x86_64.rpm", "*aarch64.rpm"} {
-		testkit.Contains(t, testkit.Tool(t, "rpm", "-qlp", dist(t, rpm)), "/usr/bin/os-collect-config\n", "/etc/os-collect-config.conf\n",
-			"/usr/lib/systemd/system/os-collect-config.service\n", "/usr/libexec/os-collect-config/heat-config-notify\n",
-			"/usr/share/man/man8/os-collect-config-doctor.8.gz\n", "/usr/share/bash-completion/completions/os-collect-config\n")
-		testkit.Equal(t, "config files", testkit.Tool(t, "rpm", "-qcp", dist(t, rpm)), "/etc/os-collect-config.conf\n")
+	remarks := testkit.Tool(t, "lintian", "--allow-root", "--fail-on=error",
+		dist(t, "*amd64.deb"), dist(t, "*arm64.deb"))
+	testkit.Lacks(t, "\n"+remarks, "\nE: ")
+
+	for _, pattern := range []string{"*x86_64.rpm", "*aarch64.rpm"} {
+		rpm := dist(t, pattern)
+		testkit.Contains(t, testkit.Tool(t, "rpm", "-qlp", rpm),
+			"/usr/bin/os-collect-config\n",
+			"/etc/os-collect-config.conf\n",
+			"/usr/lib/systemd/system/os-collect-config.service\n",
+			"/usr/libexec/os-collect-config/heat-config-notify\n",
+			"/usr/share/man/man8/os-collect-config-doctor.8.gz\n",
+			"/usr/share/bash-completion/completions/os-collect-config\n")
+		testkit.Equal(t, "config files", testkit.Tool(t, "rpm", "-qcp", rpm), "/etc/os-collect-config.conf\n")
 	}
+
 	again := t.TempDir()
 	testkit.Tool(t, "make", "-C", testkit.Repo(t, ""), "package", "DIST="+again)
-	testkit.Equal(t, "checksums of a second build", testkit.Read(t, again+"/SHA256SUMS"), testkit.Read(t, dist(t, "SHA256SUMS")))
+	checksums := testkit.Read(t, again+"/SHA256SUMS")
+	testkit.Equal(t, "checksums of a second build", checksums, testkit.Read(t, dist(t, "SHA256SUMS")))
 }
 
 func TestInstallsOutsideTheCheckout(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Tool(t, "tar", "-xzf", dist(t, "*ARCH.tar.gz"), "-C", dir, "--strip-components=1")
+
 	testkit.Tool(t, "git", "clone", "-q", "file://"+testkit.Repo(t, ""), dir+"/clone")
 	testkit.Tool(t, "make", "-C", dir+"/clone", "install", "DESTDIR="+dir+"/stage", "PREFIX=/opt/agent")
 	commit := strings.TrimSpace(testkit.Tool(t, "git", "-C", dir+"/clone", "rev-parse", "--short=12", "HEAD"))
 	testkit.Check(t, os.RemoveAll(dir+"/clone"))
+
 	for _, prefix := range []string{dir + "/usr", dir + "/stage/opt/agent"} {
 		g := guest.New(t, prefix+"/bin/os-collect-config", "")
-		testkit.Contains(t, g.Run(0, "selftest").Stdout+g.Run(0, "--version").Stdout, "selftest passed", commit)
+		shown := g.Run(0, "selftest").Stdout
+		shown += g.Run(0, "--version").Stdout
+		testkit.Contains(t, shown, "selftest passed", commit)
 	}
-	testkit.Contains(t, testkit.Read(t, dir+"/stage/opt/agent/lib/systemd/system/os-collect-config.service"), "ExecStart=/opt/agent/bin/")
+
+	unit := testkit.Read(t, dir+"/stage/opt/agent/lib/systemd/system/os-collect-config.service")
+	testkit.Contains(t, unit, "ExecStart=/opt/agent/bin/")
 }
 
 func TestSelftestNeedsNoRootAndAlmostNoSystem(t *testing.T) {
@@ -190,15 +249,26 @@ func TestSelftestNeedsNoRootAndAlmostNoSystem(t *testing.T) {
 	testkit.Tool(t, "install", "-D", "/bin/busybox", root+"/bin/sh")
 	testkit.Tool(t, "install", "-d", "-m1777", root+"/tmp")
 	testkit.Check(t, os.Chmod(root, 0o755))
-	testkit.Contains(t, testkit.Tool(t, "env", "-i", "/usr/sbin/chroot", "--userspec=65534:65534", root, "/agent", "selftest"), "selftest passed")
+
+	shown := testkit.Tool(t, "env", "-i", "/usr/sbin/chroot", "--userspec=65534:65534", root, "/agent", "selftest")
+
+	testkit.Contains(t, shown, "selftest passed")
 }
 
 func TestElement(t *testing.T) {
-	root, element := debian(t), testkit.Repo(t, "packaging/elements/os-collect-config-go")
+	root := debian(t)
+	element := testkit.Repo(t, "packaging/elements/os-collect-config-go")
 	hooks := root + "/tmp/in_target.d"
 	testkit.Tool(t, "cp", "-a", element, hooks)
-	testkit.Tool(t, "env", "TMP_HOOKS_PATH="+hooks, "DIB_OS_COLLECT_CONFIG_TARBALL="+dist(t, "*ARCH.tar.gz"), "DIB_OS_COLLECT_CONFIG_CA="+labFile("ca.pem"),
+	testkit.Tool(t, "env",
+		"TMP_HOOKS_PATH="+hooks,
+		"DIB_OS_COLLECT_CONFIG_TARBALL="+dist(t, "*ARCH.tar.gz"),
+		"DIB_OS_COLLECT_CONFIG_CA="+labFile("ca.pem"),
 		element+"/extra-data.d/50-os-collect-config")
-	testkit.Contains(t, chroot(t, root, "/tmp/in_target.d/install.d/*; /tmp/in_target.d/post-install.d/*; os-collect-config trust list"), "selftest passed", "CN=Lab Root CA")
-	testkit.Contains(t, guest.New(t, binary(t), "").Run(0, "check", "--strict", "--root", root).Stdout, "0 errors, 0 warnings")
+
+	const install = "/tmp/in_target.d/install.d/*; /tmp/in_target.d/post-install.d/*; os-collect-config trust list"
+	testkit.Contains(t, chroot(t, root, install), "selftest passed", "CN=Lab Root CA")
+
+	g := guest.New(t, binary(t), "")
+	testkit.Contains(t, g.Run(0, "check", "--strict", "--root", root).Stdout, "0 errors, 0 warnings")
 }
