@@ -73,7 +73,8 @@ func imports(t *testing.T) map[string][]string {
 }
 
 func TestImportsFollowTheArchitecture(t *testing.T) {
-	table, _, _ := strings.Cut(doc(t, "architecture.md"), "## Polling")
+	_, table, _ := strings.Cut(doc(t, "architecture.md"), "| Room |")
+	table, _, _ = strings.Cut(table, "\n\n")
 	rows := map[string]int{}
 	for row, match := range regexp.MustCompile("\n\\| `([a-z]+)").FindAllStringSubmatch(table, -1) {
 		rows[match[1]] = row + 1
