@@ -72,7 +72,7 @@ func (p Peer) advice() advice {
 			plainPort:   "write http:// in the proxy variable, or use the proxy's TLS port",
 			oldProtocol: "enable TLS 1.2 on the proxy",
 			alert: "see the proxy's log; it may share no cipher or protocol version (TLS 1.2 or later) with us, " +
-				"or want a client certificate, and none is sent to a proxy",
+				"or want a client certificate; [tls] cert_file is sent if the proxy lists its issuer or no CA at all",
 			wrongName: "use one of its names in the proxy variable",
 			ca:        "the proxy's CA",
 		}

@@ -19,8 +19,7 @@ func (p *Policy) Server(host string) Peer {
 }
 
 // Proxy returns the https proxy at host. It is verified as strictly as a server, but under its own
-// name, since [tls] server_name is the endpoint's. It is sent no client certificate: that is the
-// guest's identity in the cloud, and a proxy that does not know the cloud's CA would refuse it.
+// name, since [tls] server_name is the endpoint's.
 func (p *Policy) Proxy(host string) Peer {
 	return Peer{policy: p, name: host, isProxy: true}
 }
@@ -59,12 +58,14 @@ func (p Peer) Config() *tls.Config {
 }
 
 // clientCertificate sends ours even if the server does not list its issuer, so that the server
-// gives its verdict. An empty one means none.
-func (p Peer) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	if p.isProxy {
+// gives its verdict. A proxy that lists only other issuers gets none: it would refuse ours, and may
+// well be content without. An empty one means none.
+func (p Peer) clientCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	ours := &p.policy.client
+	if p.isProxy && ours.Leaf != nil && request.SupportsCertificate(ours) != nil {
 		return &tls.Certificate{}, nil
 	}
-	return &p.policy.client, nil
+	return ours, nil
 }
 
 // cipherSuites is Go's default, and then RSA key exchange, which old appliances need and the

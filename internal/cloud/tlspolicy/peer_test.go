@@ -197,19 +197,36 @@ func TestCommonNames(t *testing.T) {
 	})
 }
 
-func TestAProxyHasItsOwnNameAndGetsNoCertificate(t *testing.T) {
-	guest := testkit.Issue(t, pki.Leaf("guest"), nil)
+func TestAProxyHasItsOwnNameAndGetsOnlyACertificateThatItMayAccept(t *testing.T) {
+	ca := newCA(t, "Clients")
+	guest := testkit.Issue(t, pki.Leaf("guest"), ca)
 	opts := tlspolicy.Options{ServerName: "heat.test", CertFile: file(t, guest.PEM()+guest.KeyPEM())}
 	policy := current(t, newStore(opts))
 
-	describe := func(peer tlspolicy.Peer) string {
+	describe := func(peer tlspolicy.Peer, listed ...*pki.Identity) string {
+		request := &tls.CertificateRequestInfo{
+			Version:          tls.VersionTLS13,
+			SignatureSchemes: []tls.SignatureScheme{tls.ECDSAWithP256AndSHA256},
+		}
+		for _, issuer := range listed {
+			request.AcceptableCAs = append(request.AcceptableCAs, issuer.Cert.RawSubject)
+		}
+
 		config := peer.Config()
-		pair, err := config.GetClientCertificate(&tls.CertificateRequestInfo{})
+		pair, err := config.GetClientCertificate(request)
 		testkit.Check(t, err)
 		return fmt.Sprintf("name %q, %d certificates", config.ServerName, len(pair.Certificate))
 	}
-	testkit.Equal(t, "server", describe(policy.Server("a.test")), `name "heat.test", 1 certificates`)
-	testkit.Equal(t, "proxy", describe(policy.Proxy("a.test")), `name "", 0 certificates`)
+
+	other := newCA(t, "Other")
+	proxy := policy.Proxy("a.test")
+	testkit.Equal(t, "server", describe(policy.Server("a.test"), other), `name "heat.test", 1 certificates`)
+	testkit.Equal(t, "proxy that lists no CA", describe(proxy), `name "", 1 certificates`)
+	testkit.Equal(t, "proxy that lists ours", describe(proxy, other, ca), `name "", 1 certificates`)
+	testkit.Equal(t, "proxy that lists another", describe(proxy, other), `name "", 0 certificates`)
+
+	without := current(t, newStore(tlspolicy.Options{})).Proxy("a.test")
+	testkit.Equal(t, "with none to send", describe(without, ca), `name "", 0 certificates`)
 }
 
 func TestOtherHandshakeFailures(t *testing.T) {

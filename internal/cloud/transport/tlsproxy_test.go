@@ -66,11 +66,13 @@ func TestAnHTTPSProxyIsCheckedWithTheAgentsTrust(t *testing.T) {
 		template.IPAddresses = nil
 		return testkit.ServerTLS(testkit.Issue(t, template, ca))
 	}
-	// This proxy trusts no client's CA, so it refuses any certificate that it is sent.
-	asking := func(auth tls.ClientAuthType, version uint16) *tls.Config {
+	asking := func(auth tls.ClientAuthType, version uint16, clientCAs ...*pki.Identity) *tls.Config {
 		config := serverOf(t, ca)
 		config.ClientAuth = auth
 		config.ClientCAs = x509.NewCertPool()
+		for _, clientCA := range clientCAs {
+			config.ClientCAs.AddCert(clientCA.Cert)
+		}
 		config.MaxVersion = version
 		return config
 	}
@@ -113,12 +115,26 @@ func TestAnHTTPSProxyIsCheckedWithTheAgentsTrust(t *testing.T) {
 			trust: tlspolicy.Options{AllowCommonName: true, ServerName: "heat.test"},
 			code:  problem.WrongName,
 		},
-		"asks for a client certificate": {proxy: asking(tls.VerifyClientCertIfGiven, 0), trust: withGuest},
-		"requires one, TLS 1.2": {
-			proxy: asking(tls.RequireAnyClientCert, tls.VersionTLS12),
+		"asks for a certificate of another CA": {
+			proxy: asking(tls.VerifyClientCertIfGiven, 0, stranger),
+			trust: withGuest,
+		},
+		"requires ours": {proxy: asking(tls.RequireAndVerifyClientCert, 0, ca), trust: withGuest},
+		"requires ours, TLS 1.2": {
+			proxy: asking(tls.RequireAndVerifyClientCert, tls.VersionTLS12, ca),
+			trust: withGuest,
+		},
+		"requires one and lists no CA": {proxy: asking(tls.RequireAnyClientCert, 0), trust: withGuest},
+		"requires one of another CA, TLS 1.2": {
+			proxy: asking(tls.RequireAndVerifyClientCert, tls.VersionTLS12, stranger),
 			trust: withGuest,
 			code:  problem.HandshakeFailed,
-			says:  "none is sent to a proxy",
+			says:  "is sent if the proxy lists its issuer",
+		},
+		"requires one that we lack, TLS 1.2": {
+			proxy: asking(tls.RequireAnyClientCert, tls.VersionTLS12),
+			code:  problem.HandshakeFailed,
+			says:  "[tls] cert_file",
 		},
 		"speaks plain HTTP": {code: problem.PlainPort, says: "http:// in the proxy variable"},
 	}
