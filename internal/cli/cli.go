@@ -19,6 +19,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
 const programName = "os-collect-config"
@@ -92,6 +93,7 @@ func newApp(p Process) *app {
 			Loader:          &config.Loader{LookupEnv: p.Env.Lookup},
 			Env:             p.Env,
 			Version:         p.Version,
+			UserData:        userdata.NewCache(logs.Logger()),
 			Logs:            logs,
 			Log:             logs.Logger(),
 			StderrIsJournal: p.stderrIsJournal(),

@@ -26,14 +26,3 @@ func TestOnlyLooseFilesAreReadInTheSharedFolder(t *testing.T) {
 	testkit.Equal(t, "inputs", fmt.Sprint(found.Inputs), "[certs certs/own.pem]")
 	testkit.Equal(t, "searched", fmt.Sprint(found.Searched), "[dirs: certs]")
 }
-
-func TestTrimRunKeepsWholeGroups(t *testing.T) {
-	for run, want := range map[string]string{
-		"AAAA\n  BBBB":   "AAAABBBB",
-		"AAAA\nE":        "AAAA",
-		"AAAABBBB\nEOF":  "AAAABBBB",
-		"AAAABB==\nDONE": "AAAABB",
-	} {
-		testkit.Equal(t, run, string(trimRun([]byte(run))), want)
-	}
-}

@@ -1,13 +1,9 @@
 package trust
 
 import (
-	"bytes"
 	"context"
-	"crypto"
-	"crypto/x509"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
@@ -36,16 +32,16 @@ func GuestUserData() UserData {
 
 // Load implements [Loader]. It never fails: user_data that cannot be read becomes a warning.
 func (u UserData) Load(context.Context) (Result, error) {
-	places := userdata.Places{Files: u.Files, Drives: u.ConfigDrives}
-	copies, skipped := places.Read()
+	reader := u.reader()
+	copies, skipped := reader.Read()
 
-	result := Result{Inputs: places.Paths(), Warnings: skipped}
-	for _, place := range places.Paths() {
+	result := Result{Inputs: reader.Paths(), Warnings: skipped}
+	for _, place := range reader.Paths() {
 		result.Searched = append(result.Searched, Origin{Loader: userDataLoader, Path: place})
 	}
 
 	for _, found := range copies {
-		result.merge(u.judge(found.Place, found.Content))
+		result.addUserData(found.Place, found.CAs)
 	}
 	result.dropRepeats()
 
@@ -56,93 +52,37 @@ func (u UserData) Load(context.Context) (Result, error) {
 func (u UserData) Parse(place string, raw []byte) Result {
 	result := Result{Searched: []Origin{{Loader: userDataLoader, Path: place}}}
 
-	content, err := userdata.Parse(raw)
+	found, err := u.reader().Unwrap(place, raw)
 	if err != nil {
-		result.warn("user_data in %s is skipped: %w", place, err)
+		result.Warnings = []error{err}
 
 		return result
 	}
 
-	result.merge(u.judge(place, content))
+	result.addUserData(place, found.CAs)
 	result.dropRepeats()
 
 	return result
 }
 
-// judge divides the certificates of content into the trusted and the ignored.
-func (u UserData) judge(place string, content *userdata.Content) Result {
+// reader returns one that shares no cache, since loaders keep no state.
+func (u UserData) reader() userdata.Reader {
+	return userdata.Reader{
+		Places: userdata.Places{Files: u.Files, Drives: u.ConfigDrives},
+		Needs:  userdata.Needs{CADirs: slices.Concat(u.Dirs, ConventionalDirs())},
+	}
+}
+
+func (r *Result) addUserData(place string, cas userdata.CAs) {
 	origin := Origin{Loader: userDataLoader, Path: place}
-	pieces := sortPieces(content, slices.Concat(u.Dirs, ConventionalDirs()))
 
-	var result Result
-	for _, err := range content.Warnings {
-		result.warn("%s: %w", place, err)
+	for _, cert := range cas.Trusted {
+		r.Anchors = append(r.Anchors, Anchor{Certificate: cert, Origin: origin})
 	}
-
-	for _, data := range pieces.declared {
-		found := Parse(origin, data)
-		result.Anchors = append(result.Anchors, found.Anchors...)
-		result.Warnings = append(result.Warnings, found.Warnings...)
-
-		if len(found.Anchors) == 0 && isOtherText(data) {
-			result.warn("%s: an entry that is declared as a CA holds no certificate", place)
-		}
+	for _, cert := range cas.Ignored {
+		r.Ignored = append(r.Ignored, Anchor{Certificate: cert, Origin: origin})
 	}
-
-	for _, data := range pieces.installed {
-		result.addFile(origin, data)
+	for _, err := range cas.Warnings {
+		r.warn("%s: %w", place, err)
 	}
-
-	// Parsing keys is slow, and most user_data gives no reason to.
-	if implied := certificatesIn(pieces.implied); len(implied) > 0 {
-		keys := keysIn(pieces.all())
-		for _, cert := range implied {
-			anchor := Anchor{Certificate: cert, Origin: origin}
-			if isAuthority(cert) && !hasKey(cert, keys) {
-				result.Anchors = append(result.Anchors, anchor)
-			} else {
-				result.Ignored = append(result.Ignored, anchor)
-			}
-		}
-	}
-
-	for _, cert := range certificatesIn(pieces.workload) {
-		result.Ignored = append(result.Ignored, Anchor{Certificate: cert, Origin: origin})
-	}
-
-	return result
-}
-
-// isOtherText reports whether data is neither blank nor PEM, whose damage has a warning of its own.
-func isOtherText(data []byte) bool {
-	return len(bytes.TrimSpace(data)) > 0 && len(certfile.Blocks(data)) == 0
-}
-
-func isAuthority(cert *x509.Certificate) bool {
-	return cert.IsCA || certfile.SelfSigned(cert)
-}
-
-// hasKey reports whether cert's own key is one of keys. Anyone who can read user_data could then sign with it.
-func hasKey(cert *x509.Certificate, keys []crypto.Signer) bool {
-	return slices.ContainsFunc(keys, func(key crypto.Signer) bool { return certfile.Matches(key, cert) })
-}
-
-func certificatesIn(pieces [][]byte) []*x509.Certificate {
-	var all []*x509.Certificate
-	for _, data := range pieces {
-		certs, _ := certfile.Parse(data) // these were not declared as CAs, so damage is no cause for a warning
-		all = append(all, certs...)
-	}
-
-	return all
-}
-
-func keysIn(pieces [][]byte) []crypto.Signer {
-	var all []crypto.Signer
-	for _, data := range pieces {
-		keys, _ := certfile.Keys(data) // a key that cannot be read cannot be matched
-		all = append(all, keys...)
-	}
-
-	return all
 }

@@ -33,17 +33,30 @@ func (p *Planner) bootKinds() (unnamed, named []catalog.Kind) {
 	return unnamed, named
 }
 
+// probes are the sources that the planner itself has fetched from, by probeKey. The collectors take
+// over what they have read.
+type probes map[string]source.Source
+
+func probeKey(kind catalog.Kind, description catalog.Description) string {
+	return kind.Name + " " + description.Identity
+}
+
 // readBootData notes the settings that the boot data offers.
-func (p *Planner) readBootData(ctx context.Context) {
+func (p *Planner) readBootData(ctx context.Context) probes {
 	cfg := p.settings.Config
 	// The collector itself reports what is wrong with its files.
-	parts := catalog.Parts{Config: cfg, UserData: userDataPlaces(cfg), Log: slog.New(slog.DiscardHandler)}
+	parts := catalog.Parts{Config: cfg, UserData: p.Wire(cfg).userData(), Log: slog.New(slog.DiscardHandler)}
 
+	fetched := probes{}
 	for _, kind := range slices.Concat(p.bootKinds()) {
-		if result, err := kind.New(parts).Fetch(ctx); err == nil {
+		probe := kind.New(parts)
+		if result, err := probe.Fetch(ctx); err == nil {
 			p.offered[kind.Name] = offeredBy(result.Documents)
+			fetched[probeKey(kind, kind.Describe(cfg))] = probe
 		}
 	}
+
+	return fetched
 }
 
 // offeredBy returns the settings in a source's documents, or an absent value.

@@ -17,6 +17,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
@@ -26,6 +27,8 @@ type Program struct {
 	Loader  *config.Loader
 	Env     process.Env
 	Version string
+	// UserData is shared by all that reads user_data, so that it is unwrapped once for each change.
+	UserData *userdata.Cache
 	// Logs is configured by the settings, and Log writes to it.
 	Logs *logging.Log
 	Log  *slog.Logger
@@ -86,9 +89,13 @@ func (p *Planner) isReadOnly() bool { return p.purpose != Collect }
 func (p *Planner) Start(ctx context.Context, settings Settings) agent.Plan {
 	isFirst := p.cfg == nil
 	p.settings = settings
-	p.readBootData(ctx)
 
-	plan := p.makePlan()
+	// The first plan sets up the log, but that is too late for the debug lines about the boot data.
+	if isFirst && settings.Config.Log.Debug {
+		p.configureLog(settings.Config)
+	}
+
+	plan := p.makePlan(p.readBootData(ctx))
 	if isFirst && plan.Command == "" && p.purpose == Collect {
 		p.Log.Warn("no command is set, so the cache is kept up to date and nothing is run")
 	}
@@ -116,7 +123,7 @@ func (p *Planner) Reload(ctx context.Context) (agent.Plan, error) {
 func (p *Planner) Refresh() agent.Plan {
 	p.server = ""
 
-	return p.makePlan()
+	return p.makePlan(nil)
 }
 
 // Learn implements agent.Planner.
@@ -129,7 +136,7 @@ func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document
 
 	p.offered[name] = object
 	if kind.Role == catalog.Boot {
-		return p.makePlan(), true
+		return p.makePlan(nil), true
 	}
 	if !object.IsSet() || jsondoc.Equal(object, p.live) {
 		return agent.Plan{}, false
@@ -143,7 +150,7 @@ func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document
 		}
 	}
 
-	return p.makePlan(), true
+	return p.makePlan(nil), true
 }
 
 // CacheOf returns the cache that cfg names.
@@ -151,21 +158,28 @@ func (p Program) CacheOf(cfg *config.Config) cache.Cache {
 	return cache.Cache{Dir: cfg.CacheDir, BackupDir: cfg.BackupDir, Log: p.Log}
 }
 
-func (p *Planner) makePlan() agent.Plan {
-	cfg := p.resolve()
-
+func (p *Planner) configureLog(cfg *config.Config) {
 	switch p.purpose {
 	case Collect, Preview:
 		p.ConfigureLog(cfg, AsConfigured)
-		p.warned = p.warnAbout(cfg, p.warned)
 	case Inspect:
 		p.ConfigureLog(cfg, ToStderr)
 	case Assist:
 	}
+}
+
+// makePlan is given the sources that have just read the boot data, if any have.
+func (p *Planner) makePlan(probes probes) agent.Plan {
+	cfg := p.resolve()
+
+	p.configureLog(cfg)
+	if p.purpose == Collect || p.purpose == Preview {
+		p.warned = p.warnAbout(cfg, p.warned)
+	}
 
 	wiring := p.wire(cfg, p.isReadOnly(), p.wiring)
 	plan := agent.Plan{
-		Sources:        wiring.specs(p.bootDigest()),
+		Sources:        wiring.specs(p.bootDigest(), probes),
 		Cache:          p.CacheOf(cfg),
 		Command:        cfg.Command,
 		CommandTimeout: cfg.CommandTimeout.Duration(),

@@ -21,13 +21,15 @@ type builtSource struct {
 }
 
 // specs returns the collectors that have settings or were asked for. server is source.Spec.Server.
-func (w *Wiring) specs(server string) []source.Spec {
+func (w *Wiring) specs(server string, probes probes) []source.Spec {
 	var specs []source.Spec
 	for _, name := range w.cfg.Collectors {
 		kind, _ := catalog.Lookup(name)
 		description := kind.Describe(w.cfg)
 		if isConfigured(kind, description, w.cfg) || isAskedFor(kind, w.cfg) {
-			specs = append(specs, w.spec(kind, description, server))
+			spec := w.spec(kind, description, server)
+			spec.Source = w.source(kind, description, spec, probes[probeKey(kind, description)])
+			specs = append(specs, spec)
 		}
 	}
 
@@ -94,25 +96,32 @@ func (w *Wiring) spec(kind catalog.Kind, description catalog.Description, server
 		spec.Server = server
 	}
 
-	// A source is built only if its settings are new, so that it keeps its connections and what it
-	// has learned.
+	return spec
+}
+
+// source builds a source only if its settings are new, so that it keeps its connections and what it
+// has learned. probe may be nil.
+func (w *Wiring) source(
+	kind catalog.Kind, description catalog.Description, spec source.Spec, probe source.Source,
+) source.Source {
 	settings := fmt.Sprint(spec.Identity, spec.Server, description.Settings, sharedSettings(w.cfg))
 	built := w.sources[kind.Name]
 	if built == nil {
 		built = w.earlierSources[kind.Name]
 	}
 	if built == nil || built.settings != settings {
-		built = w.build(kind, description, spec)
+		built = w.build(kind, description, spec, probe)
 		built.settings = settings
 	}
 
 	w.sources[kind.Name] = built
-	spec.Source = built.source
 
-	return spec
+	return built.source
 }
 
-func (w *Wiring) build(kind catalog.Kind, description catalog.Description, spec source.Spec) *builtSource {
+func (w *Wiring) build(
+	kind catalog.Kind, description catalog.Description, spec source.Spec, probe source.Source,
+) *builtSource {
 	if missing := missingKeys(kind, description, w.cfg); len(missing) > 0 {
 		err := problem.New(problem.SettingsIncomplete, "[%s] has no %s", kind.Name, strings.Join(missing, ", ")).
 			WithFix("set them in /etc/os-collect-config.conf, or check that the boot metadata has reached this guest " +
@@ -128,7 +137,8 @@ func (w *Wiring) build(kind catalog.Kind, description catalog.Description, spec 
 	parts := catalog.Parts{
 		Config:   w.cfg,
 		Client:   client,
-		UserData: userDataPlaces(w.cfg),
+		UserData: w.userData(),
+		Earlier:  probe,
 		SavedThisBoot: func() bool {
 			saved, _ := store.Saved(spec) // if it cannot be read, the source is asked
 

@@ -164,7 +164,8 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 	settings := w.cfg.TLS
 
 	// These two fetches carry no credentials, and cannot wait for the trust that they supply.
-	userData := bareFetcher{wiring: w, by: direct, trust: tlspolicy.Options{Loaders: settings.Trust, Dirs: settings.CADirs}}
+	discovered := tlspolicy.Options{Loaders: settings.Trust, Dirs: settings.CADirs}
+	userData := bareFetcher{wiring: w, by: direct, trust: discovered}
 	pinned := bareFetcher{wiring: w, by: proxied, trust: tlspolicy.Options{InsecureBy: "[tls] ca_fingerprint"}}
 
 	return tlspolicy.Options{
@@ -178,7 +179,8 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 		},
 		Loaders:         settings.Trust,
 		Dirs:            settings.CADirs,
-		UserData:        userDataPlaces(w.cfg),
+		UserData:        userdata.Places{Files: settings.UserData, Drives: w.cfg.ConfigDrive},
+		UserDataCache:   w.UserData,
 		UserDataURL:     settings.UserDataURL,
 		FetchUserData:   userData.fetch,
 		Getenv:          w.Env.Get,
@@ -212,6 +214,5 @@ func (f bareFetcher) fetch(ctx context.Context, url string) ([]byte, error) {
 	return client.Get(retry.With(ctx, policy), url)
 }
 
-func userDataPlaces(cfg *config.Config) userdata.Places {
-	return userdata.Places{Files: cfg.TLS.UserData, Drives: cfg.ConfigDrive}
-}
+// userData returns the Reader that trust uses, so that the sources share its work.
+func (w *Wiring) userData() userdata.Reader { return w.trustOptions().UserDataReader() }

@@ -2,11 +2,9 @@ package tlspolicy
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
@@ -69,36 +67,11 @@ func (s *Store) discoveringLoaders(p *Policy) []trust.Loader {
 		return loaders
 	}
 
-	userData := trust.UserData{Files: s.opts.UserData.Files, ConfigDrives: s.opts.UserData.Drives, Dirs: s.opts.Dirs}
-	loaders = append(loaders, userData)
+	loaders = append(loaders, trust.LoaderFunc(s.loadUserData))
 	if s.opts.UserDataURL != "" {
-		loaders = append(loaders, fetchedUserData{store: s, policy: p, parser: userData})
+		loaders = append(loaders, fetchedUserData{store: s, policy: p})
 	}
 	return loaders
-}
-
-// fetchedUserData loads the CAs in the user_data at Options.UserDataURL. It fetches until it has
-// succeeded once, and a failure is only a warning.
-type fetchedUserData struct {
-	store  *Store
-	policy *Policy
-	parser trust.UserData
-}
-
-func (f fetchedUserData) Load(ctx context.Context) (trust.Result, error) {
-	s := f.store
-
-	var err error
-	if s.userData == nil {
-		s.userData, err = s.opts.FetchUserData(ctx, s.opts.UserDataURL)
-	}
-
-	result := f.parser.Parse(redact.URL(s.opts.UserDataURL), s.userData)
-	if err != nil {
-		f.policy.partial = true
-		result.Warnings = append(result.Warnings, fmt.Errorf("[tls] user_data_url is skipped: %w", err))
-	}
-	return result, nil
 }
 
 // optionalPath is trust.Path with its failure as a warning.

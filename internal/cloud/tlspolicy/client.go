@@ -33,20 +33,24 @@ type pairFiles struct {
 	from string
 }
 
+// clientFiles returns where the client certificate should be, if one is wanted.
+func (o Options) clientFiles() (files pairFiles, wanted bool) {
+	switch {
+	case o.CertFile != "":
+		files.certPath = o.CertFile
+		files.keyPath = cmp.Or(o.KeyFile, o.CertFile)
+	case o.ClientDir != "":
+		files.certPath = filepath.Join(o.ClientDir, "client.crt")
+		files.keyPath = filepath.Join(o.ClientDir, "client.key")
+	}
+	return files, files.certPath != ""
+}
+
 // loadClient finds the client certificate. A configured one must work. A conventional one that
 // does not is only a warning, since the server may not want it.
 func (s *Store) loadClient(p *Policy) error {
-	configured := s.opts.CertFile != ""
-
-	var files pairFiles
-	switch {
-	case configured:
-		files.certPath = s.opts.CertFile
-		files.keyPath = cmp.Or(s.opts.KeyFile, s.opts.CertFile)
-	case s.opts.ClientDir != "":
-		files.certPath = filepath.Join(s.opts.ClientDir, "client.crt")
-		files.keyPath = filepath.Join(s.opts.ClientDir, "client.key")
-	default:
+	files, wanted := s.opts.clientFiles()
+	if !wanted {
 		p.clientFrom = "none is sent with this request"
 		return nil
 	}
@@ -62,7 +66,7 @@ func (s *Store) loadClient(p *Policy) error {
 	case err == nil:
 		p.clientFrom = files.from
 		p.warnAboutClient(files.keyPath)
-	case configured:
+	case s.opts.CertFile != "":
 		return files.unusable(err)
 	case textfile.IsAbsent(err):
 		p.clientFrom = fmt.Sprintf("there is none at %s, on disk or in user_data", files.certPath)
@@ -102,14 +106,6 @@ func (s *Store) readPair(files *pairFiles) error {
 	return nil
 }
 
-func (s *Store) userDataCopies() []userdata.Copy {
-	copies, _ := s.opts.UserData.Read() // the user_data loader reports what is wrong with them
-	if content, err := userdata.Parse(s.userData); err == nil {
-		copies = append(copies, userdata.Copy{Place: "[tls] user_data_url", Content: content})
-	}
-	return copies
-}
-
 func (f *pairFiles) readFromDisk() error {
 	var err error
 	f.cert, err = textfile.Read(f.certPath, certfile.MaxSize)
@@ -123,12 +119,12 @@ func (f *pairFiles) readFromDisk() error {
 
 // takeMissing fills in what has not been found yet from one copy of user_data.
 func (f *pairFiles) takeMissing(found userdata.Copy) {
-	if cert := found.File(f.certPath); f.cert == nil && cert != nil {
+	if cert := found.Files[f.certPath]; f.cert == nil && cert != nil {
 		f.cert = cert
 		f.from = f.certPath + " in the user_data of " + found.Place
 	}
 	if f.key == nil {
-		f.key = found.File(f.keyPath)
+		f.key = found.Files[f.keyPath]
 	}
 }
 

@@ -28,12 +28,14 @@ func NewExporter(opts Options) Exporter {
 		ExtraCAFiles:  opts.ExtraCAFiles,
 		Loaders:       slices.DeleteFunc(slices.Clone(opts.Loaders), isSystem),
 		Dirs:          opts.Dirs,
-		UserData:      opts.UserData,
 		UserDataURL:   opts.UserDataURL,
 		FetchUserData: opts.FetchUserData,
 		Getenv:        opts.Getenv,
 		Log:           slog.New(slog.DiscardHandler),
 	})
+	// It sends no client certificate, but a Reader with other needs would unwrap user_data again.
+	own.userData = opts.UserDataReader()
+
 	return Exporter{own: own}
 }
 

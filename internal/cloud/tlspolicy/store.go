@@ -31,6 +31,7 @@ type Options struct {
 	Loaders       []string
 	Dirs          []string
 	UserData      userdata.Places
+	UserDataCache *userdata.Cache
 	UserDataURL   string
 	FetchUserData Fetcher
 	Getenv        func(string) string
@@ -51,21 +52,22 @@ type Options struct {
 
 // A Store keeps a Policy up to date with the files it comes from.
 type Store struct {
-	opts Options
+	opts     Options
+	userData userdata.Reader
 	// turn is a lock that a caller can give up waiting for. It guards all that follows.
 	turn chan struct{}
 
-	policy   *Policy
-	stamp    stamp.Stamp
-	pinned   []trust.Anchor
-	userData []byte // from UserDataURL; user_data never changes
+	policy  *Policy
+	stamp   stamp.Stamp
+	pinned  []trust.Anchor
+	fetched *fetchedCopy
 	// logged holds the messages about the last policy that was loaded.
 	logged map[string]bool
 }
 
 // New returns a Store. It reads nothing until it is asked.
 func New(opts Options) *Store {
-	return &Store{opts: opts, turn: make(chan struct{}, 1)}
+	return &Store{opts: opts, userData: opts.UserDataReader(), turn: make(chan struct{}, 1)}
 }
 
 // Current returns the policy in force now. It returns the same pointer for as long as the policy

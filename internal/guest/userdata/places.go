@@ -2,8 +2,8 @@ package userdata
 
 import (
 	"errors"
-	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -22,55 +22,55 @@ type Places struct {
 	Drives []string
 }
 
-// A Copy is the user_data found in one place.
-type Copy struct {
-	Place string
-	*Content
-}
-
 // Paths returns every place.
 func (p Places) Paths() []string {
 	return slices.Concat(p.Files, p.Drives)
 }
 
-// Read returns the copies that exist. One that cannot be read, or that any user could have
-// written, is reported in skipped.
-func (p Places) Read() (copies []Copy, skipped []error) {
-	add := func(place string, raw []byte, readErr error) {
-		if textfile.IsAbsent(readErr) {
+// watched returns the paths that change when user_data does. A drive may be a folder.
+func (p Places) watched() []string {
+	paths := p.Paths()
+	for _, drive := range p.Drives {
+		paths = append(paths, filepath.Join(drive, configdrive.UserData))
+	}
+
+	return paths
+}
+
+// A rawCopy is the bytes in one place, or the reason not to use them.
+type rawCopy struct {
+	place string
+	data  []byte
+	err   error
+}
+
+// read returns the copies that exist.
+func (p Places) read() []rawCopy {
+	var copies []rawCopy
+	add := func(place string, data []byte, err error) {
+		if textfile.IsAbsent(err) {
 			return
 		}
-
-		content, err := parseCopy(place, raw, readErr)
-		if err != nil {
-			skipped = append(skipped, fmt.Errorf("user_data in %s is skipped: %w", place, err))
-
-			return
+		if isWorldWritable(place) {
+			err = errors.New("it is world-writable")
 		}
 
-		copies = append(copies, Copy{Place: place, Content: content})
+		copies = append(copies, rawCopy{place: place, data: data, err: err})
 	}
 
 	for _, file := range p.Files {
-		raw, err := textfile.Read(file, MaxSize)
-		add(file, raw, err)
+		data, err := textfile.Read(file, MaxSize)
+		add(file, data, err)
 	}
 
-	raw, device, err := configdrive.Read(p.Drives, configdrive.UserData, MaxSize)
-	add(device, raw, err)
+	data, device, err := configdrive.Read(p.Drives, configdrive.UserData, MaxSize)
+	add(device, data, err)
 
-	return copies, skipped
+	return copies
 }
 
-// parseCopy unwraps what reading place gave, unless there is a reason not to use it.
-func parseCopy(place string, raw []byte, readErr error) (*Content, error) {
+func isWorldWritable(place string) bool {
 	info, err := os.Stat(place)
-	if err == nil && info.Mode().IsRegular() && textfile.WorldWritable(info) {
-		return nil, errors.New("it is world-writable")
-	}
-	if readErr != nil {
-		return nil, readErr
-	}
 
-	return Parse(raw)
+	return err == nil && info.Mode().IsRegular() && textfile.WorldWritable(info)
 }

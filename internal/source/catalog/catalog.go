@@ -87,7 +87,9 @@ type Parts struct {
 	Config *config.Config
 	// Client follows the source's Description.
 	Client   *transport.Client
-	UserData userdata.Places
+	UserData userdata.Reader
+	// Earlier, if not nil, is a source of boot data with the same settings, whose work can be taken over.
+	Earlier source.Source
 	// SavedThisBoot reports whether the source's data has been saved since the machine booted.
 	SavedThisBoot func() bool
 	Log           *slog.Logger

@@ -23,7 +23,9 @@ func heatLocalKind() Kind {
 			return Description{Identity: fmt.Sprint(c.HeatLocal), Timeout: fileTimeout}
 		},
 		New: func(parts Parts) source.Source {
-			return local.Boot(parts.Config.HeatLocal, parts.UserData, parts.Config.MaxMetadataSize, parts.Log)
+			c := parts.Config
+
+			return local.Boot(c.HeatLocal, parts.UserData, c.MaxMetadataSize, parts.Log).After(parts.Earlier)
 		},
 	}
 }
@@ -39,7 +41,7 @@ func localKind() Kind {
 		New: func(parts Parts) source.Source {
 			c := parts.Config
 
-			return local.Folders(c.Local, c.IsSet("local.path"), c.MaxMetadataSize, parts.Log)
+			return local.Folders(c.Local, c.IsSet("local.path"), c.MaxMetadataSize, parts.Log).After(parts.Earlier)
 		},
 	}
 }

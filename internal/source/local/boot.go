@@ -12,14 +12,14 @@ import (
 
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If
 // none of them exists, it is taken from user_data, as in a guest without cloud-init.
-func Boot(files []string, places userdata.Places, maxSize int64, log *slog.Logger) *Source {
-	return &Source{name: BootName, reader: boot{files: files, places: places, maxSize: maxSize}, log: log}
+func Boot(files []string, userData userdata.Reader, maxSize int64, log *slog.Logger) *Source {
+	return &Source{name: BootName, reader: boot{files: files, userData: userData, maxSize: maxSize}, log: log}
 }
 
 type boot struct {
-	files   []string
-	places  userdata.Places
-	maxSize int64
+	files    []string
+	userData userdata.Reader
+	maxSize  int64
 }
 
 func (b boot) read(r *reading) ([]source.Document, error) {
@@ -64,8 +64,8 @@ func (b boot) readFiles(r *reading) (parts []jsondoc.Value, failures []error) {
 
 // readUserData returns the boot metadata of the first copy of user_data that has any.
 func (b boot) readUserData(r *reading) (parts []jsondoc.Value, failures []error) {
-	r.dependOn(b.places.Paths()...)
-	copies, skipped := b.places.Read()
+	r.dependOn(b.userData.Paths()...)
+	copies, skipped := b.userData.Read()
 	for _, err := range skipped {
 		failures = append(failures, unreadable(err))
 	}

@@ -17,7 +17,7 @@ func newBoot(dir string) (*Source, *testkit.Buffer) {
 	log, logged := testkit.Log()
 	places := userdata.Places{Files: []string{dir + "/user-data", dir + "/user-data-2"}}
 
-	return Boot([]string{dir + "/1", dir + "/2", dir + "/3"}, places, 1<<20, log), logged
+	return Boot([]string{dir + "/1", dir + "/2", dir + "/3"}, userdata.Reader{Places: places}, 1<<20, log), logged
 }
 
 func TestWithNoFileTheBootMetadataComesFromUserData(t *testing.T) {
@@ -88,6 +88,24 @@ func TestBootMetadataThatArrivesLateIsNoticed(t *testing.T) {
 		sourcetest.Gives(t, s, `heat_local={"a":1}`)
 
 		testkit.Write(t, dir+"/3", `{"a":2}`)
+		sourcetest.Gives(t, s, `heat_local={"a":2}`)
+	})
+}
+
+func TestAReadingIsTakenOverWithItsWarnings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		testkit.Write(t, dir+"/1", `{"a":1}`)
+		testkit.Write(t, dir+"/2", "{")
+		earlier, _ := newBoot(dir)
+		first := sourcetest.Gives(t, earlier, `heat_local={"a":1}`)
+
+		s, logged := newBoot(dir)
+		second := sourcetest.Gives(t, s.After(earlier), `heat_local={"a":1}`)
+		testkit.Equal(t, "was read again", &first.Documents[0] != &second.Documents[0], false)
+		testkit.Contains(t, logged.String(), "heat_local: skipped: "+dir+"/2")
+
+		testkit.Write(t, dir+"/2", `{"a":2}`)
 		sourcetest.Gives(t, s, `heat_local={"a":2}`)
 	})
 }

@@ -23,11 +23,17 @@ type Source struct {
 	reader reader
 	log    *slog.Logger
 
-	// stamp is of the files that gave result.
-	stamp  stamp.Stamp
-	result source.Result
+	last outcome
 	// warned holds the last reading's warnings, which are not logged again.
 	warned []string
+}
+
+// An outcome is what the last good reading gave.
+type outcome struct {
+	// stamp is of the files that it read.
+	stamp    stamp.Stamp
+	result   source.Result
+	warnings []string
 }
 
 // A reader knows which files a collector reads, and what it makes of them.
@@ -45,10 +51,22 @@ func (r *reading) dependOn(paths ...string) { r.inputs = append(r.inputs, paths.
 
 func (r *reading) warn(text string) { r.warnings = append(r.warnings, text) }
 
+// After spares s the reading that earlier has done, and returns s. earlier may be nil; otherwise it
+// has the same settings and is no longer in use.
+func (s *Source) After(earlier source.Source) *Source {
+	if earlier, ok := earlier.(*Source); ok {
+		s.last = earlier.last
+	}
+
+	return s
+}
+
 // Fetch implements source.Source.
 func (s *Source) Fetch(context.Context) (source.Result, error) {
-	if s.stamp.Current() {
-		return s.result, nil
+	if s.last.stamp.Current() {
+		s.logNew(s.last.warnings)
+
+		return s.last.result, nil
 	}
 
 	var r reading
@@ -59,10 +77,9 @@ func (s *Source) Fetch(context.Context) (source.Result, error) {
 		return source.Result{}, err
 	}
 
-	s.stamp = stamp.Take(began, r.inputs)
-	s.result = source.Result{Documents: docs}
+	s.last = outcome{stamp: stamp.Take(began, r.inputs), result: source.Result{Documents: docs}, warnings: r.warnings}
 
-	return s.result, nil
+	return s.last.result, nil
 }
 
 func (s *Source) logNew(warnings []string) {

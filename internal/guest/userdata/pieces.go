@@ -1,4 +1,4 @@
-package trust
+package userdata
 
 import (
 	"bytes"
@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
-	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
 // pieces are the parts, files and scripts of user_data, by how plainly each asks for trust.
@@ -27,7 +26,7 @@ func (p pieces) all() [][]byte {
 	return slices.Concat(p.declared, p.installed, p.implied, p.workload)
 }
 
-func sortPieces(content *userdata.Content, caDirs []string) pieces {
+func sortPieces(content *Content, caDirs []string) pieces {
 	sorted := pieces{
 		declared: content.Trusted,
 		implied:  slices.Clone(content.Bare),
