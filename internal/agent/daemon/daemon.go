@@ -12,6 +12,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
@@ -59,7 +60,7 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.
 func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls agent.Controls) error {
-	unlock, waited := d.awaitTurn(ctx, current, controls)
+	unlock, waited := d.awaitTurn(ctx, current.Cache, controls)
 	defer unlock()
 
 	if ctx.Err() != nil {
@@ -81,7 +82,7 @@ func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls age
 }
 
 // awaitTurn waits until the cache has no other service, or ctx ends.
-func (d Daemon) awaitTurn(ctx context.Context, current agent.Plan, controls agent.Controls) (unlock func(), waited bool) {
+func (d Daemon) awaitTurn(ctx context.Context, c cache.Cache, controls agent.Controls) (unlock func(), waited bool) {
 	waiting, stop := context.WithCancel(ctx)
 	var heartbeats sync.WaitGroup
 	defer heartbeats.Wait()
@@ -97,8 +98,8 @@ func (d Daemon) awaitTurn(ctx context.Context, current agent.Plan, controls agen
 		}
 	})
 
-	unlock, err := current.Cache.LockService(ctx, func() {
-		message := "another agent is already running on " + current.Cache.Dir + "; waiting for it to stop"
+	unlock, err := c.LockService(ctx, func() {
+		message := "another agent is already running on " + c.Dir + "; waiting for it to stop"
 		d.Planner.Log.Error(message)
 		tellSystemd("STATUS=" + d.Planner.Logs.Clean(message))
 		waited = true
