@@ -276,7 +276,7 @@ func TestDoctor(t *testing.T) {
 
 	var healthy guest.Result
 	s.poll("all four deployments", func() bool {
-		healthy = g.Run(0, "doctor", "cfn")
+		healthy = g.Try("doctor", "cfn")
 
 		return strings.Contains(healthy.Stdout, "4 deployments")
 	})
@@ -285,7 +285,10 @@ func TestDoctor(t *testing.T) {
 		"signal to https://127.0.0.1:28080",
 		"signal by Heat's API",
 		"signal by Zaqar",
-		"0 errors")
+		// Every endpoint is in order, so the one error is that no agent is there to use them.
+		"error    service     [service.stopped]",
+		"\n1 error,")
+	testkit.Equal(t, "exit code", healthy.Code, 3)
 	testkit.Lacks(t, healthy.Stdout, "temp_url_sig", "Signature=")
 
 	testkit.Equal(t, "made a cache", g.Has("cache"), false)

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,8 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -58,8 +61,22 @@ func In(t testing.TB, dir, binary, config string) *Guest {
 	g.Write("os-collect-config.conf.d/00-guest.conf", fmt.Sprintf(confinement, g.EC2))
 	testkit.Check(t, os.MkdirAll(g.Path("local-data"), 0o700))
 	g.Configure(config)
+	t.Cleanup(g.endCommand)
 
 	return g
+}
+
+// endCommand ends a command that has outlived the guest's agent, so that the folder can be removed.
+func (g *Guest) endCommand() {
+	var command process.ID
+	if json.Unmarshal([]byte(g.Read("cache/.state/command.json")), &command) != nil || command.Start == "" {
+		return
+	}
+
+	if command.Alive() {
+		_ = syscall.Kill(-command.PID, syscall.SIGKILL)
+	}
+	testkit.Eventually(g.t, "the command to end", func() bool { return !command.Alive() })
 }
 
 // confinement is the config that keeps the program inside the guest. It takes the URL for ec2.
