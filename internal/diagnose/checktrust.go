@@ -1,11 +1,12 @@
 package diagnose
 
 import (
+	"bytes"
 	"cmp"
-	"fmt"
+	"crypto/x509"
+	"errors"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -14,94 +15,176 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
-// expiryNotice is how long before its end a CA is worth a warning: images are used for months.
-const expiryNotice = 90 * 24 * time.Hour
+const (
+	// expiryNotice is how long before its end a CA is worth a warning: images are used for months.
+	expiryNotice = 90 * 24 * time.Hour
 
-func (im Image) checkTrust(fs *Findings, subject string) {
+	conventionalCert = tlspolicy.ConventionalClientDir + "/client.crt"
+	conventionalKey  = tlspolicy.ConventionalClientDir + "/client.key"
+)
+
+func (im Image) checkTrust(p *part) {
 	for _, file := range im.CAFiles {
-		if _, err := im.Root.Stat(file); err != nil {
-			fs.Add(subject, Error, problem.New(problem.CAUnreadable, "the configured CA %s is not in the image", file).
-				WithFix("put the CA there, or unset the setting so that the CA is discovered"))
-		} else if im.checkCAs(fs, subject, file, true) == 0 {
-			fs.Add(subject, Error, problem.New(problem.CAUnreadable, "the configured CA %s holds no usable certificate", file).
-				WithFix("put the cloud's current CA there, as PEM, DER or PKCS#7"))
-		}
+		im.checkConfiguredCA(p, file)
 	}
+
 	for _, dir := range im.CADirs {
 		// That one is the distribution's, and some of its CAs are always near their end.
 		if dir != "/etc/ssl/certs" {
-			im.checkCAs(fs, subject, dir, false)
+			search := &caSearch{part: p, image: im, top: dir}
+			certfile.Walk(im.Root, dir, search.visit)
 		}
 	}
+
 	if im.CRLFile != "" {
-		fs.Add(subject, Error, tlspolicy.CheckCRLs(im.Root, im.CRLFile))
+		p.fail(tlspolicy.CheckCRLs(im.Root, im.CRLFile))
 	}
-	im.checkClient(fs, subject)
+
+	if im.CertFile != "" {
+		im.checkConfiguredClient(p)
+	} else {
+		im.checkConventionalClient(p)
+	}
 }
 
-// checkCAs warns of what is wrong at and below top, and counts the certificates that are in date.
-func (im Image) checkCAs(fs *Findings, subject, top string, configured bool) (usable int) {
-	skip := func(file string, why error) {
-		fs.Add(subject, Warning, problem.New(problem.CASkipped, "%s: %w", file, why))
-	}
-	certfile.Walk(im.Root, top, func(e certfile.Entry) bool {
-		var data []byte
-		if e.Err == nil && !e.Info.IsDir() {
-			data, e.Err = textfile.Read(im.Root.Resolve(e.Path), certfile.MaxSize)
-		}
-		switch {
-		case e.Path == top && textfile.IsAbsent(e.Err):
-			return false
-		case e.Err != nil:
-			skip(e.Path, e.Err)
-			return false
-		case !configured && textfile.WorldWritable(e.Info):
-			fs.Add(subject, Warning, problem.New(problem.UnsafeMode, "%s is world-writable, so it is not trusted", e.Path).WithFix("chmod o-w %s", e.Path))
-			return false
-		}
-		certs, skipped := certfile.Parse(data)
-		looksLikeCA := slices.Contains([]string{".pem", ".crt", ".cer", ".der"}, path.Ext(e.Path)) && strings.TrimSpace(string(data)) != ""
-		if len(certs)+len(skipped) == 0 && looksLikeCA && e.Path != top {
-			skip(e.Path, fmt.Errorf("it holds no certificate"))
-		}
-		for _, err := range skipped {
-			skip(e.Path, err)
-		}
-		for _, cert := range certs {
-			left, verb := time.Until(cert.NotAfter), "expired"
-			if left > 0 {
-				usable, verb = usable+1, "expires"
-			}
-			if left < expiryNotice {
-				fs.Add(subject, Warning, problem.New(problem.CAExpiring, "%q in %s %s on %s", cert.Subject, e.Path, verb, cert.NotAfter.UTC().Format(time.DateOnly)).
-					WithFix("add its successor beside it"))
-			}
-		}
-		return true
-	})
-	return usable
-}
+func (im Image) checkConfiguredCA(p *part, file string) {
+	if !im.has(file) {
+		p.fail(problem.New(problem.CAUnreadable, "the configured CA %s is not in the image", file).
+			WithFix("put the CA there, or unset the setting so that the CA is discovered"))
 
-func (im Image) checkClient(fs *Findings, subject string) {
-	certPath, keyPath, level := im.CertFile, cmp.Or(im.KeyFile, im.CertFile), Error
-	if certPath == "" {
-		certPath, keyPath, level = tlspolicy.ConventionalClientDir+"/client.crt", tlspolicy.ConventionalClientDir+"/client.key", Warning
-	}
-	cert, err := textfile.Read(im.Root.Resolve(certPath), certfile.MaxSize)
-	if textfile.IsAbsent(err) {
-		if im.CertFile != "" {
-			fs.Add(subject, Warning, problem.New(problem.ClientCertUnusable, "the client certificate %s is not in the image, so user_data must write it", certPath))
-		}
 		return
 	}
-	if err == nil {
-		key, missing := textfile.Read(im.Root.Resolve(keyPath), certfile.MaxSize)
-		if missing != nil {
-			key = cert
-		}
-		_, err = tlspolicy.ParsePair(cert, key)
+
+	search := &caSearch{part: p, image: im, top: file, configured: true}
+	certfile.Walk(im.Root, file, search.visit)
+
+	if search.usable == 0 {
+		p.fail(problem.New(problem.CAUnreadable, "the configured CA %s holds no usable certificate", file).
+			WithFix("put the cloud's current CA there, as PEM, DER or PKCS#7"))
+	}
+}
+
+// A caSearch warns of what is wrong at and below top.
+type caSearch struct {
+	*part
+	image      Image
+	top        string
+	configured bool
+	// usable counts the certificates that are in date.
+	usable int
+}
+
+// visit reports whether to look below entry.
+func (s *caSearch) visit(entry certfile.Entry) bool {
+	var data []byte
+	err := entry.Err
+	if err == nil && !entry.Info.IsDir() {
+		data, err = s.image.readCertFile(entry.Path)
+	}
+
+	switch {
+	case entry.Path == s.top && textfile.IsAbsent(err):
+		return false
+
+	case err != nil:
+		s.skip(entry.Path, err)
+
+		return false
+
+	case !s.configured && textfile.WorldWritable(entry.Info):
+		s.warn(problem.New(problem.UnsafeMode, "%s is world-writable, so it is not trusted", entry.Path).
+			WithFix("chmod o-w %s", entry.Path))
+
+		return false
+	}
+
+	s.checkFile(entry.Path, data)
+
+	return true
+}
+
+func (s *caSearch) checkFile(file string, data []byte) {
+	certs, skipped := certfile.Parse(data)
+	if len(certs)+len(skipped) == 0 && file != s.top && looksLikeCA(file, data) {
+		s.skip(file, errors.New("it holds no certificate"))
+	}
+
+	for _, err := range skipped {
+		s.skip(file, err)
+	}
+	for _, cert := range certs {
+		s.checkExpiry(file, cert)
+	}
+}
+
+func looksLikeCA(file string, data []byte) bool {
+	extensions := []string{".pem", ".crt", ".cer", ".der"}
+
+	return slices.Contains(extensions, path.Ext(file)) && len(bytes.TrimSpace(data)) > 0
+}
+
+func (s *caSearch) skip(file string, why error) {
+	s.warn(problem.New(problem.CASkipped, "%s: %w", file, why))
+}
+
+func (s *caSearch) checkExpiry(file string, cert *x509.Certificate) {
+	left := time.Until(cert.NotAfter)
+	verb := "expired"
+	if left > 0 {
+		verb = "expires"
+		s.usable++
+	}
+
+	if left < expiryNotice {
+		s.warn(problem.New(problem.CAExpiring, "%q in %s %s on %s", cert.Subject, file, verb, lastDayOf(cert)).
+			WithFix("add its successor beside it"))
+	}
+}
+
+func lastDayOf(cert *x509.Certificate) string { return cert.NotAfter.UTC().Format(time.DateOnly) }
+
+func (im Image) checkConfiguredClient(p *part) {
+	found, err := im.loadClient(im.CertFile, cmp.Or(im.KeyFile, im.CertFile))
+	if !found {
+		p.warn(problem.New(problem.ClientCertUnusable,
+			"the client certificate %s is not in the image, so user_data must write it", im.CertFile))
+	}
+
+	p.fail(err)
+}
+
+func (im Image) checkConventionalClient(p *part) {
+	_, err := im.loadClient(conventionalCert, conventionalKey) // most images have none
+
+	p.warn(err)
+}
+
+// loadClient reports whether there is a client certificate, and why it cannot be used if there is.
+func (im Image) loadClient(certPath, keyPath string) (found bool, err error) {
+	cert, err := im.readCertFile(certPath)
+	if textfile.IsAbsent(err) {
+		return false, nil
 	}
 	if err != nil {
-		fs.Add(subject, level, problem.New(problem.ClientCertUnusable, "the client certificate %s cannot be used: %w", certPath, err))
+		return true, unusableClient(certPath, err)
 	}
+
+	key, err := im.readCertFile(keyPath)
+	if err != nil {
+		key = cert // one file may hold both
+	}
+
+	if _, err := tlspolicy.ParsePair(cert, key); err != nil {
+		return true, unusableClient(certPath, err)
+	}
+
+	return true, nil
+}
+
+func unusableClient(certPath string, why error) error {
+	return problem.New(problem.ClientCertUnusable, "the client certificate %s cannot be used: %w", certPath, why)
+}
+
+func (im Image) readCertFile(file string) ([]byte, error) {
+	return textfile.Read(im.Root.Resolve(file), certfile.MaxSize)
 }

@@ -11,7 +11,8 @@ import (
 
 const (
 	maxDiffLines = 500
-	maxShown     = 200
+	// maxShown is the length of the longest text that is shown.
+	maxShown = 200
 	// Below this depth a value is only said to differ, which keeps the work in step with the size.
 	maxDiffDepth = 32
 )
@@ -21,102 +22,151 @@ const (
 // long or many-line text such as scripts and keys.
 func Diff(before, after jsondoc.Value) []string {
 	d := differ{secret: regexp.MustCompile(`(?i)pass|pwd|secret|token|key|credential|private|signature|auth`)}
-	d.compare("", before, after, false, 0)
-	if d.more > 0 {
-		d.lines = append(d.lines, fmt.Sprintf("and %d more", d.more))
+	d.compare(place{}, before, after)
+
+	if d.omitted > 0 {
+		d.lines = append(d.lines, fmt.Sprintf("and %d more", d.omitted))
 	}
+
 	return d.lines
 }
 
+// A differ is one comparison.
 type differ struct {
+	// secret matches the words that suggest one.
 	secret *regexp.Regexp
 	lines  []string
-	more   int
+	// omitted counts the lines past maxDiffLines.
+	omitted int
 }
 
-func (d *differ) compare(path string, before, after jsondoc.Value, masked bool, depth int) {
+// A place is where a value is in its document.
+type place struct {
+	// path joins the keys that lead there, each as ".member" or "[item]".
+	path   string
+	depth  int
+	masked bool
+}
+
+func (p place) String() string {
+	if p.path == "" {
+		return "(the whole document)"
+	}
+
+	return strings.TrimPrefix(p.path, ".")
+}
+
+func (p place) isInput() bool {
+	return strings.Contains(p.path, "inputs[") && strings.HasSuffix(p.path, "]")
+}
+
+func (d *differ) compare(at place, before, after jsondoc.Value) {
 	if jsondoc.Equal(before, after) {
 		return
 	}
+
 	// An input that comes or goes is one line, without its type and description.
-	if strings.Contains(path, "inputs[") && strings.HasSuffix(path, "]") && before.IsSet() != after.IsSet() {
-		d.add("-", path, before, true)
-		d.add("+", path, after, true)
+	comesOrGoes := at.isInput() && before.IsSet() != after.IsSet()
+	if comesOrGoes || at.depth == maxDiffDepth {
+		at.masked = true
+		d.add("-", at, before)
+		d.add("+", at, after)
+
 		return
 	}
-	oldKeys, oldChildren := children(before)
-	newKeys, newChildren := children(after)
-	if depth == maxDiffDepth {
-		oldKeys, newKeys, masked = nil, nil, true
+
+	oldKeys, oldParts := partsOf(before)
+	newKeys, newParts := partsOf(after)
+	if len(oldKeys) == 0 {
+		d.add("-", at, before)
 	}
-	if oldKeys == nil {
-		d.add("-", path, before, masked)
-	}
-	written := len(d.lines) + d.more
+
+	found := d.count()
 	for _, key := range oldKeys {
-		if newChildren[key].Kind() == jsondoc.Absent {
-			d.compare(path+key, oldChildren[key], jsondoc.Value{}, masked || d.hides(key), depth+1)
+		if _, stays := newParts[key]; !stays {
+			d.compare(d.below(at, key), oldParts[key], jsondoc.Value{})
 		}
 	}
 	for _, key := range newKeys {
-		d.compare(path+key, oldChildren[key], newChildren[key], masked || d.hides(key), depth+1)
+		d.compare(d.below(at, key), oldParts[key], newParts[key])
 	}
-	if newKeys == nil {
-		d.add("+", path, after, masked)
-	} else if written == len(d.lines)+d.more {
-		d.lines = append(d.lines, "~ "+name(path)+": the order changed")
+
+	switch {
+	case len(newKeys) == 0:
+		d.add("+", at, after)
+	case d.count() == found:
+		d.lines = append(d.lines, fmt.Sprintf("~ %s: the order changed", at))
 	}
 }
 
-func (d *differ) hides(key string) bool {
-	return key == ".value" || key == ".default" || key[0] == '.' && d.secret.MatchString(key)
+func (d *differ) count() int { return len(d.lines) + d.omitted }
+
+// below returns the place of one part of the value at parent.
+func (d *differ) below(parent place, key string) place {
+	isMember := strings.HasPrefix(key, ".")
+	isSecret := key == ".value" || key == ".default" || isMember && d.secret.MatchString(key)
+
+	return place{path: parent.path + key, depth: parent.depth + 1, masked: parent.masked || isSecret}
 }
 
-// children returns the parts of an object or a list. Items that have a name go by it, so that one
-// new deployment does not shift the rest.
-func children(v jsondoc.Value) (keys []string, values map[string]jsondoc.Value) {
-	values = map[string]jsondoc.Value{}
-	for key, member := range v.Members() {
-		keys, values["."+key] = append(keys, "."+key), member
+// partsOf returns those of an object or a list. Items that have a name go by it, so that one new
+// deployment does not shift the rest.
+func partsOf(value jsondoc.Value) (keys []string, parts map[string]jsondoc.Value) {
+	parts = map[string]jsondoc.Value{}
+
+	for name, member := range value.Members() {
+		key := "." + name
+		keys = append(keys, key)
+		parts[key] = member
 	}
-	for item := range v.Items() {
+
+	for item := range value.Items() {
 		key := "[" + item.Get("name").Text() + "]"
-		if _, taken := values[key]; taken || key == "[]" {
+		if _, taken := parts[key]; taken || key == "[]" {
 			key = fmt.Sprintf("[#%d]", len(keys))
 		}
-		keys, values[key] = append(keys, key), item
+		keys = append(keys, key)
+		parts[key] = item
 	}
-	return keys, values
+
+	return keys, parts
 }
 
-func (d *differ) add(sign, path string, value jsondoc.Value, masked bool) {
-	shown := value.Line()
-	switch text := value.Text(); {
-	case value.Kind() == jsondoc.Absent:
+func (d *differ) add(sign string, at place, value jsondoc.Value) {
+	if value.Kind() == jsondoc.Absent {
 		return
-	case len(d.lines) >= maxDiffLines:
-		d.more++
+	}
+	if len(d.lines) >= maxDiffLines {
+		d.omitted++
+
 		return
-	case masked:
-		shown = redact.Mask
-	case value.Kind() != jsondoc.String:
-	case len(text) > maxShown || strings.Contains(text, "\n") || d.secret.MatchString(text) && strings.ContainsAny(text, "=: ") && !strings.HasPrefix(text, "http"):
-		shown = fmt.Sprintf("(text of %d bytes)", len(text))
-	default:
-		words := strings.Split(text, " ")
-		for i, word := range words {
-			if strings.Contains(word, "://") {
-				words[i] = redact.URL(word)
-			}
+	}
+
+	shown := redact.Mask
+	if !at.masked {
+		shown = d.show(value)
+	}
+	d.lines = append(d.lines, fmt.Sprintf("%s %s: %s", sign, at, shown))
+}
+
+// show returns value without whatever in its text may be a secret.
+func (d *differ) show(value jsondoc.Value) string {
+	if value.Kind() != jsondoc.String {
+		return value.Line()
+	}
+
+	text := value.Text()
+	setsSecret := d.secret.MatchString(text) && strings.ContainsAny(text, "=: ") && !strings.HasPrefix(text, "http")
+	if len(text) > maxShown || strings.Contains(text, "\n") || setsSecret {
+		return fmt.Sprintf("(text of %d bytes)", len(text))
+	}
+
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		if strings.Contains(word, "://") {
+			words[i] = redact.URL(word)
 		}
-		shown = jsondoc.NewString(strings.Join(words, " ")).Compact()
 	}
-	d.lines = append(d.lines, fmt.Sprintf("%s %s: %s", sign, name(path), shown))
-}
 
-func name(path string) string {
-	if path == "" {
-		return "(the whole document)"
-	}
-	return strings.TrimPrefix(path, ".")
+	return jsondoc.NewString(strings.Join(words, " ")).Compact()
 }

@@ -32,116 +32,194 @@ type Patient struct {
 	SeenAs func(ctx context.Context) (seen, signed string, err error)
 }
 
-// Examine tries p once, and reports each step that it is known to have passed, up to the first
+// Examine tries patient once, and reports each step that it is known to have passed, up to the first
 // that failed.
-func Examine(ctx context.Context, p Patient) Findings {
-	var exchanges []transport.Exchange
-	found, err := p.Try(transport.WithObserver(ctx, func(e transport.Exchange) {
-		if !slices.ContainsFunc(exchanges, func(seen transport.Exchange) bool { return seen.Origin == e.Origin }) {
-			exchanges = append(exchanges, e)
-		}
-	}))
-	var fs Findings
-	step := problem.CodeOf(err).Step()
-	if step != "settings" {
-		fs.pass(p.Name, "settings", "complete")
+func Examine(ctx context.Context, patient Patient) Findings {
+	e := &examination{Patient: patient}
+	found, err := patient.Try(transport.WithObserver(ctx, e.observe))
+
+	if problem.CodeOf(err).Step() != "settings" {
+		e.pass("settings", "complete")
 	}
-	for _, e := range exchanges {
-		fs.passExchange(p.Name, e)
-	}
-	if err == nil {
-		if p.Credentials && len(exchanges) > 0 {
-			fs.pass(p.Name, "credentials", "accepted")
-		}
-		fs.pass(p.Name, "resource", found)
-		return fs
+	for _, exchange := range e.exchanges {
+		e.reportRoute(exchange)
+		e.reportTLS(exchange)
+		e.reportClock(exchange)
 	}
 
-	var details []string
-	if refusal, ok := errors.AsType[*tlspolicy.Refusal](err); ok {
-		fs.pass(p.Name, "connection", "the server answered, and offered a certificate")
-		details = describeChain(refusal.Offered)
-		for _, place := range refusal.Searched {
-			details = append(details, "looked in "+place.String())
-		}
-		// The details say where we looked.
-		short, _, _ := strings.Cut(err.Error(), "; looked in ")
-		err = &problem.Error{Code: problem.CodeOf(err), Err: errors.New(short), Fix: problem.FixOf(err)}
-	} else if p.SeenAs != nil && problem.CodeOf(err) == problem.CredentialsRefused {
-		details, err = narrowDown(ctx, p, exchanges, err)
+	if err != nil {
+		e.reportFailure(ctx, err)
+
+		return e.findings
 	}
-	level := Error
-	if p.Optional {
-		level = Warning
+
+	if patient.Credentials && len(e.exchanges) > 0 {
+		e.pass("credentials", "accepted")
 	}
-	fs.Add(p.Name, level, err)
-	fs[len(fs)-1].Details = details
-	return fs
+	e.pass("resource", found)
+
+	return e.findings
 }
 
-func (fs *Findings) passExchange(subject string, e transport.Exchange) {
-	if e.Proxy != "" {
-		fs.pass(subject, "lookup", "left to the proxy")
-		fs.pass(subject, "proxy", e.Proxy)
+// An examination is that of one Patient.
+type examination struct {
+	Patient
+	// exchanges holds the first with each origin.
+	exchanges []transport.Exchange
+	findings  Findings
+}
+
+func (e *examination) observe(exchange transport.Exchange) {
+	hasSameOrigin := func(earlier transport.Exchange) bool { return earlier.Origin == exchange.Origin }
+	if !slices.ContainsFunc(e.exchanges, hasSameOrigin) {
+		e.exchanges = append(e.exchanges, exchange)
+	}
+}
+
+func (e *examination) pass(step, message string, details ...string) {
+	e.findings.pass(e.Name, step, message, details...)
+}
+
+func (e *examination) reportRoute(exchange transport.Exchange) {
+	if exchange.Proxy != "" {
+		e.pass("lookup", "left to the proxy")
+		e.pass("proxy", exchange.Proxy)
 	} else {
-		fs.pass(subject, "lookup", e.Address)
-		fs.pass(subject, "proxy", "none")
+		e.pass("lookup", exchange.Address)
+		e.pass("proxy", "none")
 	}
-	fs.pass(subject, "connection", e.Origin)
-	switch {
-	case e.TLS == nil:
-		fs.pass(subject, "tls", "not used")
-	case len(e.TLS.VerifiedChains) == 0:
-		fs.pass(subject, "tls", tls.VersionName(e.TLS.Version), describeChain(e.TLS.PeerCertificates)...)
-	default:
-		message, chain := tls.VersionName(e.TLS.Version), e.TLS.VerifiedChains[0]
-		for _, anchor := range e.Policy.Trust.Anchors {
-			if anchor.Certificate.Equal(chain[len(chain)-1]) {
-				message += fmt.Sprintf(", verified by %q from %s", anchor.Certificate.Subject, anchor.Origin)
-			}
-		}
-		fs.pass(subject, "tls", message, describeChain(e.TLS.PeerCertificates)...)
+
+	e.pass("connection", exchange.Origin)
+}
+
+func (e *examination) reportTLS(exchange transport.Exchange) {
+	if exchange.TLS == nil {
+		e.pass("tls", "not used")
+	} else {
+		e.pass("tls", describeHandshake(exchange), describeChain(exchange.TLS.PeerCertificates)...)
 	}
-	if e.Policy != nil {
-		fs.Add(subject, Warning, e.Policy.Warnings...)
-	}
-	switch {
-	case !e.HasDate:
-	case e.Skew.Abs() <= clockLimit:
-		fs.pass(subject, "clock", "agrees with the server's")
-	default:
-		direction := map[bool]string{true: "behind", false: "ahead of"}[e.Skew > 0]
-		fs.Add(subject, Warning, problem.New(problem.ClockWrong, "this guest's clock is %s %s the server's; requests are signed with the server's time when they must be, but certificates are judged by the guest's",
-			e.Skew.Abs().Round(time.Minute), direction).WithFix("start chrony or systemd-timesyncd, or run `date -u -s @%d`", time.Now().Add(e.Skew).Unix()))
+
+	// A plain endpoint has a policy too, if its proxy speaks TLS.
+	if exchange.Policy != nil {
+		e.findings.Add(e.Name, Warning, exchange.Policy.Warnings...)
 	}
 }
 
-func describeChain(chain []*x509.Certificate) (lines []string) {
-	for _, cert := range chain {
-		lines = append(lines, fmt.Sprintf("offered %q, issued by %q, until %s", cert.Subject, cert.Issuer, cert.NotAfter.UTC().Format(time.DateOnly)),
-			"  sha256 "+certfile.Fingerprint(cert))
+// describeHandshake names the version of TLS, and the CA that verified the server if one did.
+func describeHandshake(exchange transport.Exchange) string {
+	text := tls.VersionName(exchange.TLS.Version)
+	if len(exchange.TLS.VerifiedChains) == 0 {
+		return text
 	}
+
+	chain := exchange.TLS.VerifiedChains[0]
+	root := chain[len(chain)-1]
+	for _, anchor := range exchange.Policy.Trust.Anchors {
+		if anchor.Certificate.Equal(root) {
+			text += fmt.Sprintf(", verified by %q from %s", anchor.Certificate.Subject, anchor.Origin)
+		}
+	}
+
+	return text
+}
+
+func describeChain(chain []*x509.Certificate) []string {
+	var lines []string
+	for _, cert := range chain {
+		offered := fmt.Sprintf("offered %q, issued by %q, until %s", cert.Subject, cert.Issuer, lastDayOf(cert))
+		lines = append(lines, offered, "  sha256 "+certfile.Fingerprint(cert))
+	}
+
 	return lines
 }
 
+func (e *examination) reportClock(exchange transport.Exchange) {
+	if !exchange.HasDate {
+		return
+	}
+
+	skew := exchange.Skew
+	if skew.Abs() <= clockLimit {
+		e.pass("clock", "agrees with the server's")
+
+		return
+	}
+
+	direction := "ahead of"
+	if skew > 0 {
+		direction = "behind"
+	}
+
+	const wrong = "this guest's clock is %s %s the server's; requests are signed with the server's time " +
+		"when they must be, but certificates are judged by the guest's"
+	e.findings.Add(e.Name, Warning, problem.New(problem.ClockWrong, wrong, skew.Abs().Round(time.Minute), direction).
+		WithFix("start chrony or systemd-timesyncd, or run `date -u -s @%d`", time.Now().Add(skew).Unix()))
+}
+
+func (e *examination) reportFailure(ctx context.Context, err error) {
+	var details []string
+	refusal, isUntrusted := errors.AsType[*tlspolicy.Refusal](err)
+
+	switch {
+	case isUntrusted:
+		e.pass("connection", "the server answered, and offered a certificate")
+		details, err = explainRefusal(refusal, err)
+
+	case e.SeenAs != nil && problem.CodeOf(err) == problem.CredentialsRefused:
+		details, err = e.narrowDown(ctx, err)
+	}
+
+	level := Error
+	if e.Optional {
+		level = Warning
+	}
+
+	e.findings.Add(e.Name, level, err)
+	e.findings[len(e.findings)-1].Details = details
+}
+
+// explainRefusal moves the places where we looked for a CA from err's message to the details.
+func explainRefusal(refusal *tlspolicy.Refusal, err error) (details []string, shortened error) {
+	details = describeChain(refusal.Offered)
+	for _, searched := range refusal.Searched {
+		details = append(details, "looked in "+searched.String())
+	}
+
+	message, _, _ := strings.Cut(err.Error(), "; looked in ")
+
+	return details, &problem.Error{Code: problem.CodeOf(err), Err: errors.New(message), Fix: problem.FixOf(err)}
+}
+
 // narrowDown rules out what it can of the causes behind Heat's one 403.
-func narrowDown(ctx context.Context, p Patient, exchanges []transport.Exchange, refused error) (details []string, _ error) {
+func (e *examination) narrowDown(ctx context.Context, refused error) (ruledOut []string, narrowed error) {
+	answer, _, _ := strings.Cut(refused.Error(), ". Heat says")
 	causes := []string{"a wrong secret_access_key", "an unknown access_key_id"}
-	if slices.ContainsFunc(exchanges, func(e transport.Exchange) bool { return e.HasDate }) {
-		details = append(details, "ruled out: an old date, since the request was signed within a minute of the server's time")
+
+	hasDate := func(exchange transport.Exchange) bool { return exchange.HasDate }
+	if slices.ContainsFunc(e.exchanges, hasDate) {
+		ruledOut = append(ruledOut,
+			"ruled out: an old date, since the request was signed within a minute of the server's time")
 	} else {
 		causes = append(causes, "a wrong clock")
 	}
-	answer, _, _ := strings.Cut(refused.Error(), ". Heat says")
-	switch seen, signed, err := p.SeenAs(ctx); {
+
+	seen, signed, err := e.SeenAs(ctx)
+
+	switch {
 	case err != nil:
 		causes = append(causes, "a front end that rewrites the Host header")
-	case !strings.EqualFold(seen, signed):
-		return details, problem.New(problem.HostRewritten, "%s. A front end rewrites the Host header: we sign %s, and Heat sees %s", answer, signed, seen).
-			WithFix("make the front end keep Host: `ProxyPreserveHost On` in Apache, no `set-header Host` in HAProxy")
+
+	case strings.EqualFold(seen, signed):
+		ruledOut = append(ruledOut, "ruled out: a rewritten Host, since Heat sees "+seen)
+
 	default:
-		details = append(details, "ruled out: a rewritten Host, since Heat sees "+seen)
+		return ruledOut, problem.New(problem.HostRewritten,
+			"%s. A front end rewrites the Host header: we sign %s, and Heat sees %s", answer, signed, seen).
+			WithFix("make the front end keep Host: `ProxyPreserveHost On` in Apache, no `set-header Host` in HAProxy")
 	}
-	return details, problem.New(problem.CredentialsRefused, "%s. Likely causes: %s", answer, strings.Join(causes, ", or ")).
+
+	likely := strings.Join(causes, ", or ")
+
+	return ruledOut, problem.New(problem.CredentialsRefused, "%s. Likely causes: %s", answer, likely).
 		WithFix("compare the keys with `openstack stack resource metadata STACK RESOURCE`")
 }

@@ -4,7 +4,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -35,12 +34,19 @@ type Finding struct {
 // Findings are in the order that they were found.
 type Findings []Finding
 
-// Add adds a finding for each error that err joins.
+// Add adds a finding for each error that errs hold or join. A nil one adds nothing.
 func (fs *Findings) Add(subject, level string, errs ...error) {
 	for _, joined := range errs {
 		for _, err := range problem.Split(joined) {
 			code := problem.CodeOf(err)
-			*fs = append(*fs, Finding{Subject: subject, Step: code.Step(), Level: level, Code: code, Message: err.Error(), Fix: problem.FixOf(err)})
+			*fs = append(*fs, Finding{
+				Subject: subject,
+				Step:    code.Step(),
+				Level:   level,
+				Code:    code,
+				Message: err.Error(),
+				Fix:     problem.FixOf(err),
+			})
 		}
 	}
 }
@@ -50,62 +56,93 @@ func (fs *Findings) pass(subject, step, message string, details ...string) {
 }
 
 // Count returns how many findings have level.
-func (fs Findings) Count(level string) (n int) {
+func (fs Findings) Count(level string) int {
+	count := 0
 	for _, f := range fs {
 		if f.Level == level {
-			n++
+			count++
 		}
 	}
-	return n
+
+	return count
 }
 
-// Clean returns the findings with clean applied to all their text.
+// Passes reports whether there is no error and, if strict, no warning either.
+func (fs Findings) Passes(strict bool) bool {
+	return fs.Count(Error) == 0 && (!strict || fs.Count(Warning) == 0)
+}
+
+// Clean returns the findings with clean applied to all their text. It never returns nil, which would
+// be null in JSON.
 func (fs Findings) Clean(clean func(string) string) Findings {
-	out := Findings{}
+	cleaned := Findings{}
 	for _, f := range fs {
-		f.Subject, f.Message, f.Fix, f.Details = clean(f.Subject), clean(f.Message), clean(f.Fix), slices.Clone(f.Details)
+		f.Subject = clean(f.Subject)
+		f.Message = clean(f.Message)
+		f.Fix = clean(f.Fix)
+
+		f.Details = slices.Clone(f.Details)
 		for i, detail := range f.Details {
 			f.Details[i] = clean(detail)
 		}
-		out = append(out, f)
+
+		cleaned = append(cleaned, f)
 	}
-	return out
+
+	return cleaned
 }
 
 // Print writes the findings for a person to read.
 func (fs Findings) Print(w io.Writer, colour bool) {
-	const indent = "                       "
 	subject := ""
 	for _, f := range fs {
 		if f.Subject != subject {
 			subject = f.Subject
 			fmt.Fprintln(w, subject)
 		}
-		message := f.Message
-		if f.Code != "" {
-			message = fmt.Sprintf("[%s] %s", f.Code, message)
-		}
-		fmt.Fprintf(w, "  %s  %-11s %s\n", Paint(f.Level, fmt.Sprintf("%-7s", f.Level), colour), f.Step, message)
-		for _, detail := range f.Details {
-			fmt.Fprintln(w, indent+detail)
-		}
-		if f.Fix != "" {
-			fmt.Fprintln(w, indent+"fix: "+f.Fix)
-		}
+
+		f.print(w, colour)
+	}
+}
+
+func (f Finding) print(w io.Writer, colour bool) {
+	// It reaches the column of the message.
+	const indent = "                       "
+
+	level := Paint(f.Level, fmt.Sprintf("%-7s", f.Level), colour)
+	message := f.Message
+	if f.Code != "" {
+		message = fmt.Sprintf("[%s] %s", f.Code, message)
+	}
+	fmt.Fprintf(w, "  %s  %-11s %s\n", level, f.Step, message)
+
+	for _, detail := range f.Details {
+		fmt.Fprintln(w, indent+detail)
+	}
+	if f.Fix != "" {
+		fmt.Fprintln(w, indent+"fix: "+f.Fix)
 	}
 }
 
 // Paint gives text the colour of level, if colour is true.
 func Paint(level, text string, colour bool) string {
-	if !colour {
-		return text
-	}
-	return "\x1b[" + cmp.Or(map[string]string{OK: "32", Warning: "33"}[level], "31") + "m" + text + "\x1b[0m"
-}
+	const (
+		red    = "\x1b[31m"
+		green  = "\x1b[32m"
+		yellow = "\x1b[33m"
+		reset  = "\x1b[0m"
+	)
 
-// Passes reports whether there is no error and, if strict, no warning either.
-func (fs Findings) Passes(strict bool) bool {
-	return fs.Count(Error) == 0 && (!strict || fs.Count(Warning) == 0)
+	switch {
+	case !colour:
+		return text
+	case level == OK:
+		return green + text + reset
+	case level == Warning:
+		return yellow + text + reset
+	}
+
+	return red + text + reset
 }
 
 // Count returns n and its noun, as in "2 errors".

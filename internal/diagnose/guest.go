@@ -117,7 +117,8 @@ func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 
 	case g.service.Command.Waiting != "":
 		findings.Add(subject, Warning,
-			problem.New(problem.DeploymentHeld, "it has not started, and the service is waiting: %s", g.service.Command.Waiting).
+			problem.New(problem.DeploymentHeld,
+				"it has not started, and the service is waiting: %s", g.service.Command.Waiting).
 				WithFix("wait; `cloud-init status --long` shows what cloud-init is doing"))
 
 	case g.service.Applied && g.given.Lists(d.ID):
@@ -132,7 +133,8 @@ func (g guest) notRunProblem() error {
 	}
 
 	return problem.New(problem.DeploymentNotRun, "%s", cause).
-		WithFix("make `os-collect-config deploy` the command or a part of it, and run `os-collect-config collect --force`; " +
+		WithFix("make `os-collect-config deploy` the command or a part of it, " +
+			"and run `os-collect-config collect --force`; " +
 			"if another program applies and signals it, list its group in [deploy] ignore_groups")
 }
 
@@ -152,7 +154,8 @@ func (g guest) judgeCommand(findings *Findings) {
 
 func commandProblem(failure string) error {
 	return problem.New(problem.CommandFailed, "the metadata is not applied: %s", failure).
-		WithFix("see the command's output in `journalctl -u os-collect-config`, or run `os-collect-config collect --once`")
+		WithFix("see the command's output in `journalctl -u os-collect-config`, " +
+			"or run `os-collect-config collect --once`")
 }
 
 func (g guest) judgeAbsentService(findings *Findings) {
@@ -201,7 +204,8 @@ func (g guest) sourcesDownInService(reached []string) Findings {
 		}
 
 		findings.Add("service", level,
-			problem.New(problem.ServiceSourceDown, "%s answers this command, but the service's last poll failed: [%s] %s",
+			problem.New(problem.ServiceSourceDown,
+				"%s answers this command, but the service's last poll failed: [%s] %s",
 				s.Name, s.LastError.Code, s.LastError.Message).
 				WithFix("unless the fault has only just passed, the service has other proxy variables or settings: "+
 					"compare `systemctl show -p Environment -p ExecStart os-collect-config`, and restart it"))

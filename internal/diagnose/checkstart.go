@@ -1,0 +1,123 @@
+package diagnose
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+)
+
+const (
+	programName = "os-collect-config"
+	unitName    = programName + ".service"
+	// adminUnitDir is where systemctl masks a unit.
+	adminUnitDir = "/etc/systemd/system"
+
+	shellWords = ": . [ ! { true false echo printf test cd set export exit " +
+		"if for while until case eval umask ulimit trap"
+)
+
+func (im Image) checkCommand(p *part) {
+	if im.Command == "" {
+		p.fail(problem.New(problem.CommandUnset, "no command is set, so the agent would print the metadata and exit").
+			WithFix("put `command = os-collect-config deploy` under [DEFAULT] in /etc/os-collect-config.conf"))
+
+		return
+	}
+
+	name, found := firstProgram(im.Command)
+	// Our own binary has a finding of its own, and what only a shell can work out is let be.
+	if !found || path.Base(name) == programName || needsShell(name) {
+		return
+	}
+
+	if !im.hasProgram(name) {
+		p.fail(problem.New(problem.CommandMissing, "the command %s is not in the image, or is not executable", name).
+			WithFix("install it, or set `command = os-collect-config deploy`"))
+	}
+}
+
+// firstProgram returns what a shell command runs first, without its quotes.
+func firstProgram(command string) (name string, found bool) {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>", r) }
+	isPrefix := func(word string) bool { return word == "exec" || strings.Contains(word, "=") }
+
+	words := slices.DeleteFunc(strings.FieldsFunc(command, isSeparator), isPrefix)
+	if len(words) == 0 {
+		return "", false
+	}
+
+	// A quoted name may go on past the first word.
+	name = words[0]
+	for _, quote := range []string{`"`, `'`} {
+		if strings.HasPrefix(name, quote) {
+			_, quoted, _ := strings.Cut(command, quote)
+			name, _, _ = strings.Cut(quoted, quote)
+		}
+	}
+
+	return name, true
+}
+
+func needsShell(name string) bool {
+	return slices.Contains(strings.Fields(shellWords), name) || strings.ContainsAny(name, "$`(~\\")
+}
+
+func (im Image) hasProgram(name string) bool {
+	dirs := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	if strings.Contains(name, "/") {
+		dirs = []string{"/"}
+	}
+
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		info, err := im.Root.Stat(path.Join(dir, name))
+
+		return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	})
+}
+
+func (im Image) checkService(p *part) {
+	if !im.hasProgram(programName) {
+		p.warn(problem.New(problem.BinaryMissing, "%s is not on the image's PATH", programName).
+			WithFix("install the package"))
+	}
+
+	dirs := []string{adminUnitDir, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+
+	switch {
+	case !slices.ContainsFunc(dirs, im.hasUnit):
+		p.warn(problem.New(problem.UnitMissing, "there is no %s, so nothing starts the agent", unitName).
+			WithFix("install the package"))
+
+	case im.masksUnit():
+		p.warn(problem.New(problem.UnitDisabled, "%s is masked", unitName).
+			WithFix("systemctl unmask %s", unitName))
+
+	case !slices.ContainsFunc(dirs, im.enablesUnit):
+		p.warn(problem.New(problem.UnitDisabled, "%s is not enabled", unitName).
+			WithFix("systemctl enable %s", unitName))
+	}
+}
+
+func (im Image) hasUnit(dir string) bool {
+	info, err := im.Root.Stat(path.Join(dir, unitName))
+
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (im Image) masksUnit() bool {
+	target, _ := os.Readlink(path.Join(im.Root.Resolve(adminUnitDir), unitName)) // most often there is no link
+
+	return target == "/dev/null"
+}
+
+// enablesUnit reports whether some unit in dir depends on ours.
+func (im Image) enablesUnit(dir string) bool {
+	return slices.ContainsFunc(im.namesIn(dir), func(name string) bool {
+		isDependencies := strings.HasSuffix(name, ".wants") || strings.HasSuffix(name, ".requires")
+
+		return isDependencies && slices.Contains(im.namesIn(path.Join(dir, name)), unitName)
+	})
+}
