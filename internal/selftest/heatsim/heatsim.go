@@ -3,11 +3,8 @@
 package heatsim
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -23,6 +20,17 @@ const (
 	AccessKey = "demo-access-key"
 	// SignalPath is where signals are accepted.
 	SignalPath = "/v1/signal/"
+)
+
+const (
+	// maxSignal is the largest body that Heat takes.
+	maxSignal = 1 << 20
+
+	metadataReply = "<DescribeStackResourceResponse><DescribeStackResourceResult><StackResourceDetail>" +
+		"<LogicalResourceId>%s</LogicalResourceId><Metadata>%s</Metadata>" +
+		"</StackResourceDetail></DescribeStackResourceResult></DescribeStackResourceResponse>"
+	errorReply = "<ErrorResponse><Error><Type>Sender</Type>" +
+		"<Code>%s</Code><Message>%s</Message></Error></ErrorResponse>"
 )
 
 // A Heat is an http.Handler that serves one resource's metadata and records signals.
@@ -48,18 +56,21 @@ type Signal struct {
 
 // SetMetadata sets the resource's metadata, which is JSON text.
 func (h *Heat) SetMetadata(metadata string) {
-	reply := "<DescribeStackResourceResponse><DescribeStackResourceResult><StackResourceDetail><LogicalResourceId>" + Resource +
-		"</LogicalResourceId><Metadata>" + strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(metadata) +
-		"</Metadata></StackResourceDetail></DescribeStackResourceResult></DescribeStackResourceResponse>"
+	// Heat leaves quotes as they are, which encoding/xml would not.
+	escaped := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(metadata)
+	reply := fmt.Appendf(nil, metadataReply, Resource, escaped)
+
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.reply = []byte(reply)
+
+	h.reply = reply
 }
 
 // Polls returns how many times the metadata was served.
 func (h *Heat) Polls() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+
 	return h.polls
 }
 
@@ -67,71 +78,85 @@ func (h *Heat) Polls() int {
 func (h *Heat) Signals() []Signal {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+
 	return slices.Clone(h.signals)
 }
 
 func (h *Heat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	now := time.Now().Add(h.Skew)
 	w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
-	query := r.URL.Query()
-	switch name, isSignal := strings.CutPrefix(r.URL.Path, SignalPath); {
-	case isSignal && h.CheckSignals && !h.authentic(r, now):
-		refuse(w, http.StatusForbidden, "AccessDenied", "Access is denied")
-	case isSignal:
-		h.takeSignal(w, r, name)
-	case r.URL.Path == "/":
-		w.WriteHeader(http.StatusMultipleChoices)
-		fmt.Fprintf(w, `{"versions": [{"links": [{"rel": "self", "href": %q}]}]}`, "https://"+r.Host+"/v1/")
-	case !strings.HasSuffix(r.URL.Path, "/v1/"):
+
+	switch path := r.URL.Path; {
+	case strings.HasPrefix(path, SignalPath):
+		h.takeSignal(w, r, now)
+	case path == "/":
+		listVersions(w, r)
+	case strings.HasSuffix(path, "/v1/"):
+		h.answerPoll(w, r, now)
+	default:
 		http.NotFound(w, r)
+	}
+}
+
+// listVersions shows the Host that Heat sees, which a front end may have rewritten.
+func listVersions(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusMultipleChoices)
+	fmt.Fprintf(w, `{"versions": [{"links": [{"rel": "self", "href": %q}]}]}`, "https://"+r.Host+"/v1/")
+}
+
+func (h *Heat) answerPoll(w http.ResponseWriter, r *http.Request, now time.Time) {
+	query := r.URL.Query()
+
+	switch {
 	case r.Header.Get("Authorization") == "" && !query.Has("Signature"):
 		refuse(w, http.StatusBadRequest, "IncompleteSignature", "The request is not signed")
-	case !h.authentic(r, now):
-		refuse(w, http.StatusForbidden, "AccessDenied", "Access is denied")
+	case !h.isAuthentic(r, now):
+		refuseSignature(w)
 	case query.Get("StackName") != Stack:
 		refuse(w, http.StatusBadRequest, "InvalidParameterValue", "There is no such stack")
 	case query.Get("LogicalResourceId") != Resource:
 		refuse(w, http.StatusForbidden, "AccessDenied", "You are not authorized to use this action")
 	default:
-		h.mu.Lock()
-		reply := h.reply
-		h.polls++
-		h.mu.Unlock()
-		w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
-		_, _ = w.Write(reply)
+		h.sendMetadata(w)
 	}
 }
 
-func (h *Heat) takeSignal(w http.ResponseWriter, r *http.Request, name string) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))
-	if err != nil {
-		refuse(w, http.StatusBadRequest, "InvalidParameterValue", "The body is too large")
+func (h *Heat) sendMetadata(w http.ResponseWriter) {
+	h.mu.Lock()
+	reply := h.reply
+	h.polls++
+	h.mu.Unlock()
+
+	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
+	_, _ = w.Write(reply) // the client reports what it missed
+}
+
+func (h *Heat) takeSignal(w http.ResponseWriter, r *http.Request, now time.Time) {
+	if h.CheckSignals && !h.isAuthentic(r, now) {
+		refuseSignature(w)
+
 		return
 	}
+
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxSignal))
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "InvalidParameterValue", "The body is too large")
+
+		return
+	}
+
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.signals = append(h.signals, Signal{name, string(body)})
+
+	h.signals = append(h.signals, Signal{Name: strings.TrimPrefix(r.URL.Path, SignalPath), Body: string(body)})
+}
+
+// refuseSignature gives Heat's one answer to a wrong secret, an unknown key and an old date.
+func refuseSignature(w http.ResponseWriter) {
+	refuse(w, http.StatusForbidden, "AccessDenied", "Access is denied")
 }
 
 func refuse(w http.ResponseWriter, status int, code, message string) {
 	w.WriteHeader(status)
-	fmt.Fprintf(w, "<ErrorResponse><Error><Type>Sender</Type><Code>%s</Code><Message>%s</Message></Error></ErrorResponse>", code, message)
-}
-
-// Serve serves handler on a loopback port, over TLS unless config is nil, until stop is called.
-func Serve(handler http.Handler, config *tls.Config) (url string, stop func(), err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", nil, err
-	}
-	if url = "http://" + listener.Addr().String(); config != nil {
-		url, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, config)
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	var wg sync.WaitGroup
-	wg.Go(func() { _ = server.Serve(listener) })
-	return url, func() {
-		server.Close()
-		wg.Wait()
-	}, nil
+	fmt.Fprintf(w, errorReply, code, message)
 }
