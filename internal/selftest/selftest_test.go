@@ -1,0 +1,128 @@
+package selftest
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+// An actor plays the agent's part in each step as it is written, but sends no signal.
+type actor struct {
+	*testing.T
+	steps []step
+	// args are those of each call so far.
+	args [][]string
+}
+
+func newActor(t *testing.T) *actor { return &actor{T: t, steps: (&rehearsal{}).steps()} }
+
+func (a *actor) play(_ context.Context, args, env []string, output *os.File) int {
+	s := a.steps[len(a.args)]
+	a.args = append(a.args, args)
+
+	testkit.Write(a, process.Env(env).Get("RUNS"), strings.Repeat(".", s.runs))
+	fmt.Fprintf(output, "first line\n%s\n", s.says)
+
+	return s.exit
+}
+
+// rehearse returns what Run printed, and its error's text.
+func (a *actor) rehearse(verbose bool) (out, failure string) {
+	dir := a.TempDir()
+	var printed strings.Builder
+	err := Run(a.Context(), Options{Agent: a.play, TempDir: dir, Out: &printed, Verbose: verbose})
+
+	left, _ := os.ReadDir(dir)
+	testkit.Equal(a, "files left behind", len(left), 0)
+
+	return printed.String(), fmt.Sprint(err)
+}
+
+func TestTheAgentsOutputIsShownOnlyOnRequest(t *testing.T) {
+	for verbose, shown := range map[bool]int{false: 0, true: 6} {
+		out, failure := newActor(t).rehearse(verbose)
+
+		testkit.Equal(t, "steps that passed", strings.Count(out, "ok    "), 6)
+		testkit.Equal(t, "outputs shown", strings.Count(out, "\n        first line\n"), shown)
+		testkit.Equal(t, "error", failure, "selftest failed: Heat got 0 signals, not 1")
+	}
+}
+
+func TestTheFirstStepThatFailsEndsTheTest(t *testing.T) {
+	for want, spoil := range map[string]func(*step){
+		"the agent exited with 4, not 0":                   func(s *step) { s.exit = 4 },
+		"the command ran 2 times, not 1":                   func(s *step) { s.runs = 2 },
+		`the agent did not say "changed: heat_local, cfn"`: func(s *step) { s.says = "something else" },
+	} {
+		a := newActor(t)
+		spoil(&a.steps[1])
+
+		out, failure := a.rehearse(false)
+
+		testkit.Equal(t, "error", failure, "selftest failed: "+want)
+		testkit.Contains(t, out, "FAIL  "+a.steps[1].title+"\n        first line\n")
+		testkit.Equal(t, "steps", len(a.args), 2)
+	}
+}
+
+// The default collectors would ask the real metadata service.
+func TestEveryStepNamesItsCollectors(t *testing.T) {
+	a := newActor(t)
+	a.rehearse(false)
+
+	testkit.Equal(t, "steps", len(a.args), len(a.steps))
+	for _, args := range a.args {
+		testkit.Equal(t, "collectors", strings.Join(args[len(args)-2:], " "), "heat_local cfn")
+	}
+}
+
+func TestTheFlagsKeepTheAgentInItsFolder(t *testing.T) {
+	flags := strings.Join((&rehearsal{dir: "/a$b"}).flags(), "\n")
+
+	testkit.Contains(t, flags, "--config-file=/a$b/config", "--config-drive=none", "--deploy-hooks-dir=none")
+	for _, flag := range []string{
+		"cachedir", "backup-cachedir", "status-dir", "deploy-deployed-dir", "deploy-run-dir",
+	} {
+		testkit.Contains(t, flags, "--"+flag+"=/a$$b/")
+	}
+}
+
+func TestHeatMustGetOneSignalWithTheResult(t *testing.T) {
+	const right = `{"result": "hello, world"}`
+
+	tests := []struct {
+		bodies []string
+		want   string
+	}{
+		{bodies: []string{right}, want: "<nil>"},
+		{bodies: []string{right, right}, want: "selftest failed: Heat got 2 signals, not 1"},
+		{bodies: []string{"{}"}, want: "selftest failed: the deployment's result is {}"},
+	}
+	for _, test := range tests {
+		var out strings.Builder
+		r := &rehearsal{Options: Options{Out: &out}, heat: &heatsim.Heat{}}
+		for _, body := range test.bodies {
+			signal := httptest.NewRequest(http.MethodPost, heatsim.SignalPath+"greet", strings.NewReader(body))
+			r.heat.ServeHTTP(httptest.NewRecorder(), signal)
+		}
+
+		err := r.checkSignal()
+
+		testkit.Equal(t, "error", fmt.Sprint(err), test.want)
+		testkit.Equal(t, "it says that it passed", strings.HasSuffix(out.String(), "selftest passed\n"), err == nil)
+	}
+}
+
+func TestWithNoTemporaryFolderTheErrorNamesTheVariable(t *testing.T) {
+	err := Run(t.Context(), Options{TempDir: t.TempDir() + "/missing"})
+
+	testkit.Contains(t, fmt.Sprint(err), "set TMPDIR")
+}
