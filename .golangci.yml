@@ -8,6 +8,7 @@ linters:
     - errorlint
     - gochecknoinits
     - gocritic
+    - lll
     - misspell
     - nolintlint
     - reassign
@@ -16,6 +17,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"go/ast"
 	"go/build"
+	"go/constant"
+	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -127,4 +131,83 @@ func TestTheAgentKnowsNoHTTPAndNoCollector(t *testing.T) {
 			t.Fatalf("agent depends on %s", name)
 		}
 	}
+}
+
+// comparedValues returns the operands of each == and !=, and the values of each case.
+func comparedValues(pkg parsedPackage) []ast.Expr {
+	var values []ast.Expr
+	for _, node := range pkg.nodes() {
+		switch node := node.(type) {
+		case *ast.BinaryExpr:
+			if node.Op == token.EQL || node.Op == token.NEQ {
+				values = append(values, node.X, node.Y)
+			}
+		case *ast.CaseClause:
+			values = append(values, node.List...)
+		}
+	}
+
+	return values
+}
+
+// comparisonsWith returns the rule that nothing is compared with word, as a literal or as a constant.
+func comparisonsWith(word string) rule {
+	return func(pkg parsedPackage) []ast.Node {
+		var found []ast.Node
+		for _, operand := range comparedValues(pkg) {
+			value := pkg.info.Types[operand].Value
+			if value != nil && value.Kind() == constant.String && constant.StringVal(value) == word {
+				found = append(found, operand)
+			}
+		}
+
+		return found
+	}
+}
+
+// mayCompare reports whether the package called name may compare a string with a collector's name.
+func mayCompare(name, collector string) bool {
+	switch name {
+	case "source/catalog", "config", "source/" + collector:
+		return true
+	case "source/local":
+		return collector == "heat_local"
+	case "guest/userdata":
+		return collector == "heat" // there it is a format of `trust embed`
+	default:
+		return false
+	}
+}
+
+// Otherwise a new source would need a change wherever its name matters.
+func TestCollectorsAreNotToldApartByName(t *testing.T) {
+	code := newCodebase(t)
+	for _, folder := range codeFolders(t) {
+		name := shortName(folder)
+		if !isProduct(name) {
+			continue
+		}
+
+		pkg := code.product(folder)
+		for _, kind := range catalog.Kinds() {
+			if !mayCompare(name, kind.Name) {
+				code.enforce(comparisonsWith(kind.Name), pkg, "ask source/catalog instead of looking for "+kind.Name)
+			}
+		}
+	}
+}
+
+func TestComparisonsWithANameAreFound(t *testing.T) {
+	tryRule(t, comparisonsWith("heat_local"), `package sample
+		import "os"
+		import "`+module+`internal/source/local"
+		func _(name string) {
+			_ = name == "other" || name+"heat_local" == ""
+			_ = name == "heat_local" // bad
+			_ = "heat_local" != os.Args[0] // bad
+			_ = name == local.BootName // bad
+			switch os.Args[0] {
+			case "other", "heat_local": // bad
+			}
+		}`)
 }
