@@ -64,11 +64,7 @@ func (s Sender) sendToURL(
 	}
 
 	// The guest's own clock may be wrong, but it is all there is if the reply has no date.
-	skew, hasDate := reply.Skew()
-	if !hasDate {
-		skew = 0
-	}
-
+	skew, _ := reply.Skew()
 	age := ageOf(address, time.Now().Add(skew))
 	if age < shortestLifetime {
 		return refusal

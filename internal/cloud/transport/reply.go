@@ -35,7 +35,11 @@ func (r *Reply) Skew() (time.Duration, bool) { return skew(r.Header) }
 
 func skew(header http.Header) (time.Duration, bool) {
 	date, err := http.ParseTime(header.Get("Date"))
-	return time.Until(date), err == nil
+	if err != nil {
+		return 0, false
+	}
+
+	return time.Until(date), true
 }
 
 // readBody reads the whole body. For as long as it matches known it is only compared, so an
