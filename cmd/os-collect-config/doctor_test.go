@@ -76,6 +76,19 @@ func TestDoctorWithAServiceThatCannotFinish(t *testing.T) {
 	}
 }
 
+func TestDoctorNamesARunThatTheServiceKnowsNothingOf(t *testing.T) {
+	s := newSite(t)
+	s.list(s.config("a", "app", 1, "kill -KILL $PPID"))
+	s.Start("-c", "true")
+	s.Run(0, "status", "--wait")
+
+	s.Try("deploy")
+	testkit.Equal(t, "exit code", s.awaitOutput("[deployment.interrupted]", "doctor").Code, 3)
+
+	s.Run(0, "collect", "--force")
+	testkit.Equal(t, "signals", s.heard(), "app=1")
+}
+
 func TestStatusDoesNotWaitForASourceThatNothingNeeds(t *testing.T) {
 	s := newSite(t)
 	s.Start("--ec2-metadata-url", testkit.ClosedURL(t), "ec2", "cfn", "request")

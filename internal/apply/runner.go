@@ -81,6 +81,7 @@ func Outstanding(program plan.Program) func(*config.Config, []source.Document) b
 
 // isJustDeploy reports whether a command line runs our deploy and nothing else.
 func isJustDeploy(command string) bool {
+	command = strings.ReplaceAll(command, ">&", ">") // as in 2>&1, which starts no other program
 	if strings.ContainsAny(strings.TrimSpace(command), ";&|\n`(") {
 		return false
 	}
@@ -89,7 +90,7 @@ func isJustDeploy(command string) bool {
 	for len(words) > 0 && (words[0] == "exec" || words[0] == "env" || strings.Contains(words[0], "=")) {
 		words = words[1:]
 	}
-	if len(words) < 2 || words[1] != "deploy" {
+	if len(words) < 2 || !slices.Contains(words[1:], "deploy") {
 		return false
 	}
 

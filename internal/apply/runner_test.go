@@ -18,6 +18,7 @@ func TestIsJustDeploy(t *testing.T) {
 		"os-collect-config deploy":                     true,
 		" /usr/bin/os-collect-config deploy --debug\n": true,
 		`exec env A=1 "/opt/os-collect-config" deploy`: true,
+		"os-collect-config --debug deploy >>log 2>&1":  true,
 		self(t) + " deploy":                            true,
 
 		"":                                  false,

@@ -110,6 +110,11 @@ func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 	case d.Stuck:
 		findings.Add(subject, Error, d.Problem)
 
+	// A deploy that someone started by hand was cut short, and the service knows nothing of it.
+	case d.Awaited && d.State == deploy.Interrupted && g.isAtRestWith(d):
+		findings.Add(subject, Error, problem.New(problem.DeploymentInterrupted, "%w", d.Problem).
+			WithFix("run `os-collect-config collect --force`, which deals with it"))
+
 	case d.Problem != nil:
 		findings.Add(subject, Warning, d.Problem)
 
@@ -121,9 +126,14 @@ func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 				"it has not started, and the service is waiting: %s", g.service.Command.Waiting).
 				WithFix("wait; `cloud-init status --long` shows what cloud-init is doing"))
 
-	case g.service.Applied && g.given.Lists(d.ID):
+	case g.isAtRestWith(d):
 		findings.Add(subject, Error, g.notRunProblem())
 	}
+}
+
+// isAtRestWith reports whether the service has given d to the command, and has nothing more to do.
+func (g guest) isAtRestWith(d deploy.Status) bool {
+	return g.isServed() && g.service.Applied && g.given.Lists(d.ID)
 }
 
 func (g guest) notRunProblem() error {
