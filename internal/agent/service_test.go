@@ -183,3 +183,36 @@ func TestTheWatchdogFiresOnlyForAStuckLoop(t *testing.T) {
 		testkit.Equal(t, "beats while stuck", beats.Load(), 0)
 	})
 }
+
+func TestAReloadDisturbsNoPollThatIsUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := &fake{name: "a", value: 1, delay: time.Minute}
+		reload := make(chan struct{})
+		r := newRig(t, slow).start(Controls{Reload: reload})
+
+		time.Sleep(30 * time.Second)
+		reload <- struct{}{}
+		r.after(31*time.Second, "1")
+	})
+}
+
+func TestAShorterIntervalAloneTakesEffectAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := &fake{name: "a", value: 1}
+		r := newRig(t, a)
+		r.plan.MinInterval = time.Hour
+		r.plan.Interval = time.Hour
+
+		shorter := r.plan
+		shorter.Interval = time.Minute
+		r.learn = func(string) (Plan, bool) {
+			r.plan = shorter
+
+			return shorter, true
+		}
+		r.start(Controls{}).after(time.Second, "1")
+
+		a.set(func(f *fake) { f.value = 2 })
+		r.after(time.Minute, "1 2")
+	})
+}

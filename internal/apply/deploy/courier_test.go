@@ -151,8 +151,8 @@ func TestNotifyAnswersForAResultThatIsRefused(t *testing.T) {
 
 	r.answerWith(nil)
 	testkit.Check(t, r.Notify(t.Context(), r.seen.Deployments[0], jsondoc.NewObject()))
-	r.run(0, 2, a)
 	testkit.Equal(t, "state", r.states(a), Signalled)
+	r.run(0, 2, a)
 }
 
 func TestASignalThatHangsHoldsUpNoOtherDeployment(t *testing.T) {
@@ -191,7 +191,7 @@ func TestASignalThatHangsGivesWayToNewDeployments(t *testing.T) {
 
 		began := time.Now()
 		testkit.Contains(t, r.run(1, 1, item("a", "")).Recall.Reason, "new deployments can start")
-		testkit.Equal(t, "time", time.Since(began), time.Minute+lastCall)
+		testkit.Equal(t, "time", time.Since(began), time.Minute+3*time.Second)
 	})
 }
 
@@ -249,4 +249,45 @@ func TestOnlyADeployWithNoServiceRetriesAPassingFault(t *testing.T) {
 			testkit.Equal(t, "time", time.Since(began), time.Duration(attempts-1)*2*time.Second)
 		})
 	}
+}
+
+func TestTheLatestRefusalIsTheOneShown(t *testing.T) {
+	r := newRig(t)
+	a := item("a", "")
+
+	for i, answer := range []string{"first", "second"} {
+		r.answerWith(errors.New(answer))
+		r.run(1, i+1, a)
+		testkit.Equal(t, "error", r.Statuses(r.list(a).Deployments)[0].Error, answer)
+	}
+}
+
+func TestAResultThatWantsNoSignalIsFinishedWithNoPoll(t *testing.T) {
+	r := newRig(t)
+	r.leave("a", record{State: Unsent})
+	testkit.Write(t, r.files("a").result(), "{}")
+	a := item("a", "", `"inputs": []`)
+
+	r.run(0, 0, a)
+	testkit.Equal(t, "state and polls", fmt.Sprint(r.states(a), " ", r.polls), "signalled 0")
+}
+
+func TestAResultThatCannotBeKeptIsStillSent(t *testing.T) {
+	r := newRig(t)
+	r.run(0, 1, item("kept", ""))
+	testkit.Lacks(t, r.logged.String(), "cannot be kept")
+
+	r.run(0, 2, item("a", "mkdir $DIR/heat-config/deployed/a.notify.json; exit 7"))
+	testkit.Equal(t, "statuses", r.statuses(), "0 7")
+	testkit.Contains(t, r.logged.String(), "cannot be kept")
+}
+
+func TestAScriptThatCalledNotifyStillGetsItsOwnResultSentOnce(t *testing.T) {
+	r := newRig(t)
+	r.answerWith(errors.New("refused"))
+	r.useHook(func(job hook.Job) { testkit.Write(t, r.files(job.Deployment.ID).notified(), "") })
+
+	r.run(1, 1, item("a", "", forResource(1)))
+	r.run(0, 1, item("a", "", forResource(1)))
+	testkit.Lacks(t, r.logged.String(), "is not kept")
 }

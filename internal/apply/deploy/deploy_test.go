@@ -14,6 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -313,4 +314,38 @@ func TestADaemonNeitherHoldsUpTheRunNorDiesOfIt(t *testing.T) {
 	testkit.Eventually(t, "the daemon's output", func() bool {
 		return testkit.Read(t, r.Dir+"/a.stdout.log") == "now\nlater\n"
 	})
+}
+
+func TestDeployBelowARunningScriptDoesNothingEvenWithNoVariable(t *testing.T) {
+	r := newRig(t)
+	r.leave("outer", record{State: Running, Process: process.Of(os.Getppid())})
+
+	outcome := r.run(0, 0, item("outer", counted), item("next", counted))
+	testkit.Equal(t, "nested", outcome.Nested, true)
+}
+
+func TestTheWorkFolderGoesWithItsRun(t *testing.T) {
+	r := newRig(t)
+
+	var earlier string
+	r.useHook(func(job hook.Job) {
+		testkit.Equal(t, "the last run's folder is there", exists(earlier), false)
+		earlier = job.WorkDir
+	})
+
+	r.run(0, 2, item("a", ""), item("b", ""))
+}
+
+func TestTheLock(t *testing.T) {
+	r := newRig(t)
+	holder := newStore(r.Settings)
+	testkit.Check(t, holder.lock(t.Context(), func() {}))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	testkit.Equal(t, "error", newStore(r.Settings).lock(ctx, cancel), context.Canceled)
+	holder.release()
+
+	testkit.Check(t, os.Remove(holder.lockPath()))
+	testkit.Check(t, os.Symlink("lock", holder.lockPath()))
+	testkit.Problem(t, holder.lock(t.Context(), func() {}), problem.MarkersUnusable)
 }

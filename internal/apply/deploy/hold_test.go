@@ -2,9 +2,11 @@ package deploy
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -57,6 +59,8 @@ func TestTheServiceHoldsDeploymentsForCloudInit(t *testing.T) {
 
 			release(r)
 			r.run(0, 1, a)
+			gaveUp := strings.Contains(r.logged.String(), "waits no longer")
+			testkit.Equal(t, "a warning", gaveUp, name == "it never ends")
 		})
 	}
 }
@@ -74,4 +78,19 @@ func TestEachBootWaitsForCloudInitAfresh(t *testing.T) {
 
 	r.elapsed += time.Hour
 	r.run(1, 0, item("a", counted))
+}
+
+func TestARecallSatisfiesEveryWait(t *testing.T) {
+	var recall cache.Recall
+	for i, w := range []*wait{
+		{within: time.Hour, until: []string{"a"}},
+		{retry: true},
+		{within: time.Minute, until: []string{"a", "b"}},
+		{within: 2 * time.Minute},
+		{},
+	} {
+		recall = addTo(recall, w, fmt.Sprint("reason ", i))
+	}
+
+	testkit.Equal(t, "recall", fmt.Sprint(recall), "{reason 0 true 1m0s [a b]}")
 }

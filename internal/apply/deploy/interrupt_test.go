@@ -148,7 +148,7 @@ func TestAnAbandonedRunIsStuckForAnHour(t *testing.T) {
 	testkit.Check(t, os.Chtimes(r.files("earlier").record(), time.Time{}, r.now().Wall))
 
 	for _, stuck := range []bool{true, false} {
-		r.elapsed += 59 * time.Minute
+		r.elapsed += 30 * time.Minute
 		statuses := r.Statuses(list)
 
 		for _, status := range statuses[:2] {
@@ -254,4 +254,15 @@ func TestARunThatOutlivesItsDeployStillTimesOut(t *testing.T) {
 	r.run(0, 1, all[1])
 	testkit.Contains(t, r.sent[0].Result.Compact(), "so far", "timed out after 1m0s", `"deploy_status_code":124`)
 	testkit.Contains(t, fmt.Sprint(<-ended), "terminated")
+}
+
+func TestWhatNotifyAnsweredIsAwaitedOnlyWhileItRuns(t *testing.T) {
+	r := newRig(t)
+	r.leave("running", r.stillRunning())
+	for _, id := range []string{"running", "pending"} {
+		testkit.Write(t, r.files(id).notified(), "")
+	}
+
+	statuses := r.Statuses(r.list(item("running", ""), item("pending", "")).Deployments)
+	testkit.Equal(t, "awaited", fmt.Sprint(statuses[0].Awaited, statuses[1].Awaited), "true false")
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -41,6 +42,7 @@ func TestWhatIsGoneLeavesTheDiskAndStillNeverRunsAgain(t *testing.T) {
 	r := newRig(t)
 	var counts []int
 	for n := 1; n <= 6; n++ {
+		r.elapsed += time.Second
 		r.run(0, n, withSecret(n))
 
 		names, contents := r.disk()

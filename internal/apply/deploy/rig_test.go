@@ -129,8 +129,6 @@ func (r *rig) now() process.Moment {
 	defer r.mu.Unlock()
 
 	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	// No two moments are the same.
-	r.elapsed += time.Microsecond
 
 	return process.Moment{Wall: start.Add(r.elapsed), Boot: process.Boot(), Uptime: r.elapsed}
 }
