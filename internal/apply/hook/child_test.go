@@ -119,6 +119,35 @@ func TestARunThatIsCutShortHasNoResult(t *testing.T) {
 	}
 }
 
+func TestAStopReachesTheWholeGroupOfARunWithATimeout(t *testing.T) {
+	job := scriptJob(t, sleeper+" & wait")
+	job.Timeout = time.Hour
+
+	ctx, stop := context.WithCancel(t.Context())
+	var child process.ID
+	job.Started = func(int) {
+		child = awaitProcess(t, job.WorkDir+"/sleeper")
+		stop()
+	}
+
+	_, err := script{}.Run(ctx, job)
+
+	testkit.Equal(t, "error", err, context.Canceled)
+	awaitEnd(t, child)
+}
+
+func TestEndGroupEndsWhatItsLeaderLeftBehind(t *testing.T) {
+	job := scriptJob(t, "")
+	leader := exec.Command("/bin/sh", "-c", "trap '' TERM; "+sleeper+" &")
+	leader.Env = job.Env
+	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	testkit.Check(t, leader.Run())
+	child := awaitProcess(t, job.WorkDir+"/sleeper")
+
+	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 5*time.Second)
+	awaitEnd(t, child)
+}
+
 // A laterStop is a context that ends once it has been waited on twice: by then the child has ended.
 type laterStop struct {
 	context.Context
