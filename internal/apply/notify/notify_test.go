@@ -175,8 +175,12 @@ func TestProbeFailsWhereASignalWould(t *testing.T) {
 		{target: target("signal_id=" + closed), code: problem.ConnectionRefused},
 		{target: target("signal_id=not a URL"), code: problem.SettingsInvalid},
 		{target: loginTarget(cloud, "password=wrong"), code: problem.CredentialsRefused},
-		{target: loginTarget(cloud, "region_name=Three"), code: problem.NoEndpoint, says: "orchestration"},
-		{target: loginTarget(cloud, "region_name=Three", "queue_id=q"), code: problem.NoEndpoint, says: "messaging"},
+		{target: loginTarget(cloud, "region_name=Three"), code: problem.NoEndpoint, says: "for orchestration"},
+		{
+			target: loginTarget(cloud, "region_name=Three", "queue_id=q"),
+			code:   problem.NoEndpoint,
+			says:   "for messaging",
+		},
 	}
 	for _, test := range tests {
 		testkit.Problem(t, newSender(t, nil).Probe(t.Context(), test.target), test.code, test.says)
