@@ -14,9 +14,13 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
 
-// TestMain puts the program on PATH under both of its names.
+// TestMain puts the program on PATH under each of its names.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"os-collect-config": main, "heat-config-notify": main})
+	testscript.Main(m, map[string]func(){
+		"os-collect-config":  main,
+		"heat-config-notify": main,
+		"os-apply-config":    main,
+	})
 }
 
 func program(t testing.TB) string {

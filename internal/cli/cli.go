@@ -52,6 +52,9 @@ func Main(ctx context.Context, p Process) int {
 	if filepath.Base(p.Args[0]) == plan.NotifierName {
 		p.Args = slices.Insert(slices.Clone(p.Args), 1, "notify")
 	}
+	if filepath.Base(p.Args[0]) == rendererName {
+		p.Args = slices.Insert(slices.Clone(p.Args), 1, "render")
+	}
 
 	a := newApp(p)
 	defer a.program.Logs.Close()
@@ -128,7 +131,7 @@ func (a *app) root() *cobra.Command {
 	root.SetUsageFunc(printUsage)
 
 	addGroup(root, "Collect", a.collectCommand())
-	addGroup(root, "Apply", a.deployCommand())
+	addGroup(root, "Apply", a.deployCommand(), a.renderCommand())
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.configCommand())
 	addGroup(root, "Get into a guest", a.trustCommand(), a.checkCommand(), a.selftestCommand())

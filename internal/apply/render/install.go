@@ -1,0 +1,69 @@
+package render
+
+import (
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+)
+
+const (
+	// newFileMode holds whatever the umask, and newFolderMode is before it.
+	newFileMode   = 0o644
+	newFolderMode = 0o777
+)
+
+// install puts f in its place. A link that is there is replaced, and what it leads to is left alone.
+func (f file) install(log *slog.Logger) error {
+	existing, _ := os.Stat(f.path) // what cannot be looked at is replaced, or the write says why not
+
+	if len(f.body) == 0 && !f.control.allowEmpty {
+		return f.remove(log, existing)
+	}
+
+	log.Info("writing " + f.path)
+	if err := os.MkdirAll(filepath.Dir(f.path), newFolderMode); err != nil {
+		return err
+	}
+
+	return durable.WriteAs(f.path, f.body, f.access(existing))
+}
+
+func (f file) remove(log *slog.Logger, existing fs.FileInfo) error {
+	if existing == nil {
+		log.Info("not creating empty " + f.path)
+
+		return nil
+	}
+	if existing.IsDir() {
+		return &fs.PathError{Op: "remove", Path: f.path, Err: syscall.EISDIR}
+	}
+
+	log.Info("deleting " + f.path)
+
+	return durable.Remove(f.path)
+}
+
+// access takes what the control file does not say from the existing file, if there is one.
+func (f file) access(existing fs.FileInfo) durable.Access {
+	access := durable.Access{Mode: newFileMode, UID: durable.NoID, GID: durable.NoID}
+	if existing != nil {
+		stat, _ := existing.Sys().(*syscall.Stat_t)
+		access = durable.Access{Mode: existing.Mode(), UID: int(stat.Uid), GID: int(stat.Gid)}
+	}
+
+	if f.control.mode != 0 {
+		access.Mode = f.control.mode
+	}
+	if f.control.uid != durable.NoID {
+		access.UID = f.control.uid
+	}
+	if f.control.gid != durable.NoID {
+		access.GID = f.control.gid
+	}
+
+	return access
+}

@@ -1,0 +1,136 @@
+// Package render does the work of os-apply-config: it merges the metadata files, renders a tree of
+// templates with them, and answers queries for one key. Start with DefaultOptions and Apply.
+//
+// Its errors name files, lines and keys, and never hold a value from the metadata.
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+// ErrNoTemplates means that the folder of templates does not exist.
+var ErrNoTemplates = errors.New("there is no folder of templates")
+
+// A file is a template that has been rendered.
+type file struct {
+	path    string
+	body    []byte
+	control control
+}
+
+// Apply renders every template, and writes the files only if all of them could be rendered.
+func Apply(ctx context.Context, opts Options) error {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+
+	if _, err := os.Stat(opts.Templates); textfile.IsAbsent(err) {
+		return fmt.Errorf("%w at %s", ErrNoTemplates, opts.Templates)
+	}
+
+	data, err := TemplateData(opts)
+	if err != nil {
+		return err
+	}
+
+	files, err := renderAll(ctx, opts, data)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was written", err)
+	}
+	if opts.ValidateOnly {
+		return nil
+	}
+
+	for _, f := range files {
+		if err := f.install(opts.Log); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, error) {
+	names, err := listTemplates(opts.Templates, "")
+	if err != nil {
+		return nil, err
+	}
+
+	var files []file
+	room := maxOutput
+	for _, name := range names {
+		source := filepath.Join(opts.Templates, name)
+
+		out := &output{ctx: ctx, room: room}
+		if err := renderOne(ctx, opts, source, data, out); err != nil {
+			return nil, err
+		}
+		room = out.room
+
+		settings, err := readControl(source + controlSuffix)
+		if err != nil {
+			return nil, err
+		}
+
+		files = append(files, file{path: filepath.Join(opts.Output, name), body: out.text, control: settings})
+	}
+
+	return files, nil
+}
+
+func renderOne(ctx context.Context, opts Options, source string, data jsondoc.Value, out *output) error {
+	if isExecutable(source) {
+		return runTemplate(ctx, opts, source, data, out)
+	}
+
+	text, err := textfile.Read(source, maxTemplate)
+	if err != nil {
+		return err
+	}
+
+	if err := expand(text, data, out); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+
+	return nil
+}
+
+// listTemplates returns the names, relative to root, of the templates in and below one of its folders.
+func listTemplates(root, folder string) ([]string, error) {
+	entries, err := os.ReadDir(filepath.Join(root, folder))
+	if err != nil {
+		return nil, err
+	}
+
+	var names []string
+	for _, entry := range entries {
+		name := filepath.Join(folder, entry.Name())
+
+		switch {
+		case entry.IsDir():
+			below, err := listTemplates(root, name)
+			if err != nil {
+				return nil, err
+			}
+			names = append(names, below...)
+
+		case entry.Type() == fs.ModeSymlink && isFolder(filepath.Join(root, name)):
+			// os-apply-config follows links to files only.
+
+		case !strings.HasSuffix(name, controlSuffix):
+			names = append(names, name)
+		}
+	}
+
+	return names, nil
+}
