@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"syscall"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
@@ -62,7 +62,7 @@ func ReadSized(r io.Reader, limit, expected int64) ([]byte, error) {
 
 	for size := expected + bytes.MinRead; ; size = min(total, mebibyte) {
 		// With this much to spare, the buffer never grows.
-		piece := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		piece := bytes.NewBuffer(bulk.Make(int(size) + bytes.MinRead))
 		read, err := piece.ReadFrom(io.LimitReader(r, size))
 
 		total += read
@@ -79,11 +79,7 @@ func ReadSized(r io.Reader, limit, expected int64) ([]byte, error) {
 		}
 	}
 
-	if len(pieces) == 1 {
-		return pieces[0], nil
-	}
-
-	return slices.Concat(pieces...), nil
+	return bulk.Join(pieces), nil
 }
 
 // TooLarge is the refusal of something larger than limit bytes.
