@@ -118,7 +118,7 @@ func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
 		switch {
 		case name == "":
 			skipped = append(skipped, fmt.Errorf("item %d has no name, and is skipped", number))
-		case !isApplied(item.Get("group")):
+		case !BecomesDocument(item):
 			continue
 		case item.Get("config").Kind() == jsondoc.Absent:
 			skipped = append(skipped, fmt.Errorf("%.100q has no config, and is skipped", name))
@@ -132,7 +132,9 @@ func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
 	return configs, skipped
 }
 
-func isApplied(group jsondoc.Value) bool {
+// BecomesDocument reports whether a deployment is of a group whose config gets a file of its own.
+func BecomesDocument(item jsondoc.Value) bool {
+	group := item.Get("group")
 	name := group.Text()
 
 	return group.Kind() == jsondoc.Absent || name == deployment.ApplyConfig || name == deployment.Ungrouped

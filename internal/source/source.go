@@ -2,6 +2,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -95,7 +96,12 @@ func (d Down) Fetch(context.Context) (Result, error) { return Result{}, d.Err }
 
 // ParseObject parses metadata, which must be a JSON object. from names it in the error.
 func ParseObject(from string, data []byte) (jsondoc.Value, error) {
-	value, err := jsondoc.Parse(data)
+	return TakeObject(from, bytes.Clone(data))
+}
+
+// TakeObject is ParseObject for data that the caller gives up, as to jsondoc.Take.
+func TakeObject(from string, data []byte) (jsondoc.Value, error) {
+	value, err := jsondoc.Take(data)
 	if err != nil {
 		return value, problem.New(problem.Malformed, "%s: %w", from, err)
 	}

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // backUp copies the cache's own files, and touches nothing else in the backup folder.
@@ -28,12 +27,7 @@ func (c Cache) backUp() error {
 		}
 
 		path := filepath.Join(c.Dir, entry.Name())
-		data, err := textfile.Read(path, maxFile)
-		if err != nil {
-			return err
-		}
-
-		if err := batch.Update(c.backupOf(path), data, fileMode); err != nil {
+		if err := batch.Update(c.backupOf(path), durable.CopyOf(path), fileMode); err != nil {
 			return err
 		}
 	}
@@ -57,13 +51,13 @@ func (c Cache) hasBackup(path string) bool {
 
 // replaceWithBackup writes one of the cache's files, and its copy if it has one. The copy comes first,
 // so that after a crash the file itself still shows that there is work to do.
-func (c Cache) replaceWithBackup(path string, data []byte) error {
+func (c Cache) replaceWithBackup(path string, contents durable.Contents) error {
 	var inBackup error
 	if c.hasBackup(path) {
-		inBackup = durable.Update(c.backupOf(path), data, fileMode)
+		inBackup = contents.Update(c.backupOf(path), fileMode)
 	}
 
-	return cmp.Or(inBackup, durable.Update(path, data, fileMode))
+	return cmp.Or(inBackup, contents.Update(path, fileMode))
 }
 
 // removeWithBackup removes one of the cache's files, and its copy.

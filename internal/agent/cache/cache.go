@@ -87,7 +87,7 @@ func ReadDocument(path string) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	}
 
-	value, err := jsondoc.Parse(data)
+	value, err := jsondoc.TakeStored(data)
 	if err != nil {
 		return value, fmt.Errorf("%s: %w", path, err)
 	}

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -98,9 +97,8 @@ func (c Cache) Compare(docs []source.Document) (Changes, error) {
 // compareDocument adds doc to ch if it has changed, or if its file is damaged.
 func (c Cache) compareDocument(doc source.Document, ch *Changes) error {
 	path := c.Path(doc.Name)
-	text := doc.Value.Indented()
 
-	applied, err := holds(path+lastSuffix, doc.Value, text)
+	applied, err := holds(path+lastSuffix, doc.Value)
 	if err != nil {
 		return err
 	}
@@ -117,15 +115,19 @@ func (c Cache) compareDocument(doc source.Document, ch *Changes) error {
 	}
 
 	// One that cannot be read is rewritten as well.
-	if current, _ := holds(path, doc.Value, text); !current {
+	if current, _ := holds(path, doc.Value); !current {
 		ch.damaged = append(ch.damaged, doc)
 	}
 
 	return nil
 }
 
-// holds reports whether the file at path has value, whose own form is text.
-func holds(path string, value jsondoc.Value, text []byte) (bool, error) {
+// holds reports whether the file at path has value.
+func holds(path string, value jsondoc.Value) (bool, error) {
+	if indented(value).AreIn(path) {
+		return true, nil
+	}
+
 	data, err := textfile.Read(path, maxFile)
 	if textfile.IsAbsent(err) {
 		return false, nil
@@ -133,11 +135,8 @@ func holds(path string, value jsondoc.Value, text []byte) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if bytes.Equal(data, text) {
-		return true, nil
-	}
 
-	old, damage := jsondoc.Parse(data)
+	old, damage := jsondoc.TakeStored(data)
 
 	return damage == nil && jsondoc.Equal(old, value), nil
 }

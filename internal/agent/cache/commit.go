@@ -6,10 +6,13 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
+// indented returns what a document's file holds.
+func indented(value jsondoc.Value) durable.Contents { return value.WriteIndented }
+
 // Repair rewrites the files that Compare found damaged. The caller holds the lock.
 func (c Cache) Repair(ch Changes) error {
 	for _, doc := range ch.damaged {
-		if err := durable.Write(c.Path(doc.Name), doc.Value.Indented(), fileMode); err != nil {
+		if err := indented(doc.Value).Write(c.Path(doc.Name), fileMode); err != nil {
 			return c.unusable(err)
 		}
 	}
@@ -43,13 +46,13 @@ func (c Cache) Write(docs []source.Document) error {
 		path := c.Path(doc.Name)
 		paths = append(paths, jsondoc.NewString(path))
 
-		if err := writeDocument(&batch, path, doc.Value.Indented()); err != nil {
+		if err := writeDocument(&batch, path, indented(doc.Value)); err != nil {
 			return c.unusable(err)
 		}
 	}
 
 	list := jsondoc.NewArray(paths...).Line()
-	if err := batch.Update(c.Path(source.ListName), []byte(list), fileMode); err != nil {
+	if err := batch.Update(c.Path(source.ListName), durable.Bytes([]byte(list)), fileMode); err != nil {
 		return c.unusable(err)
 	}
 
@@ -57,7 +60,7 @@ func (c Cache) Write(docs []source.Document) error {
 }
 
 // writeDocument writes a document's file, and its .orig if there is none.
-func writeDocument(batch *durable.Batch, path string, text []byte) error {
+func writeDocument(batch *durable.Batch, path string, text durable.Contents) error {
 	hasOrig, err := durable.Exists(path + origSuffix)
 	if err != nil {
 		return err
@@ -85,7 +88,7 @@ func (c Cache) Commit(docs []source.Document, ch Changes) error {
 			continue
 		}
 
-		if err := batch.Write(c.Path(doc.Name)+lastSuffix, doc.Value.Indented(), fileMode); err != nil {
+		if err := batch.Write(c.Path(doc.Name)+lastSuffix, indented(doc.Value), fileMode); err != nil {
 			return c.unusable(err)
 		}
 	}

@@ -32,9 +32,13 @@ func (c Cache) Claim(inv Inventory) error {
 		return err
 	}
 
-	for name, list := range inv.lists {
-		listsAny := len(idsIn(inv.documents[name], list.DeploymentKeys)) > 0
-		if listsAny && isMissing(c.Path(name)+origSuffix) && !slices.Contains(ours.Originals, name) {
+	for name := range inv.lists {
+		if !inv.listing[name] || !isMissing(c.Path(name)+origSuffix) {
+			continue
+		}
+
+		inv.firstSeen[name] = true
+		if !slices.Contains(ours.Originals, name) {
 			ours.Originals = append(ours.Originals, name)
 		}
 	}
@@ -94,6 +98,10 @@ func (c Cache) forget(inv Inventory, committed bool) error {
 
 // trimOriginal takes the deployments that are gone out of the first document that a source gave.
 func (c Cache) trimOriginal(inv Inventory, name string) error {
+	if inv.firstSeen[name] {
+		return nil
+	}
+
 	path := c.Path(name) + origSuffix
 	first, _ := ReadDocument(path) // one that is missing or damaged lists nothing
 
@@ -102,7 +110,7 @@ func (c Cache) trimOriginal(inv Inventory, name string) error {
 		return nil
 	}
 
-	return c.replaceWithBackup(path, rest.Indented())
+	return c.replaceWithBackup(path, rest.WriteIndented)
 }
 
 // forgetConfig deals with a document whose first config is gone, and brings its claim up to date.
@@ -111,7 +119,7 @@ func (c Cache) forgetConfig(inv Inventory, ours claims, name string, committed b
 
 	// It has been replaced. Its .orig must stay, or the next comparison would find a change.
 	if successor, inUse := inv.documents[name]; inUse {
-		if err := c.replaceWithBackup(path+origSuffix, successor.Indented()); err != nil {
+		if err := c.replaceWithBackup(path+origSuffix, indented(successor)); err != nil {
 			return err
 		}
 
@@ -145,7 +153,7 @@ func (c Cache) forgetConfig(inv Inventory, ours claims, name string, committed b
 func (c Cache) backupHasOldInputs(inv Inventory) bool {
 	for name := range inv.configs {
 		last := c.Path(name) + lastSuffix
-		if c.hasBackup(last) && !durable.Holds(c.backupOf(last), inv.documents[name].Indented()) {
+		if c.hasBackup(last) && !indented(inv.documents[name]).AreIn(c.backupOf(last)) {
 			return true
 		}
 	}

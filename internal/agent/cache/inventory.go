@@ -16,6 +16,10 @@ type Inventory struct {
 	documents map[string]jsondoc.Value
 	// configs has the id of the deployment whose config a document is, by the document's name.
 	configs map[string]string
+	// listing has the names of the documents that list a deployment.
+	listing map[string]bool
+	// firstSeen has those of them whose .orig this very run makes, so that it holds nothing that is gone.
+	firstSeen map[string]bool
 }
 
 // NewInventory returns that of docs, which are what source.Assemble made of all.
@@ -25,6 +29,8 @@ func NewInventory(all []source.Collected, docs []source.Document) Inventory {
 		lists:     map[string]source.Collected{},
 		documents: map[string]jsondoc.Value{},
 		configs:   map[string]string{},
+		listing:   map[string]bool{},
+		firstSeen: map[string]bool{},
 	}
 
 	for _, doc := range docs {
@@ -39,11 +45,7 @@ func NewInventory(all []source.Collected, docs []source.Document) Inventory {
 
 		labels := source.Collected{Spec: from.Spec}
 		for _, doc := range from.Documents {
-			for _, id := range idsIn(doc.Value, from.DeploymentKeys) {
-				inv.listedBy[id] = from.Name
-			}
-
-			label := source.Document{Name: doc.Name, Value: idsAsConfigs(doc.Value, from.DeploymentKeys)}
+			label := source.Document{Name: doc.Name, Value: inv.addLists(from.Spec, doc)}
 			labels.Documents = append(labels.Documents, label)
 		}
 		labelled = append(labelled, labels)
@@ -70,7 +72,8 @@ func (inv Inventory) isGone(sourceName, id string) bool {
 
 // withoutGone returns an old document of the named source without the deployments that are gone, and
 // whether it had any.
-func (inv Inventory) withoutGone(sourceName string, doc jsondoc.Value) (rest jsondoc.Value, hadGone bool) {
+func (inv Inventory) withoutGone(sourceName string, doc jsondoc.Value) (rest jsondoc.Outline, hadGone bool) {
+	shortened := map[string]jsondoc.Outline{}
 	for _, key := range inv.lists[sourceName].DeploymentKeys {
 		var kept []jsondoc.Value
 		dropped := false
@@ -83,41 +86,38 @@ func (inv Inventory) withoutGone(sourceName string, doc jsondoc.Value) (rest jso
 		}
 
 		if dropped {
-			doc = doc.With(key, jsondoc.NewArray(kept...))
-			hadGone = true
+			shortened[key] = jsondoc.OutlineValues(kept...)
 		}
 	}
 
-	return doc, hadGone
+	if len(shortened) == 0 {
+		return doc.Outline(), false
+	}
+
+	return doc.Replacing(shortened), true
 }
 
 func idOf(deployment jsondoc.Value) string { return deployment.Get("id").Text() }
 
-// idsIn returns the ids of the deployments that doc lists under keys.
-func idsIn(doc jsondoc.Value, keys []string) []string {
-	var ids []string
-	for _, key := range keys {
-		for item := range doc.Get(key).Items() {
-			if id := idOf(item); id != "" {
-				ids = append(ids, id)
-			}
-		}
-	}
-
-	return ids
-}
-
-// idsAsConfigs returns an object of only doc's lists, in which each config is its deployment's id.
-func idsAsConfigs(doc jsondoc.Value, keys []string) jsondoc.Value {
+// addLists notes the deployments in doc. It returns an object of only doc's lists, with only the items
+// that become documents, and with each one's id as its config. Metadata may be large, so this is the
+// only pass over it.
+func (inv Inventory) addLists(from source.Spec, doc source.Document) jsondoc.Value {
 	var lists []jsondoc.Member
-	for _, key := range keys {
-		var items []jsondoc.Value
-		for item := range doc.Get(key).Items() {
-			if item.Get("config").Kind() != jsondoc.Absent {
-				items = append(items, item.With("config", jsondoc.NewString(idOf(item))))
+	for _, key := range from.DeploymentKeys {
+		var labels []jsondoc.Value
+		for item := range doc.Value.Get(key).Items() {
+			id := idOf(item)
+			if id != "" {
+				inv.listedBy[id] = from.Name
+				inv.listing[doc.Name] = true
+			}
+
+			if source.BecomesDocument(item) && item.Get("config").Kind() != jsondoc.Absent {
+				labels = append(labels, item.With("config", jsondoc.NewString(id)))
 			}
 		}
-		lists = append(lists, member(key, jsondoc.NewArray(items...)))
+		lists = append(lists, member(key, jsondoc.NewArray(labels...)))
 	}
 
 	return jsondoc.NewObject(lists...)

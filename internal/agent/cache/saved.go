@@ -46,24 +46,24 @@ func (c Cache) SaveHolding(spec source.Spec, held source.Holding, asOf process.M
 		return err
 	}
 
-	var items []jsondoc.Value
+	var items []jsondoc.Outline
 	for _, doc := range held.Documents {
-		item := jsondoc.NewObject(member("name", jsondoc.NewString(doc.Name)), member("value", doc.Value))
+		item := jsondoc.OutlineObject(field("name", jsondoc.NewString(doc.Name)), field("value", doc.Value))
 		items = append(items, item)
 	}
 
-	members := []jsondoc.Member{
-		member("identity", jsondoc.NewString(spec.Identity)),
-		member("server", jsondoc.NewString(spec.Server)),
-		member("boot", jsondoc.NewString(process.Boot())),
-		member("as_of", moment),
-		member("documents", jsondoc.NewArray(items...)),
+	fields := []jsondoc.Field{
+		field("identity", jsondoc.NewString(spec.Identity)),
+		field("server", jsondoc.NewString(spec.Server)),
+		field("boot", jsondoc.NewString(process.Boot())),
+		field("as_of", moment),
+		{Key: "documents", Value: jsondoc.OutlineArray(items...)},
 	}
 	if held.Memo.Kind() != jsondoc.Absent {
-		members = append(members, member("memo", held.Memo))
+		fields = append(fields, field("memo", held.Memo))
 	}
 
-	return c.writeState(sourceFile(spec.Name), members...)
+	return c.writeState(sourceFile(spec.Name), fields...)
 }
 
 func encodeMoment(moment process.Moment) (jsondoc.Value, error) {

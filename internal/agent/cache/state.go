@@ -22,9 +22,6 @@ const (
 	signalledFile = "signalled"
 )
 
-// wrapping is how many levels a file in .state adds around a document.
-const wrapping = 3
-
 // StateDir returns the folder of the state that the Python agent does not have.
 func (c Cache) StateDir() string { return filepath.Join(c.Dir, ".state") }
 
@@ -34,12 +31,16 @@ func member(key string, value jsondoc.Value) jsondoc.Member {
 	return jsondoc.Member{Key: key, Value: value}
 }
 
-// writeState replaces a file in .state. The caller holds the lock or the state lock.
-func (c Cache) writeState(name string, members ...jsondoc.Member) error {
-	members = append([]jsondoc.Member{member("format", jsondoc.NewInt(format))}, members...)
-	text := jsondoc.NewObject(members...).Compact()
+func field(key string, value jsondoc.Value) jsondoc.Field {
+	return jsondoc.Field{Key: key, Value: value.Outline()}
+}
 
-	return c.unusable(durable.Update(c.state(name), []byte(text), fileMode))
+// writeState replaces a file in .state. The caller holds the lock or the state lock.
+func (c Cache) writeState(name string, fields ...jsondoc.Field) error {
+	fields = append([]jsondoc.Field{field("format", jsondoc.NewInt(format))}, fields...)
+	contents := durable.Contents(jsondoc.OutlineObject(fields...).WriteCompact)
+
+	return c.unusable(contents.Update(c.state(name), fileMode))
 }
 
 // readState returns an absent value for a file that is missing or damaged.
@@ -52,7 +53,7 @@ func (c Cache) readState(name string) (jsondoc.Value, error) {
 		return jsondoc.Value{}, c.unusable(err)
 	}
 
-	state, _ := jsondoc.ParseDepth(data, jsondoc.MaxDepth+wrapping) // a damaged one has no format
+	state, _ := jsondoc.TakeStored(data) // a damaged one has no format
 	if state.Get("format") != jsondoc.NewInt(format) {
 		c.Log.Warn(c.state(name) + " is damaged or was written by a later version, and is ignored")
 		return jsondoc.Value{}, nil
@@ -69,7 +70,7 @@ func (c Cache) SaveSettings(ctx context.Context, server string, settings jsondoc
 	}
 	defer unlock()
 
-	return c.writeState(settingsFile, member("server", jsondoc.NewString(server)), member("settings", settings))
+	return c.writeState(settingsFile, field("server", jsondoc.NewString(server)), field("settings", settings))
 }
 
 // Settings returns what SaveSettings recorded for the same server, or an absent value.

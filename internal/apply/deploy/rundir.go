@@ -14,13 +14,13 @@ func (s *session) openRunDir() {
 	for _, d := range s.given.Deployments {
 		items = append(items, d.Value)
 	}
-	list := jsondoc.NewArray(items...).Indented()
+	list := durable.Contents(jsondoc.OutlineValues(items...).WriteIndented)
 
 	s.runDir = s.RunDir
 	path := filepath.Join(s.RunDir, "heat-config")
 	err := os.MkdirAll(s.RunDir, dirMode)
-	if err == nil && !durable.Holds(path, list) {
-		err = durable.WriteVolatile(path, list, fileMode)
+	if err == nil && !list.AreIn(path) {
+		err = list.WriteVolatile(path, fileMode)
 	}
 
 	if err != nil {

@@ -154,7 +154,9 @@ func (s *store) begin(d deployment.Deployment, r record) error {
 }
 
 func writeMarker(f files, d deployment.Deployment) error {
-	return durable.Write(f.marker(), hook.WithStringInputs(d.Value).Indented(), fileMode)
+	marker := durable.Contents(hook.WithStringInputs(d.Value).WriteIndented)
+
+	return marker.Write(f.marker(), fileMode)
 }
 
 // update changes the record of a deployment that open or begin has been given.

@@ -3,7 +3,6 @@
 package durable
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,22 +15,28 @@ import (
 )
 
 // Write replaces path with data: temporary file, sync, rename, sync the directory.
-func Write(path string, data []byte, mode fs.FileMode) error {
+func Write(path string, data []byte, mode fs.FileMode) error { return Bytes(data).Write(path, mode) }
+
+// Update is Write, unless path already holds data.
+func Update(path string, data []byte, mode fs.FileMode) error { return Bytes(data).Update(path, mode) }
+
+// Write replaces path with c, as the function Write does.
+func (c Contents) Write(path string, mode fs.FileMode) error {
 	var batch Batch
-	if err := batch.Write(path, data, mode); err != nil {
+	if err := batch.Write(path, c, mode); err != nil {
 		return err
 	}
 
 	return batch.Sync()
 }
 
-// Update is Write, unless path already holds data.
-func Update(path string, data []byte, mode fs.FileMode) error {
-	if Holds(path, data) {
+// Update is Write, unless path already holds c.
+func (c Contents) Update(path string, mode fs.FileMode) error {
+	if c.AreIn(path) {
 		return nil
 	}
 
-	return Write(path, data, mode)
+	return c.Write(path, mode)
 }
 
 // A Batch writes files in one directory whose order does not matter, and syncs the directory once.
@@ -39,9 +44,9 @@ type Batch struct {
 	dir string
 }
 
-// Write replaces path with data. It is whole at once, and lasts once Sync has returned.
-func (b *Batch) Write(path string, data []byte, mode fs.FileMode) error {
-	if err := replace(path, data, mode); err != nil {
+// Write replaces path with contents. It is whole at once, and lasts once Sync has returned.
+func (b *Batch) Write(path string, contents Contents, mode fs.FileMode) error {
+	if err := replace(path, contents, mode); err != nil {
 		// The temporary file's random name would make every repeat of one fault look new.
 		cause := cmp.Or(errors.Unwrap(err), err)
 
@@ -53,13 +58,13 @@ func (b *Batch) Write(path string, data []byte, mode fs.FileMode) error {
 	return nil
 }
 
-// Update is Write, unless path already holds data.
-func (b *Batch) Update(path string, data []byte, mode fs.FileMode) error {
-	if Holds(path, data) {
+// Update is Write, unless path already holds contents.
+func (b *Batch) Update(path string, contents Contents, mode fs.FileMode) error {
+	if contents.AreIn(path) {
 		return nil
 	}
 
-	return b.Write(path, data, mode)
+	return b.Write(path, contents, mode)
 }
 
 // Sync syncs the directory, if anything was written.
@@ -71,7 +76,7 @@ func (b *Batch) Sync() error {
 	return syncDir(b.dir)
 }
 
-func replace(path string, data []byte, mode fs.FileMode) error {
+func replace(path string, contents Contents, mode fs.FileMode) error {
 	dir := filepath.Dir(path)
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
 	if err != nil {
@@ -79,7 +84,7 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 	}
 	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot
 
-	if _, err := file.Write(data); err != nil {
+	if err := contents(file.File); err != nil {
 		return err
 	}
 
@@ -88,32 +93,27 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 
 // WriteVolatile replaces path in one step but does not sync it, for what means nothing after a reboot.
 func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
+	return Bytes(data).WriteVolatile(path, mode)
+}
+
+// WriteVolatile replaces path with c, as the function WriteVolatile does.
+func (c Contents) WriteVolatile(path string, mode fs.FileMode) error {
 	// This is a name that Sweep knows.
 	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+strings.Repeat("0", minDigits))
 
-	err := os.WriteFile(next, data, mode)
-	if err == nil {
-		err = os.Chmod(next, mode) // whatever the umask
-	}
+	file, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
+		return err
+	}
+
+	// The mode is set again, whatever the umask.
+	if err := cmp.Or(file.Chmod(mode), c(file), file.Close()); err != nil {
 		os.Remove(next)
 
 		return err
 	}
 
 	return os.Rename(next, path)
-}
-
-// Holds reports whether path is a regular file whose contents are data.
-func Holds(path string, data []byte) bool {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(data)) {
-		return false
-	}
-
-	contents, err := os.ReadFile(path)
-
-	return err == nil && bytes.Equal(contents, data)
 }
 
 // Remove deletes path, if it exists, and syncs its directory.

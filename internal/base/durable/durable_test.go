@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -56,7 +57,11 @@ func TestAWriteReplacesTheFileInOneStep(t *testing.T) {
 
 func TestUpdateLeavesTheSameContentsAlone(t *testing.T) {
 	var batch durable.Batch
-	for name, update := range map[string]writer{"Update": durable.Update, "Batch.Update": batch.Update} {
+	inBatch := func(path string, data []byte, mode os.FileMode) error {
+		return batch.Update(path, durable.Bytes(data), mode)
+	}
+
+	for name, update := range map[string]writer{"Update": durable.Update, "Batch.Update": inBatch} {
 		path := t.TempDir() + "/a.json"
 		testkit.Check(t, update(path, []byte("same"), 0o600))
 		before := stat(t, path)
@@ -73,6 +78,18 @@ func TestAFaultReadsTheSameEachTime(t *testing.T) {
 
 	err := durable.Write(path, nil, 0o600)
 	testkit.Equal(t, "error", fmt.Sprint(err), "write "+path+": no such file or directory")
+}
+
+func TestOnlyTheWholeContentsAreInAFile(t *testing.T) {
+	text := strings.Repeat("0123456789", 10_000)
+	path := testkit.Write(t, t.TempDir()+"/file", text)
+
+	for _, other := range []string{text, "", text[1:], text[:len(text)-1], text + "x", text[:len(text)-1] + "x"} {
+		source := testkit.Write(t, t.TempDir()+"/source", other)
+		found := durable.CopyOf(source).AreIn(path)
+
+		testkit.Equal(t, fmt.Sprint("a copy of ", len(other), " bytes"), found, other == text)
+	}
 }
 
 func TestHoldsDoesNotWaitForAPipe(t *testing.T) {

@@ -1,9 +1,6 @@
 package jsondoc
 
-import (
-	"strconv"
-	"strings"
-)
+import "strconv"
 
 // A Member is a key and its value.
 type Member struct {
@@ -29,14 +26,7 @@ func NewInt(n int) Value {
 }
 
 // NewArray returns a list of items.
-func NewArray(items ...Value) Value {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = item.Compact()
-	}
-
-	return Value{text: "[" + strings.Join(texts, ",") + "]"}
-}
+func NewArray(items ...Value) Value { return OutlineValues(items...).Value() }
 
 // NewObject returns an object of members. A repeated key keeps its first place and its last value.
 func NewObject(members ...Member) Value {
@@ -91,15 +81,10 @@ func (b *objectBuilder) set(quotedKey string, value Value) {
 }
 
 func (b *objectBuilder) value() Value {
-	// Joining once copies each member once, however large it is.
-	parts := []string{"{"}
+	members := make([]Outline, len(b.keys))
 	for i, key := range b.keys {
-		if i > 0 {
-			parts = append(parts, ",")
-		}
-		parts = append(parts, key, ":", b.values[key].Compact())
+		members[i] = outlineMember(key, b.values[key].Outline())
 	}
-	parts = append(parts, "}")
 
-	return Value{text: strings.Join(parts, "")}
+	return enclose("{}", members).Value()
 }

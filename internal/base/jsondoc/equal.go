@@ -1,7 +1,7 @@
 package jsondoc
 
 import (
-	"crypto/sha256"
+	"hash/maphash"
 	"math"
 	"strconv"
 	"strings"
@@ -10,84 +10,103 @@ import (
 // Equal reports whether a and b have the same value. The order of keys is ignored and that of
 // items counts; 1 equals 1.0 but not true; large integers compare exactly.
 func Equal(a, b Value) bool {
-	return a == b || a.Digest() == b.Digest()
-}
-
-// Digest returns a hash that is the same for values that are Equal. It is stored, so it must not change.
-func (v Value) Digest() [sha256.Size]byte {
-	c := canonicalizer{text: v.text}
-	if v.text != "" {
-		c.writeValue()
+	if a == b {
+		return true
+	}
+	if a.Kind() != b.Kind() {
+		return false
 	}
 
-	return sha256.Sum256(c.out)
+	// The seed is new each time, so no pair of documents is likelier than any other to collide.
+	seed := maphash.MakeSeed()
+	first := hasher{cursor: cursor{text: a.text}, seed: seed}
+	second := hasher{cursor: cursor{text: b.text}, seed: seed}
+
+	return first.value() == second.value()
 }
 
-// A canonicalizer rewrites a value in one pass, replacing each object by a hash of its sorted
-// members, so that the work does not grow with the depth.
-type canonicalizer struct {
-	text string
-	pos  int // in text
-	out  []byte
+// A hasher hashes a value in one pass. Unlike Digest it sorts nothing, and so needs no memory.
+type hasher struct {
+	cursor
+	seed maphash.Seed
 }
 
-func (c *canonicalizer) writeValue() {
-	switch c.text[c.pos] {
+func (h *hasher) value() uint64 {
+	switch h.text[h.pos] {
 	case '{':
-		c.writeObject()
+		return h.object()
 	case '[':
-		c.writeArray()
+		return h.array()
 	case '"':
-		c.copyTo(endOfString(c.text, c.pos))
-	default:
-		c.writeToken()
+		return maphash.String(h.seed, h.take(endOfString(h.text, h.pos)))
 	}
+
+	return maphash.String(h.seed, h.token())
 }
 
-func (c *canonicalizer) writeArray() {
-	c.out = append(c.out, '[')
-	for c.nextItem(']') {
-		c.writeValue()
-		c.out = append(c.out, ',')
+func (h *hasher) array() uint64 {
+	hash := uint64('[')
+	for h.nextItem(']') {
+		hash = h.pair(hash, h.value())
 	}
-	c.out = append(c.out, ']')
+
+	return hash
 }
 
-func (c *canonicalizer) writeObject() {
-	start := len(c.out)
-
-	var members []span
-	for c.nextItem('}') {
-		from := len(c.out)
-		c.copyTo(endOfString(c.text, c.pos) + 1) // the key and its colon
-		c.writeValue()
-		c.out = append(c.out, ',')
-		members = append(members, span{from: from, to: len(c.out)})
+func (h *hasher) object() uint64 {
+	var sum uint64 // which no order changes
+	for h.nextItem('}') {
+		key := maphash.String(h.seed, h.key())
+		sum += h.pair(key, h.value())
 	}
 
-	sortSpans(members, c.out)
-	hash := sha256.New()
-	for _, member := range members {
-		hash.Write(member.of(c.out))
-	}
-
-	c.out = append(c.out[:start], '{')
-	c.out = hash.Sum(c.out)
+	return h.pair('{', sum)
 }
 
-// writeToken writes a number or a constant. A float that is whole is written as the integer that it equals.
-func (c *canonicalizer) writeToken() {
-	end := endOfValue(c.text, c.pos)
+func (h *hasher) pair(first, second uint64) uint64 {
+	return maphash.Comparable(h.seed, [2]uint64{first, second})
+}
 
-	whole, isWhole := wholeFloat(c.text[c.pos:end])
-	if !isWhole {
-		c.copyTo(end)
+// A cursor steps through a Value's text.
+type cursor struct {
+	text string
+	pos  int
+}
 
-		return
+// nextItem steps over an opening bracket or a comma, and reports whether an item follows. If none
+// does, it steps over the closer.
+func (c *cursor) nextItem(closer byte) bool {
+	if c.text[c.pos] != closer {
+		c.pos++
 	}
 
-	c.out = strconv.AppendFloat(c.out, whole, 'f', 0, 64)
+	if c.text[c.pos] == closer {
+		c.pos++
+
+		return false
+	}
+
+	return true
+}
+
+// key steps over a key and its colon, and returns them.
+func (c *cursor) key() string { return c.take(endOfString(c.text, c.pos) + 1) }
+
+// token steps over a number or a constant. A float that is whole is returned as the integer that it equals.
+func (c *cursor) token() string {
+	token := c.take(endOfValue(c.text, c.pos))
+	if whole, isWhole := wholeFloat(token); isWhole {
+		return strconv.FormatFloat(whole, 'f', 0, 64)
+	}
+
+	return token
+}
+
+func (c *cursor) take(end int) string {
+	taken := c.text[c.pos:end]
 	c.pos = end
+
+	return taken
 }
 
 func wholeFloat(token string) (float64, bool) {
@@ -104,25 +123,4 @@ func wholeFloat(token string) (float64, bool) {
 	}
 
 	return f, true
-}
-
-// nextItem steps over an opening bracket or a comma, and reports whether an item follows. If none
-// does, it steps over the closer.
-func (c *canonicalizer) nextItem(closer byte) bool {
-	if c.text[c.pos] != closer {
-		c.pos++
-	}
-
-	if c.text[c.pos] == closer {
-		c.pos++
-
-		return false
-	}
-
-	return true
-}
-
-func (c *canonicalizer) copyTo(end int) {
-	c.out = append(c.out, c.text[c.pos:end]...)
-	c.pos = end
 }

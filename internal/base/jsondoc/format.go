@@ -1,84 +1,139 @@
 package jsondoc
 
 import (
+	"bufio"
+	"bytes"
+	"io"
 	"math"
 	"strconv"
+	"strings"
 )
 
 // Indented returns v as the Python agent writes it to the cache: one space a level, and no final
 // newline.
 func (v Value) Indented() []byte {
-	return v.format(true)
+	var out bytes.Buffer
+	f := formatter{out: &out, indent: true}
+	f.write(v.Compact())
+
+	return out.Bytes()
 }
+
+// WriteIndented is Indented for a value that may be too large to copy.
+func (v Value) WriteIndented(w io.Writer) error { return v.Outline().WriteIndented(w) }
 
 // Line returns v as Python's json.dumps writes it by default: one line, with a space after each
 // comma and colon.
 func (v Value) Line() string {
-	return string(v.format(false))
+	var out strings.Builder
+	f := formatter{out: &out}
+	f.write(v.Compact())
+
+	return out.String()
 }
 
-func (v Value) format(indent bool) []byte {
-	text := v.Compact()
-	out := make([]byte, 0, len(text)+len(text)/4)
+// WriteIndented writes o as Value.Indented would.
+func (o Outline) WriteIndented(w io.Writer) error {
+	out := o.buffer(w)
+	f := formatter{out: out, indent: true}
+	for _, part := range o.parts {
+		f.write(part)
+	}
 
-	depth := 0
+	return out.Flush()
+}
+
+// WriteCompact writes o as Value.Compact would.
+func (o Outline) WriteCompact(w io.Writer) error {
+	out := o.buffer(w)
+	for _, part := range o.parts {
+		_, _ = out.WriteString(part) // Flush returns the first error
+	}
+
+	return out.Flush()
+}
+
+// buffer returns a buffer in front of w that is no larger than o needs.
+func (o Outline) buffer(w io.Writer) *bufio.Writer {
+	const largest = 64 << 10
+
+	// Given a file's own WriteString, bufio would hand it a large string whole, which a caller may copy.
+	plain := struct{ io.Writer }{Writer: w}
+
+	return bufio.NewWriterSize(plain, min(2*o.size(), largest))
+}
+
+// A formatter adds spaces and line breaks to compact text. Its output either cannot fail or keeps the
+// first error for later.
+type formatter struct {
+	out    io.StringWriter
+	indent bool
+	depth  int
+}
+
+// write takes whole tokens, and never the two brackets of an empty list or object apart.
+func (f *formatter) write(text string) {
+	written := 0
+	writeUpTo := func(end int) {
+		f.add(text[written:end])
+		written = end
+	}
+
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; c {
+		switch text[i] {
 		case '"':
-			end := endOfString(text, i)
-			out = append(out, text[i:end]...)
-			i = end - 1
+			i = endOfString(text, i) - 1
 
 		case '{', '[':
-			out = append(out, c)
-
 			// An empty list or object stays on its line.
-			if next := text[i+1]; next == '}' || next == ']' {
-				out = append(out, next)
+			if rest := text[i+1:]; strings.HasPrefix(rest, "}") || strings.HasPrefix(rest, "]") {
 				i++
 
 				continue
 			}
 
-			depth++
-			if indent {
-				out = appendLineBreak(out, depth)
-			}
+			writeUpTo(i + 1)
+			f.depth++
+			f.breakLine("")
 
 		case '}', ']':
-			depth--
-			if indent {
-				out = appendLineBreak(out, depth)
-			}
-			out = append(out, c)
+			writeUpTo(i)
+			f.depth--
+			f.breakLine("")
 
 		case ',':
-			out = append(out, ',')
-			if indent {
-				out = appendLineBreak(out, depth)
-			} else {
-				out = append(out, ' ')
-			}
+			writeUpTo(i + 1)
+			f.breakLine(" ")
 
 		case ':':
-			out = append(out, ':', ' ')
-
-		default:
-			out = append(out, c)
+			writeUpTo(i + 1)
+			f.add(" ")
 		}
 	}
 
-	return out
+	writeUpTo(len(text))
 }
 
-func appendLineBreak(out []byte, depth int) []byte {
-	out = append(out, '\n')
-	for range depth {
-		out = append(out, ' ')
+// breakLine starts a line, or adds otherwise if all is to be on one.
+func (f *formatter) breakLine(otherwise string) {
+	const (
+		spaces = "                                "
+		line   = "\n" + spaces
+	)
+
+	if !f.indent {
+		f.add(otherwise)
+
+		return
 	}
 
-	return out
+	f.add(line[:1+min(f.depth, len(spaces))])
+	for left := f.depth - len(spaces); left > 0; left -= len(spaces) {
+		f.add(spaces[:min(left, len(spaces))])
+	}
 }
+
+func (f *formatter) add(text string) { _, _ = f.out.WriteString(text) }
 
 // FormatFloat writes f as Python does.
 func FormatFloat(f float64) string {

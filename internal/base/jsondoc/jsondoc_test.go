@@ -1,7 +1,9 @@
 package jsondoc
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -89,7 +91,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"\x00{\x00}": "save the file as UTF-8",
 
 		strings.Repeat("[", 1001):                                "limit of 1000",
-		strings.Repeat("[", 999) + strings.Repeat("0,", 300_000): "limit of 256 MiB",
+		strings.Repeat("[", 999) + strings.Repeat("0,", 300_000): "limit of 64 MiB",
 	} {
 		if _, err := Parse([]byte(in)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%.20q) = %v, want %q", in, err, want)
@@ -191,6 +193,80 @@ func TestRoundTrip(t *testing.T) {
 	})
 }
 
+func TestEqualAgreesWithTheDigest(t *testing.T) {
+	leaf := rapid.SampledFrom([]string{"1", "1.0", "true", `"1"`, "[]", "{}"})
+	pair := rapid.SampledFrom([]string{`[%s,%s]`, `[[%s],%s]`, `{"a":%s,"b":%s}`, `{"b":%[2]s,"a":%[1]s}`})
+	text := rapid.Custom(func(t *rapid.T) string {
+		inner := fmt.Sprintf(pair.Draw(t, "inner"), leaf.Draw(t, "first"), leaf.Draw(t, "second"))
+
+		return fmt.Sprintf(pair.Draw(t, "outer"), inner, "0")
+	})
+
+	property.Check(t, func(t *rapid.T) {
+		a := parse(t, text.Draw(t, "a"))
+		for _, other := range rapid.SliceOfN(text, 50, 50).Draw(t, "others") {
+			if b := parse(t, other); Equal(a, b) != (a.Digest() == b.Digest()) {
+				t.Fatalf("Equal(%s, %s) = %v", a.Compact(), other, Equal(a, b))
+			}
+		}
+	})
+}
+
+func TestTextThatGrowsDoesNotOverwriteWhatIsUnread(t *testing.T) {
+	for in, want := range map[string]string{
+		`["é😀","next"]`:            `["\u00e9\ud83d\ude00","next"]`,
+		`[1e9,1e9,2]`:              `[1000000000.0,1000000000.0,2]`,
+		"[\"\x7f\x7f\x7f\",1]":     `["\u007f\u007f\u007f",1]`,
+		`[    "é",      "é", "é"]`: `["\u00e9","\u00e9","\u00e9"]`,
+	} {
+		if got, err := Take([]byte(in)); err != nil || got.Compact() != want {
+			t.Errorf("Take(%s) = %s, %v", in, got.Compact(), err)
+		}
+	}
+}
+
+func TestParseLeavesItsInputAlone(t *testing.T) {
+	const text = `{ "a": 1 }`
+	data := []byte(text)
+
+	if _, err := Parse(data); err != nil || string(data) != text {
+		t.Errorf("the input is now %s, %v", data, err)
+	}
+}
+
+func TestWhatWasStoredUnderTheOlderLimitStillOpens(t *testing.T) {
+	text := strings.Repeat("[", 900) + strings.Repeat("0,", 250_000) + "0" + strings.Repeat("]", 900)
+
+	if _, err := Take([]byte(text)); err == nil {
+		t.Error("it is accepted as news")
+	}
+	if value, err := TakeStored([]byte(text)); err != nil || value.Compact() != text {
+		t.Errorf("it does not open: %v", err)
+	}
+}
+
+func TestAnOutlineIsWrittenAsItsValueWouldBe(t *testing.T) {
+	doc := parse(t, `{"kept":{"a":[]},"list":[1,2],"last":null}`)
+	deep := parse(t, strings.Repeat("[", 70)+"1"+strings.Repeat("]", 70))
+	outline := OutlineObject(
+		Field{Key: "emptied", Value: doc.Replacing(map[string]Outline{"list": OutlineValues()})},
+		Field{Key: "none", Value: OutlineObject()},
+		Field{Key: "deep", Value: OutlineValues(deep, NewInt(2))},
+	)
+	want := `{"emptied":{"kept":{"a":[]},"list":[],"last":null},"none":{},"deep":[` + deep.Compact() + `,2]}`
+
+	var compact, indented, wantIndented bytes.Buffer
+	err := errors.Join(outline.WriteCompact(&compact), outline.WriteIndented(&indented),
+		json.Indent(&wantIndented, []byte(want), "", " "))
+
+	if err != nil || compact.String() != want || outline.Value().Compact() != want {
+		t.Errorf("it is %s, %v", compact.String(), err)
+	}
+	if indented.String() != wantIndented.String() {
+		t.Errorf("it is indented as %s", indented.String())
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"a":[1.50,"\u00e9\\",{"b":NaN,"b":{}}],"":-0}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -200,7 +276,7 @@ func FuzzParse(f *testing.F) {
 		}
 
 		again := parse(t, string(value.Indented()))
-		if again != value || again.Digest() != value.Digest() {
+		if again != value || again.Digest() != value.Digest() || Equal(value, NewArray(value)) {
 			t.Fatalf("%s came back as %s", value.Compact(), again.Compact())
 		}
 

@@ -5,27 +5,74 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
+	"unsafe"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 const (
 	// MaxDepth is how deeply lists and objects may nest.
 	MaxDepth = 1000
-	// maxIndentation bounds the spaces in a value's cache file: a small document that is both deep
-	// and wide would otherwise fill the disk.
-	maxIndentation = 256 << 20
+	// The spaces in a value's cache file may come to maxIndentation, or to indentationPerByte times its
+	// size if that is more. A small document that is both deep and wide would otherwise fill the disk.
+	maxIndentation     = 64 << 20
+	indentationPerByte = 4
+
+	// A file of ours may hold a document inside three levels of envelope, and may be from a version
+	// that allowed more indentation.
+	storedDepth       = MaxDepth + 3
+	storedIndentation = 256 << 20
 )
 
 // Parse reads one JSON value. Its errors give the place and the cause but quote nothing, because
 // metadata holds secrets.
-func Parse(data []byte) (Value, error) {
-	return ParseDepth(data, MaxDepth)
+func Parse(data []byte) (Value, error) { return Take(bytes.Clone(data)) }
+
+// Take is Parse for data that may be large, and that the caller gives up: the value is made in its place.
+func Take(data []byte) (Value, error) { return TakeEnvelope(data, 0) }
+
+// TakeEnvelope is Take for a document that lies some levels down in data.
+func TakeEnvelope(data []byte, levels int) (Value, error) {
+	p := parser{maxDepth: MaxDepth + levels, maxIndentation: max(maxIndentation, indentationPerByte*len(data))}
+
+	return p.parse(data)
 }
 
-// ParseDepth is Parse with another limit on nesting, for a document inside an envelope.
-func ParseDepth(data []byte, maxDepth int) (Value, error) {
-	p := parser{in: data, out: make([]byte, 0, len(data)), maxDepth: maxDepth}
+// TakeStored is Take for a file that some version of the agent wrote.
+func TakeStored(data []byte) (Value, error) {
+	p := parser{maxDepth: storedDepth, maxIndentation: max(storedIndentation, indentationPerByte*len(data))}
+
+	return p.parse(data)
+}
+
+// A parser checks in, and rewrites it as a Value's compact text. That is seldom longer, so out
+// overwrites what has been read of in for as long as it stays behind.
+type parser struct {
+	maxDepth       int
+	maxIndentation int
+
+	in      []byte
+	pos     int // in in
+	out     []byte
+	inPlace bool
+	// lineBreaks counts those that have been read, and lineStart is the index after the last.
+	lineBreaks int
+	lineStart  int
+
+	indentation int    // the spaces that Indented would write for what has been read
+	keys        []span // in out, of the objects now open
+}
+
+func (p *parser) parse(data []byte) (Value, error) {
+	if err := textfile.CheckMark(data); err != nil {
+		return Value{}, fmt.Errorf("not valid JSON: %w", err)
+	}
+
+	p.in = data
+	p.out = data[:0]
+	p.inPlace = true
 
 	p.skipSpace()
 	if p.pos == len(data) {
@@ -41,23 +88,48 @@ func ParseDepth(data []byte, maxDepth int) (Value, error) {
 		return Value{}, p.unexpected("the end")
 	}
 
-	return Value{text: string(p.out)}, nil
+	return valueOf(p.out), nil
 }
 
-// A parser copies in to out, checking it and rewriting it as a Value's compact text.
-type parser struct {
-	in          []byte
-	pos         int // in in
-	out         []byte
-	maxDepth    int
-	indentation int    // the spaces that Indented would write for what has been read
-	keys        []span // in out, of the objects now open
+// valueOf returns compact text, which nobody else holds, as a Value.
+func valueOf(text []byte) Value {
+	if len(text) < bulk.Large {
+		return Value{text: string(text)} // and the rest of its buffer is let go
+	}
+
+	return Value{text: unsafe.String(&text[0], len(text))}
 }
 
-// A span is a part of a buffer that may yet be moved by growing.
+// emit adds what stands for the input that has just been read, and may be longer than it.
+func (p *parser) emit(text []byte) {
+	if p.inPlace && len(p.out)+len(text) > p.pos {
+		p.moveOut(len(text))
+	}
+
+	p.out = append(p.out, text...)
+}
+
+// moveOut gives out a buffer of its own, with room for extra bytes and the rest of the input.
+func (p *parser) moveOut(extra int) {
+	size := len(p.out) + extra
+	for _, c := range p.in[p.pos:] {
+		size++
+		if c >= utf8.RuneSelf {
+			size += 2 // an escape is at most three times as long as its UTF-8
+		}
+	}
+
+	p.out = append(bulk.Make(size), p.out...)
+	p.inPlace = false
+}
+
+// A span is a part of a buffer that may yet be moved by growing. An object may have millions of keys,
+// so it is small.
 type span struct {
-	from, to int
+	from, to uint32
 }
+
+func spanOf(from, to int) span { return span{from: uint32(from), to: uint32(to)} }
 
 func (s span) of(buffer []byte) []byte {
 	return buffer[s.from:s.to]
@@ -72,6 +144,10 @@ func sortSpans(spans []span, buffer []byte) {
 
 func (p *parser) skipSpace() {
 	for p.pos < len(p.in) && isSpace(p.in[p.pos]) {
+		if p.in[p.pos] == '\n' {
+			p.lineBreaks++
+			p.lineStart = p.pos + 1
+		}
 		p.pos++
 	}
 }
@@ -95,8 +171,8 @@ func (p *parser) accept(c byte) bool {
 
 func (p *parser) readValue(depth int) error {
 	p.indentation += depth
-	if p.indentation > maxIndentation {
-		return fmt.Errorf("JSON so deep and wide that indenting it passes the limit of %d MiB", maxIndentation>>20)
+	if p.indentation > p.maxIndentation {
+		return fmt.Errorf("JSON so deep and wide that indenting it passes the limit of %d MiB", p.maxIndentation>>20)
 	}
 
 	switch {
@@ -163,7 +239,7 @@ func (p *parser) readKey() error {
 	if err := p.readString(); err != nil {
 		return err
 	}
-	p.keys = append(p.keys, span{from: start, to: len(p.out)})
+	p.keys = append(p.keys, spanOf(start, len(p.out)))
 
 	if !p.accept(':') {
 		return p.unexpected("a colon")
@@ -206,13 +282,5 @@ func (p *parser) unexpected(want string) error {
 }
 
 func (p *parser) fail(cause string) error {
-	if err := textfile.CheckMark(p.in); err != nil {
-		return fmt.Errorf("not valid JSON: %w", err)
-	}
-
-	before := p.in[:p.pos]
-	line := bytes.Count(before, []byte("\n")) + 1
-	column := p.pos - bytes.LastIndexByte(before, '\n')
-
-	return fmt.Errorf("not valid JSON at line %d, column %d: %s", line, column, cause)
+	return fmt.Errorf("not valid JSON at line %d, column %d: %s", p.lineBreaks+1, p.pos-p.lineStart+1, cause)
 }

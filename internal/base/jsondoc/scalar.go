@@ -8,6 +8,8 @@ import (
 
 // readString reads the rest of a string, whose opening quote has been accepted.
 func (p *parser) readString() error {
+	var escape [len(`\ud83d\ude00`)]byte
+
 	for {
 		p.copyPlain()
 
@@ -31,21 +33,38 @@ func (p *parser) readString() error {
 		}
 
 		p.pos += size
-		p.out = appendRune(p.out, r)
+		p.emit(appendRune(escape[:0], r))
 	}
 }
 
-// copyPlain copies the characters that need no escape, which are most of a document, in one step.
+// copyPlain copies the characters that are already as Python writes them, which are most of a
+// document, in one step.
 func (p *parser) copyPlain() {
 	rest := p.in[p.pos:]
-
-	count := 0
-	for count < len(rest) && isPlain(rest[count]) {
-		count++
-	}
+	count := plainLength(rest)
 
 	p.out = append(p.out, rest[:count]...)
 	p.pos += count
+}
+
+func plainLength(text []byte) int {
+	length := 0
+	for length < len(text) {
+		switch {
+		case isPlain(text[length]):
+			length++
+		case isCommonEscape(text[length:]):
+			length += 2
+		default:
+			return length
+		}
+	}
+
+	return length
+}
+
+func isCommonEscape(text []byte) bool {
+	return len(text) >= 2 && text[0] == '\\' && (text[1] == 'n' || text[1] == '"' || text[1] == '\\')
 }
 
 // acceptWord copies a constant to the output if one comes next. The last three are Python's own.
@@ -87,7 +106,7 @@ func (p *parser) readNumber() error {
 	switch {
 	case p.pos > endOfInteger:
 		f, _ := strconv.ParseFloat(string(text), 64) // out of range is infinity, as in Python
-		p.out = append(p.out, FormatFloat(f)...)
+		p.emit([]byte(FormatFloat(f)))
 	case string(text) == "-0":
 		p.out = append(p.out, '0')
 	default:

@@ -100,9 +100,7 @@ func (c *call) readReply(response *http.Response) error {
 		return explainStatus(reply, c.secrets(response.Request))
 	}
 
-	var err error
-	reply.Body, reply.Same, err = readBody(response, c.req.Known, c.client.opts.MaxBody)
-	if err != nil {
+	if err := reply.readBody(response, c.req.Known, c.client.opts.MaxBody); err != nil {
 		return explainBody(err)
 	}
 	c.reply = reply

@@ -60,8 +60,9 @@ type Request struct {
 	Body   []byte
 	// Sign is called afresh for each attempt.
 	Sign func(*http.Request) error
-	// Known is the body of an earlier reply. If it comes again it is not copied, and Reply.Same is set.
-	Known []byte
+	// Known is the body of an earlier reply. If it comes again it is not copied, and Reply.Same is set. A
+	// large body that has changed but not in length takes a second request.
+	Known Known
 	// Secrets are masked if the server repeats them in an error.
 	Secrets []string
 }
@@ -79,6 +80,13 @@ func (c *Client) Do(ctx context.Context, req Request) (*Reply, error) {
 	if err != nil {
 		return reply, fmt.Errorf("%s: %w", redact.URL(req.URL), err)
 	}
+
+	if reply.missed {
+		req.Known = Known{}
+
+		return c.Do(ctx, req)
+	}
+
 	return reply, nil
 }
 

@@ -1,8 +1,6 @@
 package transport
 
 import (
-	"bytes"
-	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -11,23 +9,21 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
-const (
-	maxErrorBody = 64 << 10
-
-	// A body is compared with the known one in chunks of a size between these.
-	minChunk = 512
-	maxChunk = 16 << 10
-)
+const maxErrorBody = 64 << 10
 
 // A Reply is a whole answer.
 type Reply struct {
 	Status int
 	Header http.Header
-	Body   []byte
-	// Same says that Body is Request.Known.
+	// Body is the caller's own, to keep or overwrite.
+	Body []byte
+	// Same says that the body is Request.Known. Body is then nil.
 	Same bool
 	// ErrorCode is the service's own name for a failure, such as "AccessDenied".
 	ErrorCode string
+
+	// missed says that the body is not the known one, and was read without being kept.
+	missed bool
 }
 
 // Skew returns how far the server's clock is ahead of ours, if the reply says.
@@ -42,49 +38,30 @@ func skew(header http.Header) (time.Duration, bool) {
 	return time.Until(date), true
 }
 
-// readBody reads the whole body. For as long as it matches known it is only compared, so an
-// unchanged poll allocates nothing for it.
-func readBody(response *http.Response, known []byte, limit int64) (body []byte, same bool, err error) {
+// readBody reads the whole body into r, unless it is the known one.
+func (r *Reply) readBody(response *http.Response, known Known, limit int64) error {
 	if response.ContentLength > limit {
-		return nil, false, replyTooLarge(limit)
+		return replyTooLarge(limit)
 	}
 
-	matched, differing, err := skipKnown(response.Body, known)
+	compared, err := known.compare(response.Body, response.ContentLength)
 	if err != nil {
-		return nil, false, err
-	}
-	if known != nil && matched == len(known) && len(differing) == 0 {
-		return known, true, nil
+		return err
 	}
 
-	whole := io.MultiReader(bytes.NewReader(known[:matched]), bytes.NewReader(differing), response.Body)
-	body, err = textfile.ReadSized(whole, limit, max(response.ContentLength, 0))
+	r.Same = compared.same
+	r.missed = !compared.same && compared.consumed == nil
+	if r.Same || r.missed {
+		return nil
+	}
+
+	whole := io.MultiReader(compared.consumed, response.Body)
+	r.Body, err = textfile.ReadSized(whole, limit, max(response.ContentLength, 0))
 	if problem.CodeOf(err) == problem.TooLarge {
-		return nil, false, replyTooLarge(limit)
+		return replyTooLarge(limit)
 	}
-	return body, false, err
-}
 
-// skipKnown reads body for as long as it repeats known. It returns how many bytes matched, and the
-// chunk after them, which is empty if the body ended first.
-func skipKnown(body io.Reader, known []byte) (matched int, differing []byte, err error) {
-	buffer := make([]byte, min(max(len(known), minChunk), maxChunk))
-	for {
-		n, err := body.Read(buffer)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return 0, nil, err
-		}
-
-		chunk := buffer[:n]
-		if !bytes.HasPrefix(known[matched:], chunk) {
-			return matched, chunk, nil
-		}
-
-		matched += n
-		if err != nil {
-			return matched, nil, nil
-		}
-	}
+	return err
 }
 
 func replyTooLarge(limit int64) error {

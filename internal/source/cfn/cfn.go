@@ -2,10 +2,12 @@
 package cfn
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -46,10 +48,17 @@ type Source struct {
 	// signers holds one for each endpoint's URL.
 	signers map[string]*signer
 	choice  choice
-	// bodies holds each resource's last reply, and result what they gave, so that an unchanged poll
+	// described holds each resource's last reply, and result what they gave, so that an unchanged poll
 	// parses nothing.
-	bodies map[string][]byte
-	result source.Result
+	described map[string]description
+	result    source.Result
+}
+
+// A description is what is kept of Heat's reply about one resource.
+type description struct {
+	known transport.Known
+	// fields has those that the paths name.
+	fields map[string]jsondoc.Value
 }
 
 // New returns a Source.
@@ -59,7 +68,7 @@ func New(opts Options) *Source {
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	bodies, changed, err := s.describeAll(ctx)
+	replies, changed, err := s.describeAll(ctx)
 	if err != nil {
 		return source.Result{}, err
 	}
@@ -67,36 +76,72 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return s.result, nil
 	}
 
+	described := map[string]description{}
+	for resource, reply := range replies {
+		described[resource] = s.described[resource]
+		if !reply.Same {
+			described[resource] = description{known: transport.Remember(reply.Body), fields: map[string]jsondoc.Value{}}
+		}
+	}
+
 	var parts []jsondoc.Value
 	for _, path := range s.opts.Paths {
-		names := strings.Split(path, ".")
-		resource, field, keys := names[0], names[1], names[2:]
+		resource, _, _ := strings.Cut(path, ".")
 
-		part, err := extract(bodies[resource], field, keys)
+		part, err := s.extract(path, described[resource], replies[resource].Body)
 		if err != nil {
 			return source.Result{}, fmt.Errorf("%s: path %s: %w", redact.URL(s.choice.url), path, err)
 		}
 		parts = append(parts, part)
 	}
 
-	s.bodies = bodies
+	s.described = described
 	s.result = source.One(Name, jsondoc.Merge(parts...))
 
 	return s.result, nil
 }
 
+// extract returns the object at path. If d lacks its field, that is first taken from body.
+func (s *Source) extract(path string, d description, body []byte) (jsondoc.Value, error) {
+	names := strings.Split(path, ".")
+	resource := names[0]
+	field := names[1]
+
+	if _, taken := d.fields[field]; !taken {
+		if s.namesAnotherField(resource, field) {
+			body = bytes.Clone(body)
+		}
+
+		value, err := takeField(body, field)
+		if err != nil {
+			return value, err
+		}
+		d.fields[field] = value
+	}
+
+	return follow(d.fields[field], names[2:])
+}
+
+func (s *Source) namesAnotherField(resource, field string) bool {
+	return slices.ContainsFunc(s.opts.Paths, func(path string) bool {
+		names := strings.Split(path, ".")
+
+		return names[0] == resource && names[1] != field
+	})
+}
+
 // describeAll asks once about each resource in the paths, and returns the replies by resource.
-func (s *Source) describeAll(ctx context.Context) (bodies map[string][]byte, changed bool, err error) {
+func (s *Source) describeAll(ctx context.Context) (replies map[string]*transport.Reply, changed bool, err error) {
 	primary, err := s.primaryURL()
 	if err != nil {
 		return nil, false, err
 	}
 	urls := append([]string{primary}, s.opts.Fallbacks...)
 
-	bodies = map[string][]byte{}
+	replies = map[string]*transport.Reply{}
 	for _, path := range s.opts.Paths {
 		resource, _, _ := strings.Cut(path, ".")
-		if bodies[resource] != nil {
+		if replies[resource] != nil {
 			continue
 		}
 
@@ -105,11 +150,11 @@ func (s *Source) describeAll(ctx context.Context) (bodies map[string][]byte, cha
 			return nil, false, err
 		}
 
-		bodies[resource] = reply.Body
+		replies[resource] = reply
 		changed = changed || !reply.Same
 	}
 
-	return bodies, changed, nil
+	return replies, changed, nil
 }
 
 // primaryURL returns the configured URL, or else the one that the hint file gives now.

@@ -72,6 +72,14 @@ func TestPathsAreMergedFromOneRequest(t *testing.T) {
 	testkit.Equal(t, "requests", len(r.requests), 1)
 }
 
+func TestTwoFieldsAreReadFromOneReply(t *testing.T) {
+	reply := replyWith(t, `{"a": "&lt;&lt;&lt;"}</Metadata><Extra>{"b": "&amp;"}</Extra><Metadata>`)
+	r := newRig(testkit.Answer(http.StatusOK, reply))
+	r.opts.Paths = []string{"server.Metadata", "server.Extra"}
+
+	sourcetest.Gives(t, r, `cfn={"a":"<<<","b":"&"}`)
+}
+
 func TestPathsThatLeadNowhere(t *testing.T) {
 	tests := []struct {
 		path string

@@ -49,7 +49,7 @@ func (s *Source) ask(ctx context.Context, address, resource string) (*transport.
 	return s.opts.Client.Do(ctx, transport.Request{
 		URL:     address,
 		Sign:    signer.sign,
-		Known:   s.bodies[resource],
+		Known:   s.described[resource].known,
 		Secrets: []string{s.opts.SecretKey},
 	})
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// extract returns the object found by following keys into a field of a DescribeStackResource reply.
-func extract(body []byte, field string, keys []string) (jsondoc.Value, error) {
+// takeField returns the JSON in one field of a DescribeStackResource reply. It overwrites body.
+func takeField(body []byte, field string) (jsondoc.Value, error) {
 	text, err := fieldText(body, field)
 	if err != nil {
 		return jsondoc.Value{}, err
@@ -22,11 +22,16 @@ func extract(body []byte, field string, keys []string) (jsondoc.Value, error) {
 		text = []byte("{}")
 	}
 
-	value, err := jsondoc.Parse(text)
+	value, err := jsondoc.Take(text)
 	if err != nil {
 		return value, problem.New(problem.Malformed, "%s: %w", field, err)
 	}
 
+	return value, nil
+}
+
+// follow returns the object that keys lead to.
+func follow(value jsondoc.Value, keys []string) (jsondoc.Value, error) {
 	for _, key := range keys {
 		value = value.Get(key)
 		if value.Kind() == jsondoc.Absent {
@@ -37,7 +42,7 @@ func extract(body []byte, field string, keys []string) (jsondoc.Value, error) {
 	return value, source.WantObject("it", value)
 }
 
-// fieldText returns the text of one field.
+// fieldText returns the text of one field, and may overwrite body with it.
 func fieldText(body []byte, field string) ([]byte, error) {
 	if text, ok := liftField(body, field); ok {
 		return text, nil
@@ -54,41 +59,68 @@ func liftField(body []byte, field string) (text []byte, ok bool) {
 	startTag := "<" + field + ">"
 	before, rest, _ := bytes.Cut(body, []byte(startTag))
 	end := bytes.IndexByte(rest, '<')
-	if end <= 0 || bytes.Contains(body, []byte(placeholder)) {
-		return nil, false
-	}
-
-	text, ok = unescape(rest[:end])
-	if !ok {
+	if end <= 0 || bytes.Contains(body, []byte(placeholder)) || !hasOnlyNamedEntities(rest[:end]) {
 		return nil, false
 	}
 
 	envelope := slices.Concat(before, []byte(startTag+placeholder), rest[end:])
 	found, err := parseField(envelope, field)
+	if err != nil || string(found) != placeholder {
+		return nil, false
+	}
 
-	return text, err == nil && string(found) == placeholder
+	return unescape(rest[:end]), true
 }
 
-// unescape replaces XML's named entities, and reports false if text has anything else.
-func unescape(text []byte) (out []byte, ok bool) {
-	entities := map[string]byte{"amp": '&', "lt": '<', "gt": '>', "quot": '"', "apos": '\''}
-	out = make([]byte, 0, len(text))
+func hasOnlyNamedEntities(text []byte) bool {
 	for {
-		plain, rest, found := bytes.Cut(text, []byte("&"))
-		out = append(out, plain...)
-		if !found {
-			return out, true
+		i := bytes.IndexByte(text, '&')
+		if i < 0 {
+			return true
 		}
 
-		name, rest, closed := bytes.Cut(rest, []byte(";"))
-		character, known := entities[string(name)]
-		if !closed || !known {
-			return nil, false
+		_, size := namedEntity(text[i:])
+		if size == 0 {
+			return false
 		}
-
-		out = append(out, character)
-		text = rest
+		text = text[i+size:]
 	}
+}
+
+// unescape overwrites text, which has only named entities, with what it stands for.
+func unescape(text []byte) []byte {
+	out := text[:0]
+	for {
+		i := bytes.IndexByte(text, '&')
+		if i < 0 {
+			return append(out, text...)
+		}
+
+		character, size := namedEntity(text[i:])
+		out = append(out, text[:i]...)
+		out = append(out, character)
+		text = text[i+size:]
+	}
+}
+
+// namedEntity reads the entity that text starts with. The size is 0 unless it is one of XML's five.
+func namedEntity(text []byte) (character byte, size int) {
+	size = bytes.IndexByte(text[:min(len(text), len("&quot;"))], ';') + 1
+
+	switch string(text[:size]) {
+	case "&quot;":
+		return '"', size
+	case "&amp;":
+		return '&', size
+	case "&lt;":
+		return '<', size
+	case "&gt;":
+		return '>', size
+	case "&apos;":
+		return '\'', size
+	}
+
+	return 0, 0
 }
 
 func parseField(body []byte, field string) ([]byte, error) {

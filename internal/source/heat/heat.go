@@ -18,8 +18,8 @@ const Name = "heat"
 type Source struct {
 	session  *openstack.Session
 	resource openstack.Resource
-	// body is the last good reply, and result what it gave, so that an unchanged poll parses nothing.
-	body   []byte
+	// known is the last good reply, and result what it gave, so that an unchanged poll parses nothing.
+	known  transport.Known
 	result source.Result
 }
 
@@ -30,7 +30,7 @@ func New(session *openstack.Session, resource openstack.Resource) *Source {
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	request := transport.Request{Known: s.body}
+	request := transport.Request{Known: s.known}
 	reply, err := s.session.Do(ctx, openstack.HeatService, s.resource.Locate("metadata"), request)
 	if err != nil {
 		return source.Result{}, explain(reply, err)
@@ -39,7 +39,8 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return s.result, nil
 	}
 
-	envelope, err := jsondoc.ParseDepth(reply.Body, jsondoc.MaxDepth+1)
+	known := transport.Remember(reply.Body)
+	envelope, err := jsondoc.TakeEnvelope(reply.Body, 1)
 	if err != nil {
 		return source.Result{}, problem.New(problem.Malformed, "the reply from Heat: %w", err)
 	}
@@ -49,7 +50,7 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return source.Result{}, err
 	}
 
-	s.body = reply.Body
+	s.known = known
 	s.result = source.One(Name, metadata)
 
 	return s.result, nil

@@ -19,7 +19,7 @@ func readJSON(path string, maxSize int64) (jsondoc.Value, error) {
 		return jsondoc.Value{}, unreadable(err)
 	}
 
-	value, err := jsondoc.Parse(textfile.Decode(data))
+	value, err := jsondoc.Take(textfile.Decode(data))
 	if err != nil {
 		return jsondoc.Value{}, problem.New(problem.Malformed, "%s: %w", path, err)
 	}

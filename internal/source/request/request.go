@@ -20,10 +20,10 @@ type Source struct {
 	url    string
 	client *transport.Client
 
-	// etag identifies the last good reply, or else body is that reply. Last-Modified is not used: its
+	// etag identifies the last good reply, or else known does. Last-Modified is not used: its
 	// one-second steps can hide a change.
 	etag   string
-	body   []byte
+	known  transport.Known
 	result source.Result
 }
 
@@ -34,7 +34,7 @@ func New(url string, client *transport.Client) *Source {
 
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
-	request := transport.Request{URL: s.url, Known: s.body}
+	request := transport.Request{URL: s.url, Known: s.known}
 	if s.etag != "" {
 		request.Header = http.Header{"If-None-Match": {s.etag}}
 	}
@@ -49,17 +49,20 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return s.result, nil
 	}
 
-	metadata, err := source.ParseObject("the reply from "+redact.URL(s.url), textfile.Decode(reply.Body))
+	etag := reply.Header.Get("ETag")
+	var known transport.Known
+	if etag == "" {
+		known = transport.Remember(reply.Body)
+	}
+
+	metadata, err := source.TakeObject("the reply from "+redact.URL(s.url), textfile.Decode(reply.Body))
 	if err != nil {
 		return source.Result{}, err
 	}
 
 	s.result = source.One(Name, metadata)
-	s.etag = reply.Header.Get("ETag")
-	s.body = nil
-	if s.etag == "" {
-		s.body = reply.Body
-	}
+	s.etag = etag
+	s.known = known
 
 	return s.result, nil
 }

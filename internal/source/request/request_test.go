@@ -3,6 +3,7 @@ package request
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -45,7 +46,7 @@ func TestAPollIsOneConditionalGet(t *testing.T) {
 	sourcetest.Gives(t, s, `request={"a":1}`)
 
 	testkit.Equal(t, "requests", seen.String(), "GET true ;GET true 2;GET true 2;GET true 2;")
-	testkit.Equal(t, "bytes kept", len(s.body), 0)
+	testkit.Equal(t, "nothing is kept", reflect.ValueOf(s.known).IsZero(), true)
 }
 
 func TestWithNoETagTheBodyIsCompared(t *testing.T) {

@@ -106,7 +106,7 @@ func (s *Source) readPage(ctx context.Context, query url.Values) (page, error) {
 	}
 
 	// The metadata lies three levels down: in a message, in the list, in the reply.
-	listing, err := jsondoc.ParseDepth(reply.Body, jsondoc.MaxDepth+3)
+	listing, err := jsondoc.TakeEnvelope(reply.Body, 3)
 	if err == nil && listing.Get("messages").Kind() != jsondoc.Array {
 		err = errors.New("it has no list of messages")
 	}
