@@ -8,9 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // linger is how long output may go on after the child has ended, as through `exec > >(tee ...)`.
@@ -97,57 +94,4 @@ func (c *capture) leaveReader() {
 
 	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}, nil)
 	_ = cmd.Process.Release()
-}
-
-// ends keeps the start and the end of what is written to it, in about limit bytes.
-type ends struct {
-	limit int
-	head  []byte
-	tail  []byte
-	total int64
-}
-
-func (e *ends) Write(p []byte) (int, error) {
-	half := e.limit / 2
-	room := min(half-len(e.head), len(p))
-
-	e.head = append(e.head, p[:room]...)
-	e.tail = append(e.tail, p[room:]...)
-	e.total += int64(len(p))
-
-	// Letting the tail grow to twice its share keeps the copying rare.
-	if len(e.tail) > 2*half {
-		e.tail = append(e.tail[:0], e.tail[len(e.tail)-half:]...)
-	}
-
-	return len(p), nil
-}
-
-func (e *ends) isCut() bool { return e.total > int64(e.limit) }
-
-func (e *ends) String() string {
-	if e.isCut() {
-		return string(e.head) + notify.Cut + string(e.tail[len(e.tail)-e.limit/2:])
-	}
-
-	return string(e.head) + string(e.tail)
-}
-
-// readEnds returns as much of a regular file as Heat would take, and whether there is one.
-func readEnds(path string) (string, bool) {
-	f, err := textfile.Open(path)
-	if err != nil {
-		return "", false
-	}
-	defer f.Close()
-
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return "", false
-	}
-
-	text := &ends{limit: notify.MaxResult}
-	_, err = io.Copy(text, f)
-
-	return text.String(), err == nil
 }

@@ -165,8 +165,8 @@ func TestEndsKeepsTheStartAndTheEnd(t *testing.T) {
 			if total > 2*half {
 				want = want[:half] + notify.Cut + want[total-half:]
 			}
-			if n != size || kept.String() != want || len(kept.tail) > 2*half {
-				t.Fatalf("it took %d bytes, has a tail of %d and gives %q, want %q", n, len(kept.tail), kept, want)
+			if n != size || kept.String() != want || len(kept.kept) > 2*half {
+				t.Fatalf("it took %d bytes, keeps %d and gives %q, want %q", n, len(kept.kept), kept, want)
 			}
 		}
 	})

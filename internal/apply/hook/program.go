@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
@@ -33,9 +35,10 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	case err != nil:
 		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start the hook %s: %v", p.path, err)
 	case ended.timedOut:
-		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.forHeat(), ended.stderr.String())
 	}
 
+	printed := ended.stdout.forHeat()
 	answer, err := parseAnswer(ended.stdout)
 	// A hook that fails is believed only if its answer is a failure too.
 	if err == nil && (ended.status == 0 || StatusOf(answer) != "0") {
@@ -50,7 +53,7 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	return jsondoc.Value{}, &Failure{
 		Status: cmp.Or(ended.status, StatusFailed),
 		Reason: reason,
-		Stdout: ended.stdout.String(),
+		Stdout: printed,
 		Stderr: ended.stderr.String() + ended.signalRemark("the hook"),
 	}
 }
@@ -65,26 +68,29 @@ func (p program) openInput(job Job) (*os.File, error) {
 	input := convertStringInputs(job.Deployment.Value, asText)
 
 	path := filepath.Join(job.WorkDir, "input")
-	if err := os.WriteFile(path, input.Indented(), fileMode); err != nil {
+	if err := durable.Contents(input.WriteIndented).WriteVolatile(path, fileMode); err != nil {
 		return nil, err
 	}
 
 	return os.Open(path)
 }
 
-// parseAnswer reads what a hook printed. Nothing at all is a success with no outputs, as in heat-agents.
+// parseAnswer reads what a hook printed, and overwrites it. Nothing at all is a success with no outputs,
+// as in heat-agents.
 func parseAnswer(stdout *ends) (jsondoc.Value, error) {
 	if stdout.isCut() {
 		return jsondoc.Value{}, fmt.Errorf("it is larger than the limit of %d MiB", maxAnswer>>20)
 	}
 
-	text := bytes.ToValidUTF8([]byte(stdout.String()), []byte("\uFFFD"))
-	text = bytes.TrimSpace(text)
+	text := bytes.TrimSpace(stdout.kept)
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
 	if len(text) == 0 {
 		return newResult("", "", 0), nil
 	}
 
-	answer, err := jsondoc.Parse(text)
+	answer, err := jsondoc.Take(text)
 	if err != nil {
 		return jsondoc.Value{}, err
 	}
