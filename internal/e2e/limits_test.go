@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,6 +99,27 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 
 			testkit.Contains(t, r.Stderr, c.says)
 			testkit.Equal(t, "runs and cache", fmt.Sprint(g.Runs(), g.Read("cache/cfn.json")), "1{}")
+		})
+	}
+}
+
+func TestLargeInputsUnderAMemoryCap(t *testing.T) {
+	for _, input := range largeInputs() {
+		if input.slow && testing.Short() {
+			continue
+		}
+
+		t.Run(input.name, func(t *testing.T) {
+			// The cap counts what is mapped, which includes what the runtime reserves or has given back.
+			const reserved = 100
+			m := &meter{prefix: []string{"prlimit", fmt.Sprint("--data=", (input.target+reserved)<<20)}}
+
+			input.work(t, m)
+
+			t.Logf("peaks: %.1f MiB", m.peaks)
+			if slices.Max(m.peaks) > float64(input.target) {
+				t.Errorf("the target is %d MiB", input.target)
+			}
 		})
 	}
 }
