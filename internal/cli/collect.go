@@ -16,6 +16,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
@@ -35,7 +36,7 @@ Collectors: ` + strings.Join(config.Collectors(), ", ") + ".",
 		Example: `  os-collect-config selftest          # prove the binary, with no cloud
   os-collect-config doctor            # why is the stack stuck?
   os-collect-config collect --once    # one cycle, with strict exit codes`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), plan.Request{}) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), collectFlags{}) },
 	}
 
 	common := only("DEFAULT.command", "DEFAULT.one_time", "DEFAULT.force", "DEFAULT.print", "DEFAULT.debug")
@@ -43,8 +44,14 @@ Collectors: ` + strings.Join(config.Collectors(), ", ") + ".",
 	return a.withSettings(cmd, common)
 }
 
+// collectFlags are those of collect that are not settings.
+type collectFlags struct {
+	plan.Request
+	showSecrets bool
+}
+
 func (a *app) collectCommand() *cobra.Command {
-	request := plan.Request{Strict: true}
+	request := collectFlags{Request: plan.Request{Strict: true}}
 	cmd := &cobra.Command{
 		Use:   "collect [flags] [collector...]",
 		Short: "Poll, cache, and run the command on change",
@@ -60,11 +67,16 @@ failed, 4 if the command failed.`,
 	flags.BoolVar(&request.Once, "once", false, "Do one cycle, with a line for each source on standard error.")
 	flags.BoolVar(&request.DryRun, "dry-run", false,
 		"Do one cycle that shows what changed and what would run, and writes nothing.")
+	flags.BoolVar(&request.showSecrets, "show-secrets", false, "With --dry-run, show the values of strings.")
 
 	return a.withSettings(cmd, allSettings)
 }
 
-func (a *app) collect(ctx context.Context, request plan.Request) error {
+func (a *app) collect(ctx context.Context, request collectFlags) error {
+	if request.showSecrets && !request.DryRun {
+		return badUsage("--show-secrets needs --dry-run")
+	}
+
 	settings, err := a.program.ReadSettings()
 	if err != nil {
 		return err
@@ -95,7 +107,7 @@ func (a *app) collect(ctx context.Context, request plan.Request) error {
 	}
 	cycle, err := runner.Once(ctx, first, mode, func(c agent.Cycle) { report(c, planner.Config().Collectors) })
 	if err == nil {
-		err = a.printCycle(cycle, mode, settings.Config)
+		err = a.printCycle(cycle, mode, settings.Config, request.showSecrets)
 	}
 
 	if request.Strict {
@@ -161,7 +173,7 @@ func (a *app) printSources(cycle agent.Cycle, collectors []string) {
 }
 
 // printCycle prints what --print and --dry-run ask for.
-func (a *app) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.Config) error {
+func (a *app) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.Config, showSecrets bool) error {
 	switch mode {
 	case agent.Print:
 		var members []jsondoc.Member
@@ -173,9 +185,13 @@ func (a *app) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.Config)
 		return err
 
 	case agent.Preview:
-		lines, err := diagnose.Preview(cycle, cfg)
+		lines, err := diagnose.Preview(cycle, cfg, showSecrets)
 		for _, line := range lines {
-			a.say("%s", line)
+			if showSecrets {
+				fmt.Fprintln(a.Stdout, redact.Printable(line))
+			} else {
+				a.say("%s", line)
+			}
 		}
 
 		return err

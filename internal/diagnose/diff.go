@@ -11,17 +11,16 @@ import (
 
 const (
 	maxDiffLines = 500
-	// maxShown is the length of the longest text that is shown.
-	maxShown = 200
 	// Below this depth a value is only said to differ, which keeps the work in step with the size.
 	maxDiffDepth = 32
 )
 
 // Diff returns a line for each value that is removed ("-") or added ("+") between two documents.
-// It masks values whose key suggests a secret, every input of a deployment, the queries of URLs, and
-// long or many-line text such as scripts and keys.
-func Diff(before, after jsondoc.Value) []string {
-	d := differ{secret: regexp.MustCompile(`(?i)pass|pwd|secret|token|key|credential|private|signature|auth`)}
+// Any string may be a secret, so all are masked unless reveal is true. So are the numbers that are
+// a deployment's input, or whose key suggests a secret.
+func Diff(before, after jsondoc.Value, reveal bool) []string {
+	secret := regexp.MustCompile(`(?i)pass|pw|psk|\bpin\b|secret|token|key|credential|private|signature|auth`)
+	d := differ{secret: secret, reveal: reveal}
 	d.compare(place{}, before, after)
 
 	if d.omitted > 0 {
@@ -35,6 +34,7 @@ func Diff(before, after jsondoc.Value) []string {
 type differ struct {
 	// secret matches the words that suggest one.
 	secret *regexp.Regexp
+	reveal bool
 	lines  []string
 	// omitted counts the lines past maxDiffLines.
 	omitted int
@@ -60,6 +60,13 @@ func (p place) isInput() bool {
 	return strings.Contains(p.path, "inputs[") && strings.HasSuffix(p.path, "]")
 }
 
+// listsByName reports whether the names of the items at p are Heat's own, which the log shows too.
+func (p place) listsByName() bool {
+	last := p.path[strings.LastIndexByte(p.path, '.')+1:]
+
+	return last == "deployments" || last == "inputs" || last == "outputs"
+}
+
 func (d *differ) compare(at place, before, after jsondoc.Value) {
 	if jsondoc.Equal(before, after) {
 		return
@@ -82,13 +89,13 @@ func (d *differ) compare(at place, before, after jsondoc.Value) {
 	}
 
 	found := d.count()
-	for _, key := range oldKeys {
+	for i, key := range oldKeys {
 		if _, stays := newParts[key]; !stays {
-			d.compare(d.below(at, key), oldParts[key], jsondoc.Value{})
+			d.compare(d.below(at, key, i), oldParts[key], jsondoc.Value{})
 		}
 	}
-	for _, key := range newKeys {
-		d.compare(d.below(at, key), oldParts[key], newParts[key])
+	for i, key := range newKeys {
+		d.compare(d.below(at, key, i), oldParts[key], newParts[key])
 	}
 
 	switch {
@@ -101,10 +108,15 @@ func (d *differ) compare(at place, before, after jsondoc.Value) {
 
 func (d *differ) count() int { return len(d.lines) + d.omitted }
 
-// below returns the place of one part of the value at parent.
-func (d *differ) below(parent place, key string) place {
+// below returns the place of one part of the value at parent. index is its position there.
+func (d *differ) below(parent place, key string, index int) place {
 	isMember := strings.HasPrefix(key, ".")
 	isSecret := key == ".value" || key == ".default" || isMember && d.secret.MatchString(key)
+
+	// An item's name is a string too.
+	if !isMember && !d.reveal && !parent.listsByName() {
+		key = fmt.Sprintf("[#%d]", index)
+	}
 
 	return place{path: parent.path + key, depth: parent.depth + 1, masked: parent.masked || isSecret}
 }
@@ -143,30 +155,8 @@ func (d *differ) add(sign string, at place, value jsondoc.Value) {
 	}
 
 	shown := redact.Mask
-	if !at.masked {
-		shown = d.show(value)
+	if d.reveal || !at.masked && value.Kind() != jsondoc.String {
+		shown = value.Compact()
 	}
 	d.lines = append(d.lines, fmt.Sprintf("%s %s: %s", sign, at, shown))
-}
-
-// show returns value without whatever in its text may be a secret.
-func (d *differ) show(value jsondoc.Value) string {
-	if value.Kind() != jsondoc.String {
-		return value.Line()
-	}
-
-	text := value.Text()
-	setsSecret := d.secret.MatchString(text) && strings.ContainsAny(text, "=: ") && !strings.HasPrefix(text, "http")
-	if len(text) > maxShown || strings.Contains(text, "\n") || setsSecret {
-		return fmt.Sprintf("(text of %d bytes)", len(text))
-	}
-
-	words := strings.Split(text, " ")
-	for i, word := range words {
-		if strings.Contains(word, "://") {
-			words[i] = redact.URL(word)
-		}
-	}
-
-	return jsondoc.NewString(strings.Join(words, " ")).Compact()
 }

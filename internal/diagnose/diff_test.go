@@ -9,7 +9,7 @@ import (
 )
 
 func diff(t *testing.T, before, after string) string {
-	return strings.Join(Diff(testkit.JSON(t, before), testkit.JSON(t, after)), "\n")
+	return strings.Join(Diff(testkit.JSON(t, before), testkit.JSON(t, after), false), "\n")
 }
 
 func TestDiff(t *testing.T) {
@@ -19,7 +19,7 @@ func TestDiff(t *testing.T) {
 		want   string
 	}{
 		"no change":   {before: `{"a": 1, "b": 2}`, after: `{"b": 2, "a": 1.0}`},
-		"a value":     {before: `{"a": {"b": 1}}`, after: `{"a": {"b": "x"}}`, want: "- a.b: 1\n+ a.b: \"x\""},
+		"a value":     {before: `{"a": {"b": 1}}`, after: `{"a": {"b": "x"}}`, want: "- a.b: 1\n+ a.b: ***"},
 		"a member":    {before: `{"a": 1, "b": 2}`, after: `{"c": null, "b": 2}`, want: "- a: 1\n+ c: null"},
 		"a kind":      {before: `{"a": 1}`, after: `{"a": {"b": []}}`, want: "- a: 1\n+ a.b: []"},
 		"emptied":     {before: `{"a": 1}`, after: `{}`, want: "- a: 1\n+ (the whole document): {}"},
@@ -27,7 +27,7 @@ func TestDiff(t *testing.T) {
 		"named items do not shift": {
 			before: `[{"name": "b"}]`,
 			after:  `[{"name": "a"}, {"name": "b"}, {"name": "b"}]`,
-			want:   "+ [a].name: \"a\"\n+ [#2].name: \"b\"",
+			want:   "+ [#0].name: ***\n+ [#2].name: ***",
 		},
 		"their order": {
 			before: `{"list": [{"name": "a"}, {"name": "b"}]}`,
@@ -50,27 +50,28 @@ func TestDiff(t *testing.T) {
 	}
 }
 
-func TestDiffShowsNoSecret(t *testing.T) {
-	longest := strings.Repeat("x", 200)
+func TestDiffShowsSecretsOnlyOnRequest(t *testing.T) {
+	for document, want := range map[string]struct{ masked, revealed string }{
+		`{"wifi": "x"}`:           {masked: `+ wifi: ***`, revealed: `+ wifi: "x"`},
+		`{"a": ["two\nlines"]}`:   {masked: `+ a[#0]: ***`, revealed: `+ a[#0]: "two\nlines"`},
+		`{"DB_Password": 1}`:      {masked: `+ DB_Password: ***`, revealed: `+ DB_Password: 1`},
+		`{"auth": {"user": [1]}}`: {masked: `+ auth.user[#0]: ***`, revealed: `+ auth.user[#0]: 1`},
+		`{"default": 1}`:          {masked: `+ default: ***`, revealed: `+ default: 1`},
+		`[{"name": "x"}]`:         {masked: `+ [#0].name: ***`, revealed: `+ [x].name: "x"`},
 
-	for document, want := range map[string]string{
-		`{"DB_Password": 1}`:                      `+ DB_Password: ***`,
-		`{"auth": {"user": ["x"]}}`:               `+ auth.user[#0]: ***`,
-		`{"default": "x"}`:                        `+ default: ***`,
-		`[{"name": "keystone"}]`:                  `+ [keystone].name: "keystone"`,
-		`{"a": "token=x"}`:                        `+ a: (text of 7 bytes)`,
-		`{"a": "two\nlines"}`:                     `+ a: (text of 9 bytes)`,
-		`{"a": "` + longest + `"}`:                `+ a: "` + longest + `"`,
-		`{"a": "` + longest + `x"}`:               `+ a: (text of 201 bytes)`,
-		`{"a": "https://heat.test/?Signature=x"}`: `+ a: "https://heat.test/?***"`,
-		`{"a": "get https://heat.test/?x now"}`:   `+ a: "get https://heat.test/?*** now"`,
+		`{"deployments": [{"name": "x"}]}`: {
+			masked:   `+ deployments[x].name: ***`,
+			revealed: `+ deployments[x].name: "x"`,
+		},
 	} {
-		testkit.Equal(t, document, strings.Join(Diff(jsondoc.Value{}, testkit.JSON(t, document)), "\n"), want)
+		value := testkit.JSON(t, document)
+		testkit.Equal(t, document, strings.Join(Diff(jsondoc.Value{}, value, false), "\n"), want.masked)
+		testkit.Equal(t, document, strings.Join(Diff(jsondoc.Value{}, value, true), "\n"), want.revealed)
 	}
 }
 
 func TestDiffIsBounded(t *testing.T) {
-	lines := Diff(jsondoc.Value{}, testkit.JSON(t, "["+strings.Repeat("1,", 501)+"1]"))
+	lines := Diff(jsondoc.Value{}, testkit.JSON(t, "["+strings.Repeat("1,", 501)+"1]"), false)
 	testkit.Equal(t, "the last lines", strings.Join(lines[499:], "\n"), "+ [#499]: 1\nand 2 more")
 
 	nested := func(depth int) string { return strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth) }
@@ -78,6 +79,7 @@ func TestDiffIsBounded(t *testing.T) {
 		31: "+ " + strings.Repeat("[#0]", 31) + ": 1",
 		40: "+ " + strings.Repeat("[#0]", 32) + ": ***",
 	} {
-		testkit.Equal(t, "a deep value", strings.Join(Diff(jsondoc.Value{}, testkit.JSON(t, nested(depth))), ""), want)
+		lines := Diff(jsondoc.Value{}, testkit.JSON(t, nested(depth)), false)
+		testkit.Equal(t, "a deep value", strings.Join(lines, ""), want)
 	}
 }

@@ -173,7 +173,7 @@ func TestPreview(t *testing.T) {
 	s := newServer(t)
 	cycle := agent.Cycle{Plan: agent.Plan{Cache: s.program.CacheOf(s.cfg)}, Documents: s.documents(`{"a": 1}`)}
 	preview := func() string {
-		lines, err := Preview(cycle, s.cfg)
+		lines, err := Preview(cycle, s.cfg, false)
 		testkit.Check(t, err)
 
 		return strings.Join(lines, "\n")

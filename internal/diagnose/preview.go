@@ -10,8 +10,8 @@ import (
 )
 
 // Preview returns the lines of a dry run: what has changed since the command last succeeded, and what
-// would run.
-func Preview(cycle agent.Cycle, cfg *config.Config) ([]string, error) {
+// would run. With reveal, they show secrets.
+func Preview(cycle agent.Cycle, cfg *config.Config, reveal bool) ([]string, error) {
 	store := cycle.Plan.Cache
 	changes, err := store.Compare(cycle.Documents)
 	if err != nil {
@@ -25,7 +25,7 @@ func Preview(cycle agent.Cycle, cfg *config.Config) ([]string, error) {
 		}
 
 		lines = append(lines, store.Path(doc.Name))
-		for _, line := range Diff(store.Applied(doc.Name), doc.Value) {
+		for _, line := range Diff(store.Applied(doc.Name), doc.Value, reveal) {
 			lines = append(lines, "  "+line)
 		}
 	}
@@ -38,7 +38,7 @@ func Preview(cycle agent.Cycle, cfg *config.Config) ([]string, error) {
 		return append(lines, fmt.Sprintf("no command is set; nothing would run (%s)", changes)), nil
 	}
 
-	command := cfg.Shown(cfg.Setting("DEFAULT.command"), false).Text()
+	command := cfg.Shown(cfg.Setting("DEFAULT.command"), reveal).Text()
 
 	return append(lines, fmt.Sprintf("would run: %s (%s)", command, cmp.Or(changes.String(), "forced"))), nil
 }
