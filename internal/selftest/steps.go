@@ -102,7 +102,7 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 	}
 	r.heat.SetMetadata(s.metadata)
 
-	output, err := os.Create(r.path("output"))
+	output, err := os.OpenFile(r.path("output"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return "", err
 	}

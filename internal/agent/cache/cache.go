@@ -21,8 +21,8 @@ import (
 
 const (
 	fileMode = 0o600
-	// Folders are left to the umask, as the Python agent leaves them.
-	dirMode = 0o777
+	// Others may list the folders, as they may the Python agent's, but never write there, whatever the umask.
+	dirMode = 0o755
 	// maxFile is above anything that the limits on metadata let us write.
 	maxFile = 1 << 31
 )

@@ -48,7 +48,7 @@ func (w *Wiring) withTrust(ctx context.Context, env process.Env) process.Env {
 
 	path, err = filepath.Abs(path)
 	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o777)
+		err = os.MkdirAll(filepath.Dir(path), 0o755)
 	}
 	if err == nil && !durable.Holds(path, bundle) {
 		err = write(path, bundle, 0o644)

@@ -100,6 +100,9 @@ func (b Board) listen() (net.Listener, error) {
 	// By then the address may name a descriptor that is something else.
 	listener.SetUnlinkOnClose(false)
 
+	// A socket is made with every bit that the umask allows.
+	_ = os.Chmod(b.socket(), 0o600) // it serves all the same
+
 	return listener, nil
 }
 

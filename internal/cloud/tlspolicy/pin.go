@@ -97,7 +97,7 @@ func (pin Pin) keep(ca *x509.Certificate) error {
 		return nil
 	}
 
-	if err := os.MkdirAll(pin.Dir, 0o777); err != nil {
+	if err := os.MkdirAll(pin.Dir, 0o755); err != nil {
 		return err
 	}
 	return durable.Write(pin.path(), certfile.Encode(ca), 0o644)
