@@ -77,6 +77,7 @@ type TLS struct {
 	CADirs      []string
 	UserData    []string
 	UserDataURL string
+	VendorData  bool
 
 	CertFile     string
 	KeyFile      string

@@ -112,7 +112,9 @@ func (t *TLS) declare() []*Setting {
 		list(&t.UserData, "user_data").is(mayBeNone | isPath).byDefault(userdata.DefaultFiles()...).
 			help("A file that holds the server's user_data, or none."),
 		text(&t.UserDataURL, "user_data_url").url().
-			help("Also look for CAs in the user_data at this URL. Whoever answers there is trusted."),
+			help("A URL of the user_data, for its CAs and boot metadata. Whoever answers there is trusted."),
+		boolean(&t.VendorData, "vendor_data").byDefault("true").
+			help("Take CAs from the cloud's vendor data too, which lies beside user_data."),
 		text(&t.CAURL, "ca_url").url().
 			help("Fetch the only CA to trust from this URL. It needs ca_fingerprint."),
 		text(&t.CAFingerprint, "ca_fingerprint").checkedBy(fingerprint).

@@ -43,6 +43,7 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 
 	d.examineSettings()
 	polled := d.examineSources(ctx)
+	d.examineDelivery(ctx)
 
 	guest := lookAtGuest(program, d.planner.Config(), polled)
 	d.examineSignals(ctx, guest.list)

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
@@ -14,6 +13,8 @@ type TrustedCA struct {
 	NotAfter time.Time `json:"not_after"`
 	SHA256   string    `json:"sha256"`
 	Origin   string    `json:"origin"`
+
+	loader string
 }
 
 // Inspect works out the settings that the agent would have, and logs the warnings about them.
@@ -34,8 +35,13 @@ func TrustedCAs(ctx context.Context, program plan.Program) ([]TrustedCA, error) 
 		return nil, err
 	}
 
+	return casInUse(ctx, planner.Wiring())
+}
+
+func casInUse(ctx context.Context, wiring *plan.Wiring) ([]TrustedCA, error) {
 	all := []TrustedCA{}
-	for _, store := range planner.Wiring().TrustInUse() {
+	seen := map[TrustedCA]bool{}
+	for _, store := range wiring.TrustInUse() {
 		policy, err := store.Current(ctx)
 		if err != nil {
 			return nil, err
@@ -47,8 +53,10 @@ func TrustedCAs(ctx context.Context, program plan.Program) ([]TrustedCA, error) 
 				NotAfter: anchor.Certificate.NotAfter.UTC(),
 				SHA256:   anchor.SHA256(),
 				Origin:   anchor.Origin.String(),
+				loader:   anchor.Origin.Loader,
 			}
-			if !slices.Contains(all, found) {
+			if !seen[found] {
+				seen[found] = true
 				all = append(all, found)
 			}
 		}

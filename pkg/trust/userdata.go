@@ -16,6 +16,9 @@ import (
 // whose private key is not there too also counts in a bare PEM part, and in a script that names a
 // CA folder or a command that updates the system's trust. Any other belongs to the workload, and is
 // listed in [Result.Ignored].
+//
+// The cloud's vendor data is read by the same rules, unless user_data turns it off. It is on the config
+// drive, and beside a file that has cloud-init's name for user_data, user-data.txt.
 type UserData struct {
 	// Files are copies of user_data. They need not exist.
 	Files []string
@@ -35,7 +38,7 @@ func (u UserData) Load(context.Context) (Result, error) {
 	reader := u.reader()
 	copies, skipped := reader.Read()
 
-	result := Result{Inputs: reader.Paths(), Warnings: skipped}
+	result := Result{Inputs: reader.Watched(), Warnings: skipped}
 	for _, place := range reader.Paths() {
 		result.Searched = append(result.Searched, Origin{Loader: userDataLoader, Path: place})
 	}

@@ -165,8 +165,13 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 
 	// These two fetches carry no credentials, and cannot wait for the trust that they supply.
 	discovered := tlspolicy.Options{Loaders: settings.Trust, Dirs: settings.CADirs}
+	if settings.CAFile != "" {
+		discovered.ExtraCAFiles = []string{settings.CAFile}
+	}
 	userData := bareFetcher{wiring: w, by: direct, trust: discovered}
 	pinned := bareFetcher{wiring: w, by: proxied, trust: tlspolicy.Options{InsecureBy: "[tls] ca_fingerprint"}}
+
+	places := userdata.Places{Files: settings.UserData, Drives: w.cfg.ConfigDrive, NoVendorData: !settings.VendorData}
 
 	return tlspolicy.Options{
 		CAFile: settings.CAFile,
@@ -179,7 +184,7 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 		},
 		Loaders:         settings.Trust,
 		Dirs:            settings.CADirs,
-		UserData:        userdata.Places{Files: settings.UserData, Drives: w.cfg.ConfigDrive},
+		UserData:        places,
 		UserDataCache:   w.UserData,
 		UserDataURL:     settings.UserDataURL,
 		FetchUserData:   userData.fetch,

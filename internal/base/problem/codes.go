@@ -18,6 +18,7 @@ const (
 	SettingsIncomplete Code = "settings.incomplete"
 	SettingsSuspect    Code = "settings.suspect"
 	SettingsNoSource   Code = "settings.no-source"
+	SettingsNoUserData Code = "settings.no-user-data"
 
 	LookupFailed Code = "lookup.failed"
 

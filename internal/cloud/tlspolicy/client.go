@@ -55,7 +55,7 @@ func (s *Store) loadClient(p *Policy) error {
 		return nil
 	}
 	p.inputs = append(p.inputs, files.certPath, files.keyPath)
-	p.inputs = append(p.inputs, s.opts.UserData.Paths()...)
+	p.inputs = append(p.inputs, s.opts.UserData.Watched()...)
 
 	err := s.readPair(&files)
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -60,7 +61,7 @@ type Store struct {
 	policy  *Policy
 	stamp   stamp.Stamp
 	pinned  []trust.Anchor
-	fetched *fetchedCopy
+	fetched []userdata.Copy
 	// logged holds the messages about the last policy that was loaded.
 	logged map[string]bool
 }
@@ -91,7 +92,8 @@ func (s *Store) Current(ctx context.Context) (*Policy, error) {
 		return nil, err
 	}
 	if policy.followsFromInputs() {
-		s.stamp = stamp.Take(began, policy.inputs)
+		slices.Sort(policy.inputs)
+		s.stamp = stamp.Take(began, slices.Compact(policy.inputs))
 	}
 
 	s.logNews(ctx, policy)

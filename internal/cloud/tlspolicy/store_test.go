@@ -145,7 +145,7 @@ func TestUserDataIsFetchedUntilItComes(t *testing.T) {
 	fetches := 0
 	client := newClient(t, newStore(tlspolicy.Options{
 		Loaders:     []string{"user_data"},
-		UserDataURL: "http://metadata.test/user_data",
+		UserDataURL: "http://metadata.test/user-data",
 		FetchUserData: func(context.Context, string) ([]byte, error) {
 			fetches++
 			if fetches == 1 {
@@ -157,7 +157,7 @@ func TestUserDataIsFetchedUntilItComes(t *testing.T) {
 	address := testkit.Serve(t, testkit.Answer(200, ""), serverOf(t, ca))
 
 	_, err := client.Get(t.Context(), address)
-	testkit.Problem(t, err, problem.UnknownCA, "http://metadata.test/user_data", "not up yet")
+	testkit.Problem(t, err, problem.UnknownCA, "http://metadata.test/user-data", "not up yet")
 
 	for range 2 {
 		_, err = client.Get(t.Context(), address)
@@ -174,7 +174,7 @@ func TestFetchedUserDataIsKeptAndMayHoldTheClientCertificate(t *testing.T) {
 		Loaders:      []string{"user_data"},
 		ExtraCAFiles: []string{extra},
 		ClientDir:    "/nonexistent",
-		UserDataURL:  "http://metadata.test/user_data",
+		UserDataURL:  "http://metadata.test/user-data",
 		FetchUserData: func(context.Context, string) ([]byte, error) {
 			fetches++
 			return []byte(writing("/nonexistent/client.crt", guest.PEM()+guest.KeyPEM())), nil

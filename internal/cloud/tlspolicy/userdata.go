@@ -1,11 +1,12 @@
 package tlspolicy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
@@ -18,14 +19,19 @@ func (o Options) UserDataReader() userdata.Reader {
 		needs.Files = []string{files.certPath, files.keyPath}
 	}
 
-	return userdata.Reader{Places: o.UserData, Needs: needs, Cache: o.UserDataCache}
+	return userdata.Reader{
+		Places: o.UserData,
+		Remote: userdata.Remote{URL: o.UserDataURL, Get: o.FetchUserData},
+		Needs:  needs,
+		Cache:  cmp.Or(o.UserDataCache, userdata.NewCache(slog.New(slog.DiscardHandler))),
+	}
 }
 
 // loadUserData is trust.UserData through the cache, which a public loader has no way to be given.
 func (s *Store) loadUserData(context.Context) (trust.Result, error) {
 	copies, skipped := s.userData.Read()
 
-	result := trust.Result{Inputs: s.userData.Paths(), Warnings: skipped}
+	result := trust.Result{Inputs: s.userData.Watched(), Warnings: skipped}
 	for _, place := range s.userData.Paths() {
 		result.Searched = append(result.Searched, trust.Origin{Loader: userDataLoader, Path: place})
 	}
@@ -50,41 +56,28 @@ func addCAs(result *trust.Result, found userdata.Copy) {
 	}
 }
 
-// A fetchedCopy is the user_data at Options.UserDataURL, which never changes, or why it is skipped.
-type fetchedCopy struct {
-	userdata.Copy
-	skipped error
-}
-
-// fetchedUserData loads the CAs in the user_data at Options.UserDataURL. It fetches until it has
-// succeeded once, and a failure is only a warning.
+// fetchedUserData loads the CAs at Options.UserDataURL and in the vendor data beside it. A failure is
+// only a warning.
 type fetchedUserData struct {
 	store  *Store
 	policy *Policy
 }
 
 func (f fetchedUserData) Load(ctx context.Context) (trust.Result, error) {
-	s := f.store
-	place := redact.URL(s.opts.UserDataURL)
-	result := trust.Result{Searched: []trust.Origin{{Loader: userDataLoader, Path: place}}}
+	reader := f.store.userData
+	fetched := reader.Fetch(ctx)
+	f.store.fetched = fetched.Copies
+	f.policy.partial = fetched.Partial
 
-	if s.fetched == nil {
-		raw, err := s.opts.FetchUserData(ctx, s.opts.UserDataURL)
-		if err != nil {
-			f.policy.partial = true
-			result.Warnings = []error{fmt.Errorf("[tls] user_data_url is skipped: %w", err)}
-
-			return result, nil
-		}
-
-		found, err := s.userData.Unwrap(place, raw)
-		s.fetched = &fetchedCopy{Copy: found, skipped: err}
+	result := trust.Result{Searched: []trust.Origin{{Loader: userDataLoader, Path: reader.Remote.Place()}}}
+	if fetched.Err != nil {
+		result.Warnings = []error{fmt.Errorf("[tls] user_data_url is skipped: %w", fetched.Err)}
 	}
+	result.Warnings = append(result.Warnings, fetched.Skipped...)
 
-	if s.fetched.skipped != nil {
-		result.Warnings = []error{s.fetched.skipped}
+	for _, found := range fetched.Copies {
+		addCAs(&result, found)
 	}
-	addCAs(&result, s.fetched.Copy)
 
 	return result, nil
 }
@@ -92,8 +85,9 @@ func (f fetchedUserData) Load(ctx context.Context) (trust.Result, error) {
 // userDataCopies returns every copy that may hold the client certificate.
 func (s *Store) userDataCopies() []userdata.Copy {
 	copies, _ := s.userData.Read() // the user_data loader reports what is wrong with them
-	if s.fetched != nil {
-		copies = append(copies, userdata.Copy{Place: "[tls] user_data_url", Files: s.fetched.Files})
+	for _, found := range s.fetched {
+		found.Place = "[tls] user_data_url"
+		copies = append(copies, found)
 	}
 
 	return copies

@@ -27,6 +27,13 @@ func DefaultDevices() []string {
 	return []string{"/dev/disk/by-label/config-2", "/dev/disk/by-label/CONFIG-2", "/dev/sr0"}
 }
 
+// IsPresent reports whether one of devices is a config drive, even a damaged one.
+func IsPresent(devices []string) bool {
+	_, _, err := Read(devices, "openstack/latest/meta_data.json", 0)
+
+	return !textfile.IsAbsent(err)
+}
+
 // Read returns the named file from the first of devices that has it, and that device. A device
 // may be a block device, an image file, or a folder where the drive is mounted. The error is
 // fs.ErrNotExist if there is no config drive or it lacks the file.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,8 +19,12 @@ type Cache struct {
 
 	mu   sync.Mutex
 	last reading
-	// given is what Reader.Unwrap was last given.
+	// given is the user_data that last came from somewhere other than a file.
 	given []unwrapping
+
+	// fetching is a lock that a caller can give up waiting for. It guards download.
+	fetching chan struct{}
+	download *download
 }
 
 // A reading is one pass over some places.
@@ -31,24 +36,29 @@ type reading struct {
 	unwrappings []unwrapping
 	copies      []Copy
 	skipped     []error
+	// unread holds the places that could not be read.
+	unread []string
 }
 
 // An unwrapping is what came of some bytes, wherever they were.
 type unwrapping struct {
 	// sum is of the bytes and the needs.
 	sum   [sha256.Size]byte
+	form  form
 	found Copy
 	err   error
 }
 
 // NewCache returns an empty Cache, which logs a debug line each time that it unwraps.
-func NewCache(log *slog.Logger) *Cache { return &Cache{log: log} }
+func NewCache(log *slog.Logger) *Cache {
+	return &Cache{log: log, fetching: make(chan struct{}, 1)}
+}
 
 func (c *Cache) read(places Places, needs Needs) (copies []Copy, skipped []error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	question := fmt.Sprintf("%q %q", places, needs)
+	question := fmt.Sprintf("%#v %q", places, needs)
 	if question != c.last.question || !c.last.stamp.Current() {
 		c.last = c.readAgain(places, needs)
 		c.last.question = question
@@ -60,48 +70,71 @@ func (c *Cache) read(places Places, needs Needs) (copies []Copy, skipped []error
 func (c *Cache) readAgain(places Places, needs Needs) reading {
 	var next reading
 	began := time.Now()
-	allRead := true
 
-	for _, raw := range places.read() {
-		if raw.err != nil {
-			next.skipped = append(next.skipped, skip(raw.place, raw.err))
-			allRead = false
+	for _, raw := range places.readUserData() {
+		c.take(&next, raw, needs)
+	}
 
+	userCopies := next.copies
+	for _, file := range places.vendorFiles() {
+		rule := ruleFor(file, userCopies)
+		if rule.disabled {
 			continue
 		}
 
-		done := c.unwrap(raw, needs, next.unwrappings)
-		next.unwrappings = append(next.unwrappings, done)
-
-		if found, err := done.at(raw.place); err == nil {
-			next.copies = append(next.copies, found)
-		} else {
-			next.skipped = append(next.skipped, err)
+		for _, raw := range places.readVendorData(file) {
+			raw.excluded = rule.excluded
+			c.take(&next, raw, needs)
 		}
 	}
 
 	// A failure to read, as for want of descriptors, may pass with no change to any file.
-	if allRead {
-		next.stamp = stamp.Take(began, places.watched())
+	if len(next.unread) == 0 {
+		next.stamp = stamp.Take(began, places.Watched())
 	}
 
 	return next
 }
 
-func (c *Cache) unwrapGiven(place string, data []byte, needs Needs) (Copy, error) {
+// take adds one copy to next.
+func (c *Cache) take(next *reading, raw rawCopy, needs Needs) {
+	if raw.err != nil {
+		// A damaged drive is reported once, and not for each of its files.
+		isOnIt := func(drive string) bool { return strings.HasPrefix(raw.place, drive+" (") }
+		if !slices.ContainsFunc(next.unread, isOnIt) {
+			next.skipped = append(next.skipped, skip(raw.place, raw.form, raw.err))
+		}
+		next.unread = append(next.unread, raw.place)
+
+		return
+	}
+
+	done := c.unwrap(raw, needs, next.unwrappings)
+	next.unwrappings = append(next.unwrappings, done)
+
+	if found, err := done.at(raw.place); err == nil {
+		next.copies = append(next.copies, found)
+	} else {
+		next.skipped = append(next.skipped, err)
+	}
+}
+
+func (c *Cache) unwrapGiven(raw rawCopy, needs Needs) unwrapping {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	done := c.unwrap(rawCopy{place: place, data: data}, needs, nil)
-	c.given = []unwrapping{done}
+	done := c.unwrap(raw, needs, nil)
+	if raw.form == asUserData {
+		c.given = []unwrapping{done}
+	}
 
-	return done.at(place)
+	return done
 }
 
 // unwrap does its work only for bytes that are neither in the cache nor in recent.
 func (c *Cache) unwrap(raw rawCopy, needs Needs, recent []unwrapping) unwrapping {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q", needs)
+	fmt.Fprintf(hash, "%q %d %q", needs, raw.form, raw.excluded)
 	hash.Write(raw.data)
 	sum := [sha256.Size]byte(hash.Sum(nil))
 
@@ -111,16 +144,16 @@ func (c *Cache) unwrap(raw rawCopy, needs Needs, recent []unwrapping) unwrapping
 		}
 	}
 
-	c.log.Debug("unwrapping the user_data in "+raw.place, "bytes", len(raw.data))
-	found, err := needs.extract(raw.data)
+	c.log.Debug("unwrapping the "+raw.form.String()+" in "+raw.place, "bytes", len(raw.data))
+	found, err := needs.extract(raw)
 
-	return unwrapping{sum: sum, found: found, err: err}
+	return unwrapping{sum: sum, form: raw.form, found: found, err: err}
 }
 
 // at returns the outcome for the copy in place.
 func (u unwrapping) at(place string) (Copy, error) {
 	if u.err != nil {
-		return Copy{}, skip(place, u.err)
+		return Copy{}, skip(place, u.form, u.err)
 	}
 
 	found := u.found

@@ -11,7 +11,12 @@ import (
 
 // readCloudConfig takes in the keys of a cloud-config that can bring a certificate or a file to the guest.
 func (p *parser) readCloudConfig(text []byte) {
+	if slices.Contains(p.excluded, cloudConfigType) {
+		return
+	}
+
 	config := p.parseYAML(text)
+	p.readVendorRules(config)
 
 	// The second is cloud-init's older spelling.
 	for _, key := range []string{"ca_certs", "ca-certs"} {
@@ -78,7 +83,7 @@ func (p *parser) readWriteFile(entry *yaml.Node) {
 }
 
 func isTrue(value []byte) bool {
-	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(string(value)))
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(strings.TrimSpace(string(value))))
 }
 
 // readArchive takes in cloud-init's list of parts. Each is its content alone, or a mapping with a type too.
@@ -89,7 +94,7 @@ func (p *parser) readArchive(text []byte, depth int) {
 			content = p.scalarField(item, "content")
 		}
 
-		mediaType := "text/cloud-config"
+		mediaType := cloudConfigType
 		if declared := p.scalarField(item, "type"); declared != nil {
 			mediaType = string(declared)
 		}

@@ -2,6 +2,7 @@ package userdata
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -11,6 +12,13 @@ import (
 // minEncoded is the size of the smallest part that is taken to be in base64. A word or two of plain
 // text is often valid base64 too.
 const minEncoded = 16
+
+// cloud-init's media types.
+const (
+	cloudConfigType = "text/cloud-config"
+	scriptType      = "text/x-shellscript"
+	boothookType    = "text/cloud-boothook"
+)
 
 // readPart takes in one part. Its contents decide its kind, since Heat labels most parts text/plain;
 // mediaType only covers a part that lacks the usual first line.
@@ -39,8 +47,10 @@ func (p *parser) readPart(data []byte, mediaType string, depth int) {
 		p.readArchive(body, depth)
 	case hasPrefixFold(body, "#cloud-config"):
 		p.readCloudConfig(body)
-	case hasPrefixFold(body, "#!"), hasPrefixFold(body, "#cloud-boothook"):
-		p.Scripts = append(p.Scripts, body)
+	case hasPrefixFold(body, "#cloud-boothook"), hasPrefixFold(body, "#!") && mediaType == boothookType:
+		p.addScript(body, boothookType)
+	case hasPrefixFold(body, "#!"):
+		p.addScript(body, scriptType)
 	case hasPrefixFold(body, "#include"):
 		p.warn("an #include part is not fetched")
 	case hasPrefixFold(body, "```"):
@@ -50,6 +60,12 @@ func (p *parser) readPart(data []byte, mediaType string, depth int) {
 		if !p.readIgnition(body, depth) {
 			p.readUnmarked(data, text, mediaType, depth)
 		}
+	}
+}
+
+func (p *parser) addScript(script []byte, mediaType string) {
+	if !slices.Contains(p.excluded, mediaType) {
+		p.Scripts = append(p.Scripts, script)
 	}
 }
 
@@ -82,10 +98,10 @@ func (p *parser) readUnmarked(data, text []byte, mediaType string, depth int) {
 	}
 
 	switch {
-	case mediaType == "text/cloud-config" || hasCloudConfigLine(text):
+	case mediaType == cloudConfigType || hasCloudConfigLine(text):
 		p.readCloudConfig(text)
-	case strings.HasPrefix(mediaType, "text/x-shellscript") || mediaType == "text/cloud-boothook":
-		p.Scripts = append(p.Scripts, text)
+	case strings.HasPrefix(mediaType, scriptType) || mediaType == boothookType:
+		p.addScript(text, mediaType)
 	case certfile.StartsAsDER(data) || isBarePEM(text):
 		p.Bare = append(p.Bare, data)
 	default:

@@ -1,5 +1,5 @@
-// Package userdata unwraps a server's user_data into what it declares. It runs and fetches nothing,
-// and its errors quote none of the data.
+// Package userdata unwraps a server's user_data and vendor data into what they declare. It runs and
+// follows nothing in them, and its errors quote none of the data.
 package userdata
 
 import (
@@ -40,6 +40,9 @@ type Content struct {
 	InitData []byte
 	// Warnings describes the parts that could not be used.
 	Warnings []error
+
+	// vendorRules holds what it says about vendor data, by the key that says it.
+	vendorRules map[string]vendorRule
 }
 
 // A File is a file that user_data would write.
@@ -61,12 +64,24 @@ func (c *Content) File(path string) []byte {
 
 // Parse unwraps raw. A part that is damaged becomes a warning; only passing a limit is an error.
 func Parse(raw []byte) (*Content, error) {
-	if len(raw) > MaxSize {
+	return parse(rawCopy{data: raw})
+}
+
+func parse(raw rawCopy) (*Content, error) {
+	if len(raw.data) > MaxSize {
 		return nil, textfile.TooLarge(MaxSize)
 	}
 
-	p := &parser{budget: MaxSize, fileIndex: map[string]int{}}
-	p.readPart(raw, "", 0)
+	parts, err := raw.form.partsOf(raw.data)
+	if err != nil {
+		return nil, err
+	}
+
+	p := &parser{budget: MaxSize, fileIndex: map[string]int{}, excluded: raw.excluded}
+	p.vendorRules = map[string]vendorRule{}
+	for _, part := range parts {
+		p.readPart(part, "", 0)
+	}
 	if p.refusal != nil {
 		return nil, p.refusal
 	}
@@ -85,6 +100,7 @@ func Parse(raw []byte) (*Content, error) {
 type parser struct {
 	Content
 	fileIndex map[string]int // into Files, by path
+	excluded  []string       // the media types of the parts to leave out
 	budget    int64          // bytes that unpacking may still produce
 	refusal   error          // the first limit that was passed
 }

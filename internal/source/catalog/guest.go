@@ -24,8 +24,9 @@ func heatLocalKind() Kind {
 		},
 		New: func(parts Parts) source.Source {
 			c := parts.Config
+			given := local.UserData{Reader: parts.UserData, Confine: c.Confine}
 
-			return local.Boot(c.HeatLocal, parts.UserData, c.MaxMetadataSize, parts.Log).After(parts.Earlier)
+			return local.Boot(c.HeatLocal, given, c.MaxMetadataSize, parts.Log).After(parts.Earlier)
 		},
 	}
 }

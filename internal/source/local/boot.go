@@ -1,7 +1,10 @@
 package local
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -10,22 +13,29 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
+// UserData is where the boot metadata comes from when it has no file of its own.
+type UserData struct {
+	userdata.Reader
+	// Confine returns what may be used of boot metadata that came from the Reader's URL.
+	Confine func(jsondoc.Value) (jsondoc.Value, error)
+}
+
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If
 // none of them exists, it is taken from user_data, as in a guest without cloud-init.
-func Boot(files []string, userData userdata.Reader, maxSize int64, log *slog.Logger) *Source {
+func Boot(files []string, userData UserData, maxSize int64, log *slog.Logger) *Source {
 	return &Source{name: BootName, reader: boot{files: files, userData: userData, maxSize: maxSize}, log: log}
 }
 
 type boot struct {
 	files    []string
-	userData userdata.Reader
+	userData UserData
 	maxSize  int64
 }
 
-func (b boot) read(r *reading) ([]source.Document, error) {
+func (b boot) read(ctx context.Context, r *reading) ([]source.Document, error) {
 	parts, failures := b.readFiles(r)
 	if len(parts) == 0 && len(failures) == 0 {
-		parts, failures = b.readUserData(r)
+		parts, failures = b.readUserData(ctx, r)
 	}
 
 	if len(parts) == 0 && len(failures) > 0 {
@@ -62,14 +72,44 @@ func (b boot) readFiles(r *reading) (parts []jsondoc.Value, failures []error) {
 	return parts, failures
 }
 
-// readUserData returns the boot metadata of the first copy of user_data that has any.
-func (b boot) readUserData(r *reading) (parts []jsondoc.Value, failures []error) {
-	r.dependOn(b.userData.Paths()...)
+// readUserData returns the boot metadata of the first copy of user_data that has any. The URL is
+// asked only if the guest has no copy of its own with any.
+func (b boot) readUserData(ctx context.Context, r *reading) (parts []jsondoc.Value, failures []error) {
+	r.dependOn(b.userData.Watched()...)
 	copies, skipped := b.userData.Read()
+	skipped = slices.DeleteFunc(skipped, userdata.IsAboutVendorData)
 	for _, err := range skipped {
 		failures = append(failures, unreadable(err))
 	}
 
+	parts, damaged := firstBootMetadata(copies)
+	if len(parts) == 0 && len(damaged) == 0 {
+		parts, damaged = b.fetchUserData(ctx)
+	}
+
+	return parts, append(failures, damaged...)
+}
+
+func (b boot) fetchUserData(ctx context.Context) (parts []jsondoc.Value, failures []error) {
+	fetched := b.userData.Fetch(ctx)
+	if fetched.Err != nil {
+		return nil, []error{fmt.Errorf("cannot get the boot metadata from [tls] user_data_url: %w", fetched.Err)}
+	}
+
+	parts, failures = firstBootMetadata(fetched.Copies)
+	if len(parts) == 0 {
+		return nil, failures
+	}
+
+	confined, err := b.userData.Confine(parts[0])
+	if err != nil {
+		return nil, []error{err}
+	}
+
+	return []jsondoc.Value{confined}, nil
+}
+
+func firstBootMetadata(copies []userdata.Copy) (parts []jsondoc.Value, failures []error) {
 	for _, c := range copies {
 		if c.InitData == nil {
 			continue

@@ -16,8 +16,9 @@ import (
 func newBoot(dir string) (*Source, *testkit.Buffer) {
 	log, logged := testkit.Log()
 	places := userdata.Places{Files: []string{dir + "/user-data", dir + "/user-data-2"}}
+	given := UserData{Reader: userdata.Reader{Places: places}}
 
-	return Boot([]string{dir + "/1", dir + "/2", dir + "/3"}, userdata.Reader{Places: places}, 1<<20, log), logged
+	return Boot([]string{dir + "/1", dir + "/2", dir + "/3"}, given, 1<<20, log), logged
 }
 
 func TestWithNoFileTheBootMetadataComesFromUserData(t *testing.T) {

@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ type folders struct {
 	maxSize  int64
 }
 
-func (f folders) read(r *reading) ([]source.Document, error) {
+func (f folders) read(_ context.Context, r *reading) ([]source.Document, error) {
 	var docs []source.Document
 	for _, dir := range f.dirs {
 		r.dependOn(dir)

@@ -38,7 +38,7 @@ type outcome struct {
 
 // A reader knows which files a collector reads, and what it makes of them.
 type reader interface {
-	read(*reading) ([]source.Document, error)
+	read(context.Context, *reading) ([]source.Document, error)
 }
 
 // A reading notes what one pass over the files looked at and skipped.
@@ -62,7 +62,7 @@ func (s *Source) After(earlier source.Source) *Source {
 }
 
 // Fetch implements source.Source.
-func (s *Source) Fetch(context.Context) (source.Result, error) {
+func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 	if s.last.stamp.Current() {
 		s.logNew(s.last.warnings)
 
@@ -71,7 +71,7 @@ func (s *Source) Fetch(context.Context) (source.Result, error) {
 
 	var r reading
 	began := time.Now()
-	docs, err := s.reader.read(&r)
+	docs, err := s.reader.read(ctx, &r)
 	s.logNew(r.warnings)
 	if err != nil {
 		return source.Result{}, err
