@@ -51,7 +51,7 @@ func TemplateData(opts Options) (jsondoc.Value, error) {
 
 	part := data.Get(strings.Split(opts.Subhash, ".")...)
 	if part.Kind() != jsondoc.Object {
-		return jsondoc.Value{}, fmt.Errorf("--subhash wants an object, and the key %s holds %s", opts.Subhash, part.Kind())
+		return jsondoc.Value{}, fmt.Errorf("--subhash wants an object, and %s holds %s", opts.Subhash, part.Kind())
 	}
 
 	return part, nil

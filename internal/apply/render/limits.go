@@ -1,58 +1,48 @@
 package render
 
-import (
-	"context"
-	"fmt"
-)
+import "fmt"
 
 const (
 	// maxTemplate is the size of a template or a control file.
 	maxTemplate = 16 << 20
+	// maxTags is how many tags a template may have, and maxNesting how many sections may be open at once.
+	maxTags    = 100_000
+	maxNesting = 100
 	// maxOutput is the size of all the files of one run, which wait in memory until the last is rendered.
 	maxOutput = 256 << 20
-	// maxNesting is how many sections may be open at once, and how many parts a dotted name may have.
-	maxNesting = 100
-	// maxValues is how many values of the data one template may reach.
-	maxValues = 250_000
-	// maxSteps is how many pieces, empty or not, one template may print. Sections inside one another
-	// multiply their lists' lengths, and could take years without printing a byte.
-	maxSteps = 10_000_000
+
+	// maxSteps is the work of one template. Sections inside one another multiply their lists' lengths,
+	// and could take years without printing a byte. A step is a tag, a look-up, or reading bytesPerStep.
+	maxSteps     = 20_000_000
+	bytesPerStep = 32
 )
 
-// An output collects what one template prints. After a refusal it takes nothing more.
+// An output collects what one template prints.
 type output struct {
-	ctx context.Context
 	// room is how many more bytes it may take.
-	room  int
-	steps int
-	text  []byte
-	err   error
+	room int
+	// pieces are joined only on success, so that a refusal has cost no more memory than the limit.
+	pieces [][]byte
+	err    error
 }
 
-func (o *output) Write(piece []byte) (int, error) {
-	if o.err == nil {
-		o.err = o.admit(len(piece))
-	}
-	if o.err != nil {
+// pieceSize is that past which an output starts another piece.
+const pieceSize = 256 << 10
+
+func (o *output) Write(text []byte) (int, error) {
+	if len(text) > o.room {
+		o.err = fmt.Errorf("with this file, the output passes the limit of %d MiB", maxOutput>>20)
+
 		return 0, o.err
 	}
+	o.room -= len(text)
 
-	o.room -= len(piece)
-	o.steps++
-	o.text = append(o.text, piece...)
-
-	return len(piece), nil
-}
-
-func (o *output) admit(size int) error {
-	switch {
-	case size > o.room:
-		return fmt.Errorf("with this file, the output passes the limit of %d MiB", maxOutput>>20)
-	case o.steps >= maxSteps:
-		return fmt.Errorf("its sections repeat past the limit of %d steps", maxSteps)
-	case o.ctx.Err() != nil:
-		return context.Cause(o.ctx)
+	last := len(o.pieces) - 1
+	if last < 0 || len(o.pieces[last])+len(text) > pieceSize {
+		o.pieces = append(o.pieces, nil)
+		last++
 	}
+	o.pieces[last] = append(o.pieces[last], text...)
 
-	return nil
+	return len(text), nil
 }

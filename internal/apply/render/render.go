@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -67,12 +68,16 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 	}
 
 	var files []file
+	root := &node{value: data}
 	room := maxOutput
 	for _, name := range names {
-		source := filepath.Join(opts.Templates, name)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 
-		out := &output{ctx: ctx, room: room}
-		if err := renderOne(ctx, opts, source, data, out); err != nil {
+		source := filepath.Join(opts.Templates, name)
+		out := &output{room: room}
+		if err := renderOne(ctx, opts, source, root, out); err != nil {
 			return nil, err
 		}
 		room = out.room
@@ -82,15 +87,16 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 			return nil, err
 		}
 
-		files = append(files, file{path: filepath.Join(opts.Output, name), body: out.text, control: settings})
+		body := slices.Concat(out.pieces...)
+		files = append(files, file{path: filepath.Join(opts.Output, name), body: body, control: settings})
 	}
 
 	return files, nil
 }
 
-func renderOne(ctx context.Context, opts Options, source string, data jsondoc.Value, out *output) error {
+func renderOne(ctx context.Context, opts Options, source string, data *node, out *output) error {
 	if isExecutable(source) {
-		return runTemplate(ctx, opts, source, data, out)
+		return runTemplate(ctx, opts, source, data.value, out)
 	}
 
 	text, err := textfile.Read(source, maxTemplate)

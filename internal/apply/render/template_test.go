@@ -1,0 +1,124 @@
+package render
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+const sample = `{"s": "<é&>", "blank": " ", "empty": "", "null": null, "zero": 0, "float": 0.0, "no": false,
+	"big": 9007199254740993, "tag": "{{s}}", "list": ["a", null, 1.50], "none": [], "hollow": {},
+	"os-map": {"z": "é", "a": [true], "s": null}, "rows": [{"s": "own"}, {}], "grid": [[1, 2], [3]], "a.b": 1}`
+
+func expanded(source string, data jsondoc.Value, room int) (string, error) {
+	out := &output{room: room}
+	err := expand([]byte(source), &node{value: data}, out)
+
+	return string(slices.Concat(out.pieces...)), err
+}
+
+func TestTemplatesGiveWhatPythonGives(t *testing.T) {
+	cases := map[string]string{
+		"{{s}} {{{s}}} {{& s }} {{tag}}":                  "<é&> <é&> <é&> {{s}}",
+		"[{{null}}{{missing}}{{s.x}}{{list.0}}{{a.b}}]":   "[]",
+		"{{zero}} {{float}} {{no}} {{big}} {{none}}":      "0 0.0 false 9007199254740993 []",
+		"{{os-map}} {{os-map.z}} {{list}}":                `{"z": "\u00e9", "a": [true], "s": null} é ["a", null, 1.5]`,
+		"{{#list}}({{.}}){{/list}}":                       "(a)()(1.5)",
+		"{{#rows}}{{s}},{{/rows}}":                        "own,<é&>,",
+		"{{#os-map}}[{{s}}]{{big}}{{/os-map}}":            "[]9007199254740993",
+		"{{#grid}}{{#.}}{{.}}{{/.}};{{/grid}}":            "12;3;",
+		"{{#blank}}[{{.}}]{{/blank}}{{^blank}}{{/blank}}": "[ ]",
+		"{{#s}}{{^no}}{{.}}{{/no}}{{/s}}":                 "<é&>",
+
+		"a\n  {{#s}}\nb\n\t{{! note\nmore }}\n{{/s}}": "a\nb\n",
+		"{{#s}} \nb\n{{/s}}\n":                        " \nb\n",
+		"  {{null}}\n{{#s}}{{/s}}\n":                  "  \n\n",
+		"a\r\n{{#s}}\r\nb\r{{/s}}\r\n":                "a\nb\n",
+		"\ufeffa":                                     "\ufeffa",
+		"{ {s} } }} {{ open":                          "{ {s} } }} {{ open",
+		"{{=<% %>=}}\n{{s}}<%s%><%={{ }}=%>{{zero}}":  "{{s}}<é&>0",
+	}
+	for _, name := range strings.Fields("empty null zero float no none hollow missing") {
+		cases[strings.ReplaceAll("{{#N}}true{{/N}}{{^N}}false{{/N}}", "N", name)] = "false"
+	}
+
+	for source, want := range cases {
+		got, err := expanded(source, testkit.JSON(t, sample), maxOutput)
+		testkit.Check(t, err)
+		testkit.Equal(t, source, got, want)
+	}
+}
+
+func TestAPartialReadsNoFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	path := testkit.Write(t, "part.mustache", "from a file")
+
+	got, err := expanded("[{{>part}}{{>"+path+"}}{{>0}}]", testkit.JSON(t, sample), maxOutput)
+	testkit.Check(t, err)
+	testkit.Equal(t, "output", got, "[]")
+}
+
+func TestABadTemplateNamesItsLine(t *testing.T) {
+	cases := map[string]string{
+		"a\n{{#s}}\nb\n":                       "line 2: Section s has no closing tag",
+		"{{#s}}\n{{! a\nb }}\n{{x\ny}}{{/no}}": "line 5: interleaved closing tag: no",
+		"\n\n{{/s}}\n":                         "line 3: unmatched close tag",
+		"\n{{=x=}}":                            `line 2: "x" is not two delimiters`,
+		"a\r\ncaf\xe9":                         "line 2: the text is not UTF-8",
+		strings.Repeat("{{#s}}\n", 101):        "line 101: sections are nested deeper than the limit of 100",
+		strings.Repeat("{{s}}\n", maxTags+1):   "line 100001: there are more tags than the limit",
+	}
+
+	for source, want := range cases {
+		_, err := expanded(source, testkit.JSON(t, sample), maxOutput)
+		if err == nil {
+			t.Fatalf("no error, want %s", want)
+		}
+		testkit.Contains(t, err.Error(), want)
+	}
+}
+
+func TestCostIsBounded(t *testing.T) {
+	data := testkit.JSON(t, `{"l": ["`+strings.Repeat("x", 10_000)+`", 2]}`)
+	nested := func(inner string) string {
+		return strings.Repeat("{{#l}}", 60) + inner + strings.Repeat("{{/l}}", 60)
+	}
+
+	for inner, want := range map[string]string{"": "repeat past the limit", "{{l}}": "output passes the limit"} {
+		got, err := expanded(nested(inner), data, 1<<20)
+		if err == nil || len(got) > 1<<20 {
+			t.Fatalf("%d bytes and the error %v", len(got), err)
+		}
+		testkit.Contains(t, err.Error(), want)
+	}
+}
+
+func FuzzTemplate(f *testing.F) {
+	f.Add("{{#rows}}\n {{s}} {{^no}}{{{os-map.z}}}{{/no}}\n{{/rows}}\n", sample)
+	f.Add("{{=| |=}}|#a||.||/a||>p||!c|", `{"a": [[1], {"": 2}]}`)
+	f.Add("{{}}{{ }}{{!}}}}\xff", "{}")
+
+	f.Fuzz(func(t *testing.T, source, text string) {
+		data, err := jsondoc.Parse([]byte(text))
+		if err != nil {
+			return
+		}
+
+		got, err := expanded(source, data, 1<<20)
+		switch {
+		case err != nil:
+			if !strings.HasPrefix(err.Error(), "line ") && !strings.Contains(err.Error(), "the limit") {
+				t.Fatalf("the error names neither a line nor a limit: %v", err)
+			}
+		case !utf8.ValidString(got):
+			t.Fatalf("the output is not UTF-8: %q", got)
+		case !strings.Contains(source, "{{"):
+			testkit.Equal(t, "text without tags", got, string(textfile.Newlines([]byte(source))))
+		}
+	})
+}
