@@ -50,7 +50,7 @@ func NewRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 			Interval:       cfg.PollingInterval.Duration(),
 		},
 		Alone:    isJustDeploy(cfg.Command),
-		FindHook: hook.Finder{Dirs: hookDirs}.Find,
+		FindHook: hook.Finder{Dirs: hookDirs, Env: program.Env}.Find,
 		Now:      process.Now,
 		Log:      program.Log,
 	}
@@ -113,15 +113,9 @@ func absolute(path string) string {
 
 // hookEnvironment returns that of scripts and hooks. systemd gives a service next to nothing.
 func (a *Applier) hookEnvironment() process.Env {
-	env := a.Env
-
-	// Our heat-config-notify is found after any that is installed.
-	path := cmp.Or(env.Get("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	if links := plan.LinkDir(); links != "" && !strings.Contains(path, links) {
-		path += ":" + links
-	}
-	env = env.With("PATH", path)
-	env = plan.WithNotifier(env, filepath.Join(a.cfg.Deploy.Dir, ".state"))
+	stateDir := filepath.Join(a.cfg.Deploy.Dir, ".state")
+	env := plan.WithNotifier(a.Env, stateDir)
+	env = plan.WithOldNames(env, stateDir, a.Log)
 
 	if account := currentAccount(); account != nil {
 		env = env.WithDefault("HOME", account.HomeDir)

@@ -66,7 +66,7 @@ func TestHooksGetWhatSystemdLeavesOut(t *testing.T) {
 	testkit.Equal(t, "HOME", env.Get("HOME"), account.HomeDir)
 	testkit.Equal(t, "USER", env.Get("USER"), account.Username)
 	testkit.Equal(t, "LOGNAME", env.Get("LOGNAME"), account.Username)
-	testkit.Equal(t, "PATH", env.Get("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	testkit.Contains(t, env.Get("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 
 	notifier, err := os.Readlink(env.Get("HEAT_CONFIG_NOTIFY"))
 	testkit.Check(t, err)
@@ -85,6 +85,7 @@ func TestHooksKeepWhatIsSetWithPathsInFull(t *testing.T) {
 	env := g.applier().hookEnvironment()
 
 	want := kept.With("OS_CONFIG_FILES", g.dir+"/cache/cfn.json:/ec2.json")
+	want = want.With("PATH", "/mine:"+g.applier().cfg.Deploy.Dir+"/.state/bin")
 	testkit.Equal(t, "environment", fmt.Sprint(slices.Sorted(slices.Values(env))),
 		fmt.Sprint(slices.Sorted(slices.Values(want))))
 }

@@ -30,7 +30,7 @@ func (s *session) hold(ctx context.Context, d deployment.Deployment, found hook.
 // holdForCloudInit lets cloud-init install packages, hooks and users before a deployment needs them.
 func (s *session) holdForCloudInit(d deployment.Deployment, found hook.Hook) error {
 	holdsAll := s.Service && !s.CloudInit.Waiting()
-	if !s.CloudInit.Running() || !holdsAll && found != nil {
+	if !s.CloudInit.Running() || !holdsAll && !hook.IsMissing(found, s.Env) {
 		return nil
 	}
 

@@ -68,6 +68,10 @@ func (s *session) retire(id string, newest listing.Listing) (record, error) {
 			return record{}, err
 		}
 
+		if err := s.removeClaimed(id, kept.Claimed); err != nil {
+			return record{}, err
+		}
+
 		return record{}, s.removeFiles(id)
 	}
 
@@ -83,7 +87,17 @@ func (s *session) retire(id string, newest listing.Listing) (record, error) {
 		}
 	}
 
-	return r, removeAll(f.marker(), filepath.Join(s.ScriptDir, id))
+	if err := removeAll(f.marker(), filepath.Join(s.ScriptDir, id)); err != nil || len(r.Claimed) == 0 {
+		return r, err
+	}
+	if err := s.removeClaimed(id, r.Claimed); err != nil {
+		return r, err
+	}
+
+	// Whatever has one of those names from now on is another's.
+	r.Claimed = nil
+
+	return r, f.writeRecord(onDisk(r))
 }
 
 // isGone reports whether a deployment of ours is gone for certain, given that newest lacks it. The

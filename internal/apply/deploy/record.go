@@ -56,6 +56,8 @@ type record struct {
 
 	// Document is the one that listed it.
 	Document string `json:"document,omitempty"`
+	// Claimed are the files that its hook wrote, which go when it does.
+	Claimed []string `json:"claimed,omitempty"`
 	// Retired says that it has left the list, and that we removed its marker to be rid of its inputs.
 	Retired bool `json:"retired,omitempty"`
 }

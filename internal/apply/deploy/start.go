@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -112,6 +113,8 @@ func (s *session) runHook(ctx context.Context, d deployment.Deployment, found ho
 		Env:        append(slices.Clip(s.Env), s.nestingVariable()),
 		ScriptDir:  s.ScriptDir,
 		WorkDir:    workDir,
+		GroupsDir:  filepath.Dir(s.Dir),
+		Claim:      func(path string) error { return s.claim(d.ID, path) },
 		Logs:       s.logsOf(d),
 		Timeout:    timeout,
 		Log:        s.Log,

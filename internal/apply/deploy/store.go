@@ -135,6 +135,9 @@ func (s *store) open(d deployment.Deployment) (record, error) {
 func (s *store) begin(d deployment.Deployment, r record) error {
 	f := s.files(d.ID)
 
+	earlier, _, _ := f.readRecord() // most often there is none
+	r.Claimed = earlier.Claimed
+
 	// An earlier run's result must not pass for this one's.
 	if err := errors.Join(durable.Remove(f.result()), durable.Remove(f.notified())); err != nil {
 		return unusable(s.dir, err)

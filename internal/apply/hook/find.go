@@ -8,14 +8,18 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
-// builtIn returns the groups that need nothing installed.
+// builtIn returns the groups that need no hook installed.
 func builtIn() map[string]Hook {
 	return map[string]Hook{
-		"script": script{},
+		"ansible": ansible{},
+		"puppet":  puppet{},
+		"script":  script{},
 	}
 }
 
@@ -23,6 +27,8 @@ func builtIn() map[string]Hook {
 type Finder struct {
 	// Dirs hold the installed hooks, which win over the built-in ones.
 	Dirs []string
+	// Env says where interpreters and the groups' programs are.
+	Env process.Env
 }
 
 // Find returns the hook for d, or nil if there is none. It also returns d as that hook should get it:
@@ -31,31 +37,68 @@ func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 	if d.Malformed != nil {
 		return d, malformed(d.Malformed.Error())
 	}
-	if d.Group == "component" && f.installed(d.Group) == "" {
-		return f.findForComponent(d)
+	if d.Group != "component" {
+		return d, f.forGroup(d.Group)
 	}
 
-	return d, f.forGroup(d.Group)
+	installed, dead := f.installed(d.Group)
+	if installed != nil {
+		return d, dead.yieldTo(installed)
+	}
+
+	d, found := f.findForComponent(d)
+	if found == nil {
+		return d, nil
+	}
+
+	return d, dead.yieldTo(found)
+}
+
+// IsMissing reports whether what Find returned can only fail, for want of something that may yet be installed.
+func IsMissing(found Hook, env process.Env) bool {
+	switch found := found.(type) {
+	case nil:
+		return true
+	case *Failure:
+		return found.Status == StatusNotFound
+	case standIn:
+		return IsMissing(found.hook, env)
+	case interface{ tool() tool }:
+		_, err := found.tool().find(env)
+
+		return err != nil
+	}
+
+	return false
 }
 
 func (f Finder) forGroup(group string) Hook {
-	if path := f.installed(group); path != "" {
-		return program{path: path}
+	installed, dead := f.installed(group)
+	if installed != nil {
+		return dead.yieldTo(installed)
 	}
 
-	return builtIn()[group]
+	return dead.yieldTo(builtIn()[group])
 }
 
-// installed returns the program for group, or "".
-func (f Finder) installed(group string) string {
+// installed returns the first program for group that can run, or nil, and the first before it that cannot.
+func (f Finder) installed(group string) (found Hook, dead deadHook) {
 	for _, dir := range f.Dirs {
 		path := filepath.Join(dir, fileName(group))
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			return path
+		if info, err := os.Stat(path); err != nil || info.IsDir() {
+			continue
+		}
+
+		interpreter, missing := command.MissingInterpreter(path, f.Env)
+		if !missing {
+			return program{path: path}, dead
+		}
+		if dead.path == "" {
+			dead = deadHook{path: path, interpreter: interpreter}
 		}
 	}
 
-	return ""
+	return nil, dead
 }
 
 // fileName keeps a group's letters, digits, dashes and underscores, as heat-agents does.

@@ -30,7 +30,7 @@ func TestFindingAGroupsHook(t *testing.T) {
 		"a folder is no hook":    {dirs: both, group: "salt", want: program{path: second + "/salt"}},
 		"odd characters go":      {dirs: both, group: "../my_tool-2 !", want: program{path: second + "/my_tool-2"}},
 		"nothing but odd ones":   {dirs: both, group: "../.."},
-		"a group with none":      {dirs: both, group: "ansible"},
+		"a group with none":      {dirs: both, group: "chef"},
 		"a config with no group": {dirs: both},
 	}
 	for name, test := range tests {
@@ -54,7 +54,7 @@ func TestAComponentIsItsFirstConfigForTheAction(t *testing.T) {
 		config string
 		want   Hook
 	}{
-		"CREATE": {group: "puppet", config: "first"},
+		"CREATE": {group: "puppet", config: "first", want: puppet{}},
 		"UPDATE": {group: "script", config: "second", want: script{}},
 	}
 	for action, test := range tests {

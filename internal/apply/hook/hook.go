@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
@@ -22,16 +23,20 @@ type Hook interface {
 // A Job is one run of a deployment.
 type Job struct {
 	Deployment deployment.Deployment
-	Env        []string
+	Env        process.Env
 	// ScriptDir is where scripts are kept and run. WorkDir is empty, and is removed after the run.
 	ScriptDir string
 	WorkDir   string
+	// GroupsDir holds the folders in which the other built-in groups work.
+	GroupsDir string
 	Logs      Logs
 	// Timeout, if not 0, ends the run's whole process group.
 	Timeout time.Duration
 	// Started is told the number of each process that the hook starts.
 	Started func(pid int)
-	Log     *slog.Logger
+	// Claim is told of a file before the hook writes it. The file is removed when the config is gone.
+	Claim func(path string) error
+	Log   *slog.Logger
 }
 
 // The statuses of runs that gave none, as a shell and timeout(1) use them.

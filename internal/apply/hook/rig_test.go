@@ -26,6 +26,8 @@ func newJob(t *testing.T, members string) Job {
 		Env:        []string{"PATH=/usr/bin:/bin", "DIR=" + dir},
 		ScriptDir:  filepath.Join(dir, "scripts"),
 		WorkDir:    dir,
+		GroupsDir:  dir,
+		Claim:      func(string) error { return nil },
 		Logs:       Logs{Stdout: dir + "/stdout", Stderr: dir + "/stderr", MaxSize: 1 << 20},
 		Started:    func(int) {},
 		Log:        log,

@@ -27,7 +27,7 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, malformed("a script's config must be a string, and it is " + string(config.Kind()))
 	}
 
-	inputs, err := inputVariables(d)
+	inputs, err := inputVariables(d.Value, "")
 	if err != nil {
 		return jsondoc.Value{}, malformed(err.Error())
 	}
@@ -41,7 +41,7 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, Fail(StatusFailed, "cannot write the script: %v", err)
 	}
 
-	outputsPath := filepath.Join(job.WorkDir, "output")
+	outputsPath := job.outputsPath()
 	process := child{
 		job:  job,
 		argv: []string{path},
@@ -86,12 +86,12 @@ func writeScript(path, text string) error {
 	return os.WriteFile(path, []byte(text), 0o700)
 }
 
-// inputVariables returns the inputs as an environment.
-func inputVariables(d deployment.Deployment) ([]string, error) {
+// inputVariables returns a deployment's inputs as an environment, with prefix before each name.
+func inputVariables(item jsondoc.Value, prefix string) ([]string, error) {
 	var env []string
-	for input := range d.Value.Get("inputs").Items() {
+	for input := range item.Get("inputs").Items() {
 		name := input.Get("name").Text()
-		variable := name + "=" + inputText(input.Get("value"))
+		variable := prefix + name + "=" + inputText(input.Get("value"))
 
 		if name == "" || strings.Contains(name, "=") || strings.Contains(variable, "\x00") {
 			return nil, fmt.Errorf(

@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+)
+
+// NotifierName is the name under which the program is heat-agents' notifier.
+const NotifierName = "heat-config-notify"
+
+// OldNames returns the names of the Python programs that this one answers to in the command's PATH.
+func OldNames() []string { return []string{NotifierName, "os-apply-config", "os-refresh-config"} }
+
+// LinkDir returns the installed folder of links to this program under other names, or "".
+func LinkDir() string {
+	self, err := executable()
+	if err != nil {
+		return ""
+	}
+
+	dir := filepath.Join(filepath.Dir(self), "../libexec/os-collect-config")
+	if _, err := os.Stat(dir); err != nil {
+		return ""
+	}
+
+	return dir
+}
+
+// WithNotifier points heat-agents at our notifier, unless env names one: theirs cannot be given a CA.
+// A binary that was not installed from a package gets its link in stateDir.
+func WithNotifier(env process.Env, stateDir string) process.Env {
+	const variable = "HEAT_CONFIG_NOTIFY"
+	if env.Get(variable) != "" {
+		return env
+	}
+
+	if dir := LinkDir(); dir != "" {
+		return env.With(variable, filepath.Join(dir, NotifierName))
+	}
+
+	link, err := linkSelf(filepath.Join(stateDir, NotifierName))
+	if err != nil {
+		return env // heat-agents then looks on PATH, as it would without us
+	}
+
+	return env.With(variable, link)
+}
+
+// WithOldNames returns env with a PATH on which each of OldNames works. Our links come last, so that
+// a Python program that is installed wins. Only one whose interpreter is gone gets a link ahead of it.
+// The links that no package has installed are made in stateDir.
+func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.Env {
+	dirs := filepath.SplitList(cmp.Or(env.Get("PATH"), command.DefaultPath))
+	if dir := LinkDir(); dir != "" && !slices.Contains(dirs, dir) {
+		dirs = append(dirs, dir)
+	}
+	env = env.With("PATH", strings.Join(dirs, ":"))
+
+	given := env
+	for _, name := range OldNames() {
+		// Each has a folder of its own, so that a link made earlier hides nothing that works today.
+		ahead := filepath.Join(stateDir, "instead-of-"+name, name)
+		behind := filepath.Join(stateDir, "bin", name)
+
+		found := command.Find(name, given)
+		interpreter, isDead := command.MissingInterpreter(found, given)
+
+		var err error
+		switch {
+		case isDead:
+			log.Warn(fmt.Sprintf("%s cannot run, since %.200q is not installed; the built-in one is used. "+
+				"Fix: remove that file", found, interpreter))
+			dirs, err = addLink(dirs, 0, ahead)
+		case found == "":
+			dirs, err = addLink(dirs, len(dirs), behind)
+		}
+		if err != nil {
+			log.Debug(fmt.Sprintf("the built-in %s is not on the command's PATH: %v", name, err))
+		}
+	}
+
+	return env.With("PATH", strings.Join(dirs, ":"))
+}
+
+// addLink makes path a link to this program, and puts its folder into dirs at the given place.
+func addLink(dirs []string, place int, path string) ([]string, error) {
+	link, err := linkSelf(path)
+	if err != nil {
+		return dirs, err
+	}
+
+	dir := filepath.Dir(link)
+	if strings.Contains(dir, ":") {
+		return dirs, fmt.Errorf("%s has a colon in its name", dir)
+	}
+	if slices.Contains(dirs, dir) {
+		return dirs, nil
+	}
+
+	return slices.Insert(dirs, place, dir), nil
+}
+
+// linkSelf makes path a link to this program, and returns it in full.
+func linkSelf(path string) (string, error) {
+	self, err := executable()
+	if err != nil {
+		return "", err
+	}
+
+	path, err = filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if target, _ := os.Readlink(path); target == self {
+		return path, nil
+	}
+
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+
+	return path, renameio.Symlink(self, path)
+}
+
+// executable returns this program's file. Without /proc, as in a chroot, it goes by the name that
+// started it.
+func executable() (string, error) {
+	self, err := os.Executable()
+	if err == nil {
+		return self, nil
+	}
+
+	self, err = exec.LookPath(os.Args[0])
+	if err != nil {
+		return "", err
+	}
+
+	self, err = filepath.EvalSymlinks(self)
+	if err != nil {
+		return "", err
+	}
+
+	return filepath.Abs(self)
+}

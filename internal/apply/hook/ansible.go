@@ -1,0 +1,153 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+)
+
+// ansible is the built-in hook of the group of that name. The config is a playbook, and inputs are
+// extra variables.
+type ansible struct{}
+
+func (ansible) tool() tool { return tool{name: "ansible-playbook", variable: "HEAT_ANSIBLE_CMD"} }
+
+func (a ansible) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
+	playbook, err := job.configText("a playbook")
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+	if playbook == "" {
+		return newResult("the config is empty, so there is nothing to do\n", "", 0), nil
+	}
+
+	program, err := a.tool().find(job.Env)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	dir, err := job.folder("HEAT_ANSIBLE_WORKING", filepath.Join(job.GroupsDir, "heat-config-ansible"))
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	flags, env, err := ansibleOptions(job, dir)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	variables, err := ansibleVariables(job)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	playbookPath := filepath.Join(dir, job.Deployment.ID+"_playbook.yaml")
+	if err := job.writeFile(playbookPath, []byte(playbook)); err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	variablesPath := filepath.Join(dir, job.Deployment.ID+"_variables.yaml")
+	if err := job.writeFile(variablesPath, variables); err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	argv := slices.Concat([]string{program}, flags, []string{playbookPath, "--extra-vars", "@" + variablesPath})
+
+	return a.tool().run(ctx, job, call{argv: argv, env: env, dir: dir})
+}
+
+// ansibleOptions returns what the deployment's options add to the arguments and to the environment.
+func ansibleOptions(job Job, dir string) (flags, env []string, err error) {
+	options := newOptionReader(job)
+
+	inventory := cmp.Or(job.Env.Get("HEAT_ANSIBLE_INVENTORY"), "localhost,")
+	if name := options.text("inventory"); name != "" {
+		inventory = filepath.Join(dir, name)
+		if filepath.IsAbs(name) {
+			inventory = filepath.Clean(name)
+		}
+		if !strings.HasPrefix(inventory+"/", dir+"/") {
+			options.refuse("inventory", "must be a path inside "+dir+"; put the inventory, or a link to it, there")
+		}
+	}
+
+	flags = slices.Concat(
+		[]string{"-i", inventory},
+		options.flag("modulepath", "--module-path"),
+		options.flag("skip_tags", "--skip-tags"),
+		options.flag("tags", "--tags"),
+	)
+
+	if plugins := options.text("callback_plugins"); plugins != "" {
+		env = []string{"ANSIBLE_CALLBACK_PLUGINS=" + plugins}
+	}
+
+	return flags, env, options.err
+}
+
+// ansibleVariables returns the file of extra variables. It is YAML, which has a way to say that a
+// string is no template.
+func ansibleVariables(job Job) ([]byte, error) {
+	variables := jsondoc.Merge(
+		jsondoc.NewObject().With("heat_config_id", jsondoc.NewString(job.Deployment.ID)),
+		inputsByName(job.withPythonInputs()),
+		jsondoc.NewObject().With("heat_outputs_path", jsondoc.NewString(job.outputsPath())),
+	)
+
+	data, err := yaml.Marshal(ansibleValue(variables))
+	if err != nil {
+		return nil, malformed("its inputs cannot be written as YAML")
+	}
+
+	return data, nil
+}
+
+func ansibleValue(value jsondoc.Value) *yaml.Node {
+	switch value.Kind() {
+	case jsondoc.String:
+		return ansibleString(value.Text())
+
+	case jsondoc.Array:
+		list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+		for item := range value.Items() {
+			list.Content = append(list.Content, ansibleValue(item))
+		}
+
+		return list
+
+	case jsondoc.Object:
+		mapping := &yaml.Node{Kind: yaml.MappingNode}
+		for key, member := range value.Members() {
+			mapping.Content = append(mapping.Content, ansibleString(key), ansibleValue(member))
+		}
+
+		return mapping
+	}
+
+	scalar := &yaml.Node{Kind: yaml.ScalarNode, Value: value.Compact()}
+	if value.Kind() == jsondoc.Number && strings.Trim(scalar.Value, "-0123456789") != "" {
+		// Ansible's YAML would take 1e+20 for a string.
+		scalar.Tag = "!!float"
+		scalar.Style = yaml.TaggedStyle
+	}
+
+	return scalar
+}
+
+// ansibleString marks text that Ansible would otherwise run as a Jinja template, lookups and all.
+func ansibleString(text string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: strings.ToValidUTF8(text, "\uFFFD")}
+
+	holds := func(marker string) bool { return strings.Contains(text, marker) }
+	if slices.ContainsFunc([]string{"{{", "{%", "{#", "#jinja2:"}, holds) {
+		node.Tag = "!unsafe"
+	}
+
+	return node
+}

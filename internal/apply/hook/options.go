@@ -1,0 +1,74 @@
+package hook
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	settings "github.com/oscollectconfig/os-collect-config/internal/config"
+)
+
+// maxOption is far above any real list of tags or folders, and below Linux's limit for an argument.
+const maxOption = 64 << 10
+
+// An optionReader reads a deployment's options, and keeps the first fault that it meets.
+type optionReader struct {
+	options jsondoc.Value
+	err     error
+}
+
+func newOptionReader(job Job) *optionReader {
+	return &optionReader{options: job.Deployment.Value.Get("options")}
+}
+
+func (r *optionReader) refuse(name, fault string) {
+	if r.err == nil {
+		r.err = malformed(fmt.Sprintf("its option %s %s", name, fault))
+	}
+}
+
+// text returns an option that can be an argument or a variable, or "" if it is not set.
+func (r *optionReader) text(name string) string {
+	value := r.options.Get(name)
+	switch value.Kind() {
+	case jsondoc.Array, jsondoc.Object, jsondoc.Bool:
+		// heat-agents takes these for unset.
+		if empty := value.Compact(); empty != "[]" && empty != "{}" && empty != "false" {
+			r.refuse(name, "must be a string, and it is "+string(value.Kind()))
+		}
+
+		return ""
+	}
+
+	text := value.Text()
+	if strings.Contains(text, "\x00") || len(text) > maxOption {
+		r.refuse(name, "has a NUL, or is larger than the limit of 64 KiB")
+	}
+
+	return text
+}
+
+// flag returns an option as an argument, if it is set. Joined to its flag, it cannot pass for another.
+func (r *optionReader) flag(name, flag string) []string {
+	text := r.text(name)
+	if text == "" {
+		return nil
+	}
+
+	return []string{flag + "=" + text}
+}
+
+// boolean also takes text such as "false", which is what a parameter of type string gives.
+func (r *optionReader) boolean(name string, byDefault bool) bool {
+	text := r.options.Get(name).Text()
+	if text == "" {
+		return byDefault
+	}
+
+	value, ok := settings.ParseBool(text)
+	if !ok {
+		r.refuse(name, "must be true or false")
+	}
+
+	return value
+}

@@ -1,0 +1,144 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+)
+
+// A tool is the program that does a built-in group's work.
+type tool struct {
+	name string
+	// variable may name another program, as it does for heat-agents.
+	variable string
+	// alsoSuccess is a status that counts as 0.
+	alsoSuccess int
+}
+
+// find returns the tool's path in full, or a *Failure.
+func (t tool) find(env process.Env) (string, error) {
+	name := cmp.Or(env.Get(t.variable), t.name)
+	path := command.Find(name, env)
+	if path == "" {
+		return "", Fail(StatusNotFound, "%.200s is not installed, or is not on the agent's PATH; "+
+			"install it, or give its path in the variable %s", name, t.variable)
+	}
+
+	if interpreter, missing := command.MissingInterpreter(path, env); missing {
+		return "", Fail(StatusNotFound, "%s cannot run, since its interpreter %.200q is not installed",
+			path, interpreter)
+	}
+
+	return filepath.Abs(path)
+}
+
+// A call is one run of a tool.
+type call struct {
+	argv []string
+	// env is added to the job's.
+	env []string
+	// dir is its working folder, or "" for ours.
+	dir string
+}
+
+// run runs the tool, and returns its result with the outputs that it wrote.
+func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
+	running := child{job: job, argv: c.argv, dir: c.dir, env: slices.Concat(job.Env, c.env), keep: notify.MaxResult}
+	if c.dir != "" {
+		running.env = append(running.env, "PWD="+c.dir)
+	}
+
+	ended, err := running.run(ctx)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return jsondoc.Value{}, err
+	case err != nil:
+		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start %s: %v", c.argv[0], err)
+	case ended.timedOut:
+		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+	}
+
+	status := ended.status
+	stderr := ended.stderr.String()
+	switch {
+	case status == 0 || status == t.alsoSuccess:
+		status = 0
+	case ended.signal != 0:
+		stderr += ended.signalRemark(t.name)
+	case stderr == "":
+		// Ansible reports a failed task on standard output alone.
+		stderr = remark(fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status))
+	}
+
+	return newResult(ended.stdout.String(), stderr, status, readOutputs(job.Deployment, job.outputsPath())...), nil
+}
+
+// outputsPath is heat_outputs_path: the output x is the file of that name with ".x" added.
+func (j Job) outputsPath() string { return filepath.Join(j.WorkDir, "output") }
+
+// folder returns the folder that variable names, or else fallback, in full.
+func (j Job) folder(variable, fallback string) (string, error) {
+	dir, err := filepath.Abs(cmp.Or(j.Env.Get(variable), fallback))
+	if err != nil {
+		return "", Fail(StatusFailed, "cannot find the folder in %s: %v", variable, err)
+	}
+
+	return dir, nil
+}
+
+// writeFile writes a file that only we may read, and that stays for as long as the config does.
+func (j Job) writeFile(path string, data []byte) error {
+	err := j.Claim(path)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	}
+	if err == nil {
+		err = durable.WriteVolatile(path, data, fileMode)
+	}
+	if err != nil {
+		return Fail(StatusFailed, "cannot write its files: %v", err)
+	}
+
+	return nil
+}
+
+// configText returns a config that must be text, and checks the outputs that go with it.
+func (j Job) configText(what string) (string, error) {
+	config := j.Deployment.Value.Get("config")
+	if config.IsSet() && config.Kind() != jsondoc.String {
+		return "", malformed(what + " must be a string, and it is " + string(config.Kind()))
+	}
+	if err := checkOutputNames(j.Deployment); err != nil {
+		return "", malformed(err.Error())
+	}
+
+	return config.Text(), nil
+}
+
+// withPythonInputs returns the deployment as heat-agents hands it to its own hooks.
+func (j Job) withPythonInputs() jsondoc.Value {
+	return convertStringInputs(j.Deployment.Value, pythonLiteral)
+}
+
+// inputsByName returns a deployment's inputs as one map.
+func inputsByName(item jsondoc.Value) jsondoc.Value {
+	var members []jsondoc.Member
+	for input := range item.Get("inputs").Items() {
+		value := input.Get("value")
+		if value.Kind() == jsondoc.Absent {
+			value = jsondoc.NewString("")
+		}
+		members = append(members, jsondoc.Member{Key: input.Get("name").Text(), Value: value})
+	}
+
+	return jsondoc.NewObject(members...)
+}
