@@ -111,9 +111,9 @@ func TestFailuresFailTheStack(t *testing.T) {
 			reason: "no disk",
 		},
 		"missing hook": {
-			step:   deployment{name: "step", group: "puppet"},
+			step:   deployment{name: "step", group: "salt"},
 			code:   "127",
-			reason: `no hook for the group "puppet"`,
+			reason: `no hook for the group "salt"`,
 		},
 	}
 	for name, c := range cases {

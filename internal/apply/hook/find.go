@@ -17,9 +17,10 @@ import (
 // builtIn returns the groups that need no hook installed.
 func builtIn() map[string]Hook {
 	return map[string]Hook{
-		"ansible": ansible{},
-		"puppet":  puppet{},
-		"script":  script{},
+		"ansible":      ansible{},
+		"apply-config": applyConfig{},
+		"puppet":       puppet{},
+		"script":       script{},
 	}
 }
 
