@@ -20,6 +20,7 @@ func TestMain(m *testing.M) {
 		"os-collect-config":  main,
 		"heat-config-notify": main,
 		"os-apply-config":    main,
+		"os-refresh-config":  main,
 	})
 }
 
@@ -63,6 +64,7 @@ func setUpTranscript(t *testing.T, env *testscript.Env) {
 	env.Values["heat"] = heat
 	env.Vars = append(env.Vars,
 		"HOME="+env.WorkDir,
+		"OS_REFRESH_CONFIG_BASE_DIR="+env.WorkDir+"/phases",
 		"HEAT="+heat.URL,
 		"SECRET="+testkit.Secret,
 		"CASES="+testkit.Repo(t, "testdata/cases"),

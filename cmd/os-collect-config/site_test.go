@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -55,6 +56,11 @@ func (s site) heard() string {
 	}
 
 	return strings.Join(all, " ")
+}
+
+// heardSorted is heard for signals that are sent side by side.
+func (s site) heardSorted() string {
+	return strings.Join(slices.Sorted(strings.FieldsSeq(s.heard())), " ")
 }
 
 func (s site) awaitHeard(want string) {

@@ -1,5 +1,5 @@
-// Package apply is what the agent's command does with the metadata. It builds deploy and notify from
-// the settings and from what the agent has handed over.
+// Package apply is what the agent's command does with the metadata. It builds refresh, deploy and notify
+// from the settings and from what the agent has handed over.
 package apply
 
 import (
@@ -94,17 +94,24 @@ func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 	a.recall(cache.Recall{Reason: "deploy ended before it had finished", Retry: true, Within: runner.Interval})
 
 	outcome, err := runner.Run(ctx, given)
-
-	switch {
-	case err != nil || outcome.Nested:
+	if err != nil || outcome.Nested {
 		return Rest{}, err
-	case outcome.Pending > 0:
-		return Rest{Pending: outcome.Pending, Recalled: a.recall(outcome.Recall)}, nil
-	case a.handover != nil:
+	}
+
+	return a.restAfter(outcome), nil
+}
+
+// restAfter leaves the recall that outcome needs, or none.
+func (a *Applier) restAfter(outcome deploy.Outcome) Rest {
+	if outcome.Pending > 0 {
+		return Rest{Pending: outcome.Pending, Recalled: a.recall(outcome.Recall)}
+	}
+
+	if a.handover != nil {
 		a.cache.TakeRecall()
 	}
 
-	return Rest{}, nil
+	return Rest{}
 }
 
 // recall asks the agent that is running us, if one is, to do so again. It reports whether a service will.
@@ -147,7 +154,7 @@ func (a *Applier) runner(given listing.Listing) *deploy.Runner {
 	})
 	sender := a.sender()
 
-	runner := NewRunner(a.Program, a.cfg)
+	runner := newRunner(a.Program, a.cfg)
 	runner.Service = a.handover != nil && a.handover.Service
 	runner.Metadata = tracker
 	runner.AgentStopping = a.agentIsStopping

@@ -14,6 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
@@ -22,6 +23,16 @@ import (
 
 // NewRunner returns a Runner that can say how deployments stand. It cannot run them.
 func NewRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
+	runner := newRunner(program, cfg)
+	if RunsRefresh(cfg.Command, "", program.Env) {
+		runner.Phases = phasesOf(refresh.Find("", program.Env).Plan())
+	}
+
+	return runner
+}
+
+// newRunner is NewRunner for a process that knows better than the settings whether it is refresh.
+func newRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 	settings := cfg.Deploy
 
 	hookDirs := settings.HookDirs
@@ -37,6 +48,7 @@ func NewRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 			Dir:            dir,
 			ScriptDir:      absolute(scriptDir),
 			RunDir:         absolute(settings.RunDir),
+			CompletedDir:   settings.CompletedDir,
 			HookDirs:       hookDirs,
 			IgnoreGroups:   settings.IgnoreGroups,
 			CloudInit:      machine.CloudInit(settings.CloudInitDir),
@@ -74,30 +86,14 @@ func Outstanding(program plan.Program) func(*config.Config, []source.Document) b
 	return func(cfg *config.Config, docs []source.Document) bool {
 		// Most guests with another command have never run deploy, and need not pay for a look.
 		runner := NewRunner(program, cfg)
+		if !runner.HasRun() && !runner.Phases.Reports {
+			return false
+		}
 
-		return runner.HasRun() && runner.HasUndelivered(listing.In(docs).Deployments)
+		list := listing.In(docs).Deployments
+
+		return runner.HasUndelivered(list) || runner.HasUnreported(list)
 	}
-}
-
-// isJustDeploy reports whether a command line runs our deploy and nothing else.
-func isJustDeploy(command string) bool {
-	command = strings.ReplaceAll(command, ">&", ">") // as in 2>&1, which starts no other program
-	if strings.ContainsAny(strings.TrimSpace(command), ";&|\n`(") {
-		return false
-	}
-
-	words := strings.Fields(command)
-	for len(words) > 0 && (words[0] == "exec" || words[0] == "env" || strings.Contains(words[0], "=")) {
-		words = words[1:]
-	}
-	if len(words) < 2 || !slices.Contains(words[1:], "deploy") {
-		return false
-	}
-
-	program := filepath.Base(strings.Trim(words[0], `"'`))
-	self, _ := os.Executable() // without it, only the usual name counts
-
-	return program == "os-collect-config" || program == filepath.Base(self)
 }
 
 // absolute returns path in full, since a script runs in another folder. It returns path as it is if

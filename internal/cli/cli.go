@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -54,6 +55,9 @@ func Main(ctx context.Context, p Process) int {
 	}
 	if filepath.Base(p.Args[0]) == rendererName {
 		p.Args = slices.Insert(slices.Clone(p.Args), 1, "render")
+	}
+	if filepath.Base(p.Args[0]) == refresh.OldName {
+		p.Args = slices.Insert(slices.Clone(p.Args), 1, "refresh")
 	}
 
 	a := newApp(p)
@@ -131,7 +135,8 @@ func (a *app) root() *cobra.Command {
 	root.SetUsageFunc(printUsage)
 
 	addGroup(root, "Collect", a.collectCommand())
-	addGroup(root, "Apply", a.deployCommand(), a.renderCommand())
+	addGroup(root, "Apply everything", a.refreshCommand())
+	addGroup(root, "Apply one thing", a.deployCommand(), a.renderCommand())
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.configCommand())
 	addGroup(root, "Get into a guest", a.trustCommand(), a.checkCommand(), a.selftestCommand())

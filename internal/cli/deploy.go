@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -38,10 +36,5 @@ func (a *app) deploy(ctx context.Context) error {
 		return err
 	}
 
-	pending := &exit{code: exitSourceFailed}
-	if !rest.Recalled {
-		pending.err = fmt.Errorf("%s still pending", diagnose.Count(rest.Pending, "deployment"))
-	}
-
-	return pending
+	return a.exitForPending(rest)
 }

@@ -94,6 +94,7 @@ type Deploy struct {
 	Dir          string
 	ScriptDir    string
 	RunDir       string
+	CompletedDir string
 	CloudInitDir string
 	SystemdDir   string
 	HookDirs     []string

@@ -148,7 +148,10 @@ func (d *Deploy) declare() []*Setting {
 		text(&d.ScriptDir, "script_dir").is(isPath).
 			help("Where scripts are kept and run. Unset, it is heat-config-script beside deployed_dir."),
 		text(&d.RunDir, "run_dir").is(isPath).byDefault("/var/run/heat-config").
-			help("The folder of the list of deployments, of scripts' outputs, and of older markers."),
+			help("The folder of the list of deployments, of scripts' outputs, and of older markers. " +
+				"The lock of refresh is beside it."),
+		text(&d.CompletedDir, "completed_dir").is(isPath).byDefault("/var/lib/os-apply-config-deployments/deployed").
+			help("Where TripleO's 99-refresh-completed marks what it has signalled. It is only read."),
 		text(&d.CloudInitDir, "cloud_init_dir").is(isPath).byDefault("/run/cloud-init").
 			help("Where cloud-init shows that it is still running."),
 		seconds(&d.CloudInitWait, "cloud_init_wait").byDefault("1800").

@@ -25,9 +25,11 @@ import (
 // Settings are the guest's choices about deployments. The [deploy] section documents them.
 type Settings struct {
 	// Dir holds the markers, results and logs.
-	Dir          string
-	ScriptDir    string
-	RunDir       string
+	Dir       string
+	ScriptDir string
+	RunDir    string
+	// CompletedDir holds the markers of TripleO's 99-refresh-completed.
+	CompletedDir string
 	HookDirs     []string
 	IgnoreGroups []string
 	CloudInit    machine.CloudInit
@@ -52,7 +54,7 @@ type Metadata interface {
 	Confirm(context.Context) error
 }
 
-// A Runner runs deployments. Statuses needs only Settings, Alone, FindHook and Now.
+// A Runner runs deployments. Statuses needs only Settings, Alone, Phases, FindHook and Now.
 type Runner struct {
 	Settings
 	// Service says that the service started us. It calls again for what is pending, and unlike a
@@ -62,6 +64,8 @@ type Runner struct {
 	Env []string
 	// Alone says that the agent's command is just deploy, so that no other program applies anything.
 	Alone bool
+	// Phases is zero unless the command is refresh.
+	Phases Phases
 
 	Metadata Metadata
 	FindHook func(deployment.Deployment) (deployment.Deployment, hook.Hook)
@@ -83,24 +87,40 @@ type Outcome struct {
 	Nested bool
 }
 
+// Add returns what is left to do after both o and other.
+func (o Outcome) Add(other Outcome) Outcome {
+	if other.Pending > 0 {
+		w := &wait{within: other.Recall.Within, until: other.Recall.Until, retry: other.Recall.Retry}
+		o.Recall = addTo(o.Recall, w, other.Recall.Reason)
+	}
+	o.Pending += other.Pending
+	o.Nested = o.Nested || other.Nested
+
+	return o
+}
+
 // Run does what each of the given deployments still needs. One that fails does not stop the others,
 // and once its failure is signalled it is not pending.
 func (r *Runner) Run(ctx context.Context, given listing.Listing) (Outcome, error) {
-	if r.isNested(given) {
-		r.Log.Warn("deploy was called by a deployment that it is running, so this call does nothing")
+	return newSession(r, given).runIfNeeded(ctx)
+}
+
+func (s *session) runIfNeeded(ctx context.Context) (Outcome, error) {
+	if s.IsNested(s.given) {
+		s.Log.Warn("deploy was called by a deployment that it is running, so this call does nothing")
 
 		return Outcome{Nested: true}, nil
 	}
 
-	if len(given.Deployments) == 0 && !r.HasRun() {
+	if len(s.given.Deployments) == 0 && !s.HasRun() {
 		return Outcome{}, nil
 	}
 
-	outcome, err := newSession(r, given).run(ctx)
+	outcome, err := s.run(ctx)
 
 	// A guest that leaves all its deployments to other programs has no use for markers.
-	isOurs := func(d deployment.Deployment) bool { return !r.ignores(d.Group) }
-	if problem.CodeOf(err) == problem.MarkersUnusable && !slices.ContainsFunc(given.Deployments, isOurs) {
+	isOurs := func(d deployment.Deployment) bool { return !s.ignores(d.Group) || s.followsPhases(d) }
+	if problem.CodeOf(err) == problem.MarkersUnusable && !slices.ContainsFunc(s.given.Deployments, isOurs) {
 		return Outcome{}, nil
 	}
 
@@ -114,7 +134,7 @@ func (s Settings) HasRun() bool {
 	return used
 }
 
-// ignores reports whether another program applies and signals the deployments of group.
+// ignores reports whether no hook runs the deployments of group: they are for the phases, or another program.
 func (s Settings) ignores(group string) bool {
 	return group == deployment.ApplyConfig || group == deployment.Ungrouped || slices.Contains(s.IgnoreGroups, group)
 }

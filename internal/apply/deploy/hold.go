@@ -16,6 +16,10 @@ func (s *session) hold(ctx context.Context, d deployment.Deployment, found hook.
 		return err
 	}
 
+	return s.holdForStop(ctx)
+}
+
+func (s *session) holdForStop(ctx context.Context) error {
 	// What starts now would be cut short. The agent is asked last, since it is the quicker to answer.
 	if reason := s.SystemStopping(ctx); reason != "" {
 		return &wait{reason: reason, within: s.Interval}

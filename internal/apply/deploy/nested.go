@@ -26,9 +26,9 @@ func (r *Runner) nestingVariable() string {
 	return nestingPrefix + string(self)
 }
 
-// isNested reports whether a running deployment started this process. Waiting for the lock would then
+// IsNested reports whether a running deployment started this process. Waiting for the lock would then
 // be waiting for ourselves.
-func (r *Runner) isNested(given listing.Listing) bool {
+func (r *Runner) IsNested(given listing.Listing) bool {
 	for _, variable := range r.Env {
 		value, ok := strings.CutPrefix(variable, nestingPrefix)
 

@@ -4,26 +4,34 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
-// openRunDir writes the list where heat-agents does, since some hooks' companions read it there.
-func (s *session) openRunDir() {
+// Publish writes the list where heat-agents does, since some hooks' companions read it there.
+func (s Settings) Publish(given listing.Listing) error {
 	var items []jsondoc.Value
-	for _, d := range s.given.Deployments {
+	for _, d := range given.Deployments {
 		items = append(items, d.Value)
 	}
 	list := durable.Contents(jsondoc.OutlineValues(items...).WriteIndented)
 
-	s.runDir = s.RunDir
 	path := filepath.Join(s.RunDir, "heat-config")
-	err := os.MkdirAll(s.RunDir, dirMode)
-	if err == nil && !list.AreIn(path) {
-		err = list.WriteVolatile(path, fileMode)
+	if err := os.MkdirAll(s.RunDir, dirMode); err != nil || list.AreIn(path) {
+		return err
 	}
 
-	if err != nil {
+	return list.WriteVolatile(path, fileMode)
+}
+
+func (s *session) openRunDir() {
+	s.runDir = s.RunDir
+	if s.report != nil {
+		return // nothing will run
+	}
+
+	if err := s.Publish(s.given); err != nil {
 		s.Log.Warn("hooks will not find the list of deployments: " + err.Error() + ". Fix: set [deploy] run_dir")
 		s.runDir = stateDir(s.Dir)
 	}

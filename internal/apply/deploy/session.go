@@ -15,7 +15,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
-// A session is one call of Runner.Run.
+// A session is one call of Runner.Run or Runner.Report.
 type session struct {
 	*Runner
 	given   listing.Listing
@@ -23,6 +23,8 @@ type session struct {
 	judge   *judge
 	courier *courier
 	runDir  string
+	// report is nil unless the phases are over. Nothing is started then.
+	report *Report
 
 	mu      sync.Mutex
 	outcome Outcome
@@ -51,14 +53,15 @@ func (s *session) run(ctx context.Context) (Outcome, error) {
 
 	// Results that are waiting go first, since a script may take hours.
 	toStart, blocked := s.review()
+	s.answerForPhases(ctx)
 	for _, d := range toStart {
-		if ctx.Err() != nil {
-			break
-		}
-
-		if blocked != nil {
+		switch {
+		case ctx.Err() != nil:
+		case s.report != nil:
+			s.notePending(d, s.failUnreached(ctx, d))
+		case blocked != nil:
 			s.notePending(d, blocked)
-		} else {
+		default:
 			s.notePending(d, s.start(ctx, d))
 		}
 	}
@@ -78,6 +81,10 @@ func (s *session) run(ctx context.Context) (Outcome, error) {
 // review deals with every deployment that has been started before, and returns those that are to
 // start. blocked says why none can, since deployments never overlap.
 func (s *session) review() (toStart []deployment.Deployment, blocked error) {
+	if s.report != nil && s.report.Deployed {
+		return nil, nil
+	}
+
 	reviewed := map[string]bool{}
 	for _, d := range s.given.Deployments {
 		if d.Value.Kind() != jsondoc.Object {
@@ -85,7 +92,7 @@ func (s *session) review() (toStart []deployment.Deployment, blocked error) {
 
 			continue
 		}
-		if reviewed[d.ID] || s.ignores(d.Group) {
+		if reviewed[d.ID] || !s.reviews(d) {
 			continue
 		}
 		reviewed[d.ID] = true
@@ -114,6 +121,8 @@ func (s *session) reviewOne(d deployment.Deployment) (start bool, err error) {
 		return true, nil
 	case r.State == Running:
 		return false, s.overseeOrphan(d, r)
+	case r.State == Interrupted && s.wasEndedByPhases(r):
+		s.failEnded(d)
 	case r.State == Interrupted:
 		return s.resume(d, r)
 	case r.isUndelivered():

@@ -42,7 +42,7 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 
 	statuses := []Status{}
 	for _, d := range list {
-		kept, err := s.read(d)
+		kept, err := r.read(s, d)
 		status := Status{ID: d.ID, Name: d.Name, Group: d.Group, StatusCode: kept.Status, Error: kept.Error}
 		status.State = r.stateOf(d, kept, ranking.Standing(d))
 
@@ -82,6 +82,7 @@ func (r *Runner) stateOf(d deployment.Deployment, kept record, standing deployme
 		return kept.State
 	}
 
+	followsPhases := r.followsPhases(d)
 	if kept.State == Pending {
 		d, _ = r.FindHook(d) // a component is in the group of its tool
 	}
@@ -89,7 +90,7 @@ func (r *Runner) stateOf(d deployment.Deployment, kept record, standing deployme
 	switch {
 	case standing == deployment.Replaced:
 		return Replaced
-	case kept.State == Pending && (r.ignores(d.Group) || d.Value.Kind() != jsondoc.Object):
+	case kept.State == Pending && !followsPhases && (r.ignores(d.Group) || d.Value.Kind() != jsondoc.Object):
 		return Ignored
 	case standing == deployment.Tied:
 		return Tied
@@ -109,7 +110,7 @@ func (r *Runner) explain(status *Status, d deployment.Deployment, kept record) {
 
 	switch status.State {
 	case Ignored:
-		status.Problem = unappliedProblem(d)
+		status.Problem = r.unappliedProblem(d)
 		status.Stuck = r.Alone
 
 	case Tied:

@@ -156,6 +156,31 @@ func (s *store) begin(d deployment.Deployment, r record) error {
 	return nil
 }
 
+// conclude records a result that needed no run. The marker comes last, so a crash leaves d either
+// pending or with its result, and never cut short.
+func (s *store) conclude(d deployment.Deployment, r record, result jsondoc.Value) error {
+	f := s.files(d.ID)
+
+	if err := durable.Remove(f.notified()); err != nil {
+		return unusable(s.dir, err)
+	}
+	if err := f.writeRecord(r); err != nil {
+		return unusable(s.dir, err)
+	}
+	if err := durable.Write(f.result(), result.Indented(), fileMode); err != nil {
+		return unusable(s.dir, err)
+	}
+	if err := writeMarker(f, d); err != nil {
+		return unusable(s.dir, err)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.known[d.ID] = entry{deployment: d, record: r, result: result}
+
+	return nil
+}
+
 func writeMarker(f files, d deployment.Deployment) error {
 	marker := durable.Contents(hook.WithStringInputs(d.Value).WriteIndented)
 

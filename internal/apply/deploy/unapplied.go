@@ -13,15 +13,14 @@ import (
 // isUnapplied reports whether Heat waits for d, and no program in this guest is likely to signal it.
 // That is certain only if the Runner is Alone.
 func (r *Runner) isUnapplied(d deployment.Deployment, ranking deployment.Ranking, s *store) bool {
-	isForOthers := d.Group == deployment.Ungrouped || d.Group == deployment.ApplyConfig
-	if !isForOthers || slices.Contains(r.IgnoreGroups, d.Group) {
+	if !r.isForPhases(d) || r.followsPhases(d) {
 		return false
 	}
-	if !r.Alone && !lacksGroup(d) {
+	if !r.Alone && !lacksGroup(d) && !r.isBeyondScript(d) {
 		return false
 	}
 
-	isAnswered := s.isMarked(d.ID) || s.files(d.ID).wasNotified()
+	isAnswered := s.isMarked(d.ID) || s.files(d.ID).wasNotified() || r.isCompleted(d)
 
 	return !isAnswered && notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
 }
@@ -31,7 +30,13 @@ func lacksGroup(d deployment.Deployment) bool {
 	return d.Group == deployment.Ungrouped && d.Value.Get("config").Kind() != jsondoc.Object
 }
 
-func unappliedProblem(d deployment.Deployment) error {
+// isBeyondScript reports whether an installed script has taken the place of the report, and d has no
+// URL, which is all that TripleO's script can signal to.
+func (r *Runner) isBeyondScript(d deployment.Deployment) bool {
+	return r.Phases.ReportScript != "" && d.HeatInputs()["deploy_signal_id"] == ""
+}
+
+func (r *Runner) unappliedProblem(d deployment.Deployment) error {
 	const otherwise = "if another program signals it, list %s in [deploy] ignore_groups"
 
 	if lacksGroup(d) {
@@ -39,9 +44,15 @@ func unappliedProblem(d deployment.Deployment) error {
 			WithFix("add `group: script` to the SoftwareConfig, and update the stack; "+otherwise, d.Group)
 	}
 
+	if r.isBeyondScript(d) {
+		return problem.New(problem.DeploymentUnapplied,
+			"it is left to %s, and TripleO's script of that name cannot signal by its transport", r.Phases.ReportScript).
+			WithFix("remove that script, so that refresh signals it; "+otherwise, d.Group)
+	}
+
 	return problem.New(problem.DeploymentUnapplied,
 		"it is for os-apply-config, which `os-collect-config deploy` does not run, so nothing applies or signals it").
-		WithFix("install os-refresh-config and make it the command, or use `group: script`; "+otherwise, d.Group)
+		WithFix("set `command = os-collect-config refresh`, or use `group: script`; "+otherwise, d.Group)
 }
 
 // warnOfUnapplied warns once of each deployment that no program will signal.
@@ -57,7 +68,7 @@ func (s *session) warnOfUnapplied() {
 
 			unapplied = append(unapplied, d.ID)
 			if !slices.Contains(l.Warned, d.ID) {
-				s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(unappliedProblem(d))))
+				s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(s.unappliedProblem(d))))
 			}
 		}
 		l.Warned = unapplied

@@ -18,12 +18,22 @@ const linger = 500 * time.Millisecond
 type capture struct {
 	pipeIn  *os.File
 	pipeOut *os.File
-	log     *logFile
+	log     sink
 	text    *ends
 	copied  chan error
 }
 
-func newCapture(log *logFile, keep int) (*capture, error) {
+// A sink is where a capture copies to.
+type sink interface {
+	// add drops what cannot be written.
+	add(data []byte)
+	// leave returns the file for another process to go on writing, or nil, and the size that it may reach.
+	leave() (file *os.File, limit uint64)
+}
+
+func (f *logFile) leave() (*os.File, uint64) { return f.file, uint64(f.handOver()) }
+
+func newCapture(log sink, keep int) (*capture, error) {
 	pipeOut, pipeIn, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -80,11 +90,15 @@ func (c *capture) leaveReader() {
 	// The reader starts once this is closed, by when it has its limit.
 	defer release.Close()
 
-	limit := uint64(c.log.handOver())
+	file, limit := c.log.leave()
+	if file == nil {
+		return
+	}
+
 	cmd := exec.Command("/bin/sh", "-c", "read -r _ <&3; "+reader)
 	cmd.Stdin = c.pipeOut
-	cmd.Stdout = c.log.file
-	cmd.Stderr = c.log.file
+	cmd.Stdout = file
+	cmd.Stderr = file
 	cmd.ExtraFiles = []*os.File{gate}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

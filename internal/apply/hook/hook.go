@@ -86,6 +86,9 @@ func newResult(stdout, stderr string, status int, outputs ...jsondoc.Member) jso
 	return jsondoc.NewObject(outputs...)
 }
 
+// Success returns the result of a deployment that other steps have applied.
+func Success(stdout string) jsondoc.Value { return newResult(stdout, "", 0) }
+
 // StatusOf returns a result's deploy_status_code. Heat takes a result without one for a success.
 func StatusOf(result jsondoc.Value) string {
 	status := cmp.Or(result.Get("deploy_status_code").Text(), "0")

@@ -18,9 +18,12 @@ const maxFirstLine = 256
 
 // Find returns the program that a shell with env would run for name, or "". A name with a slash is
 // taken as it is. Relative folders in PATH are skipped, since the program may run in another folder.
-func Find(name string, env process.Env) string {
+func Find(name string, env process.Env) string { return FindIn("", name, env) }
+
+// FindIn is Find inside an image.
+func FindIn(root textfile.Root, name string, env process.Env) string {
 	if strings.Contains(name, "/") {
-		if isProgram(name) {
+		if isProgram(root.Resolve(name)) {
 			return name
 		}
 
@@ -34,7 +37,7 @@ func Find(name string, env process.Env) string {
 
 	for _, dir := range filepath.SplitList(search) {
 		path := filepath.Join(dir, name)
-		if filepath.IsAbs(dir) && isProgram(path) {
+		if filepath.IsAbs(dir) && isProgram(root.Resolve(path)) {
 			return path
 		}
 	}
@@ -52,12 +55,17 @@ func isProgram(path string) bool {
 // is not installed, and returns that name. What `#!/usr/bin/env NAME` asks for is looked up in env's
 // PATH. In any doubt, as with a file that cannot be read, nothing is missing.
 func MissingInterpreter(path string, env process.Env) (name string, missing bool) {
-	words := interpreterLine(path)
+	return MissingInterpreterIn("", path, env)
+}
+
+// MissingInterpreterIn is MissingInterpreter inside an image.
+func MissingInterpreterIn(root textfile.Root, path string, env process.Env) (name string, missing bool) {
+	words := interpreterLine(root.Resolve(path))
 	if len(words) == 0 {
 		return "", false
 	}
 
-	if _, err := os.Stat(words[0]); textfile.IsAbsent(err) {
+	if _, err := root.Stat(words[0]); textfile.IsAbsent(err) {
 		return words[0], true
 	}
 	if filepath.Base(words[0]) != "env" {
@@ -65,7 +73,7 @@ func MissingInterpreter(path string, env process.Env) (name string, missing bool
 	}
 
 	name = programOfEnv(words[1:])
-	if name == "" || Find(name, env) != "" {
+	if name == "" || FindIn(root, name, env) != "" {
 		return "", false
 	}
 

@@ -50,6 +50,8 @@ type Log struct {
 	opts   Options
 	stderr io.Writer
 	sinks  []sink
+	// level, if not nil, overrides opts.Debug.
+	level *slog.Level
 }
 
 // New returns a Log that writes to stderr until it is configured.
@@ -113,9 +115,21 @@ func (l *Log) clean(text string) string {
 	return redact.Printable(text)
 }
 
+// SetLevel drops the lines below level from now on, whatever the options say.
+func (l *Log) SetLevel(level slog.Level) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	l.level = &level
+}
+
 func (l *Log) enabled(level slog.Level) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
+	if l.level != nil {
+		return level >= *l.level
+	}
 
 	return level >= slog.LevelInfo || l.opts.Debug
 }

@@ -82,6 +82,11 @@ const (
 	DeploymentNotRun      Code = "deployment.not-run"
 	MarkersUnusable       Code = "deployment.markers-unusable"
 
+	RefreshLocked      Code = "refresh.locked"
+	RefreshFailed      Code = "refresh.step-failed"
+	RefreshRunning     Code = "refresh.running"
+	RefreshInterpreter Code = "refresh.interpreter-missing"
+
 	ServiceStopped    Code = "service.stopped"
 	ServiceSourceDown Code = "service.source-down"
 	CommandFailed     Code = "service.command-failed"

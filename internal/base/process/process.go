@@ -73,22 +73,24 @@ func (id ID) IsAncestor() bool {
 
 // A status is what /proc says of a process. It is zero if there is no such process, or no /proc.
 type status struct {
-	state  string
-	parent int
-	start  string
+	state   string
+	parent  int
+	session int
+	start   string
 }
 
 func stat(pid int) status {
 	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 
 	// The fields follow the program's name, which may itself hold spaces and brackets.
-	const stateField, parentField, startField = 0, 1, 19
+	const stateField, parentField, sessionField, startField = 0, 1, 3, 19
 	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
 	if len(fields) <= startField {
 		return status{}
 	}
 
 	parent, _ := strconv.Atoi(string(fields[parentField]))
+	session, _ := strconv.Atoi(string(fields[sessionField]))
 
-	return status{state: string(fields[stateField]), parent: parent, start: string(fields[startField])}
+	return status{state: string(fields[stateField]), parent: parent, session: session, start: string(fields[startField])}
 }

@@ -53,6 +53,8 @@ func In(t testing.TB, dir, binary, config string) *Guest {
 		Env: []string{
 			"HOME=" + dir,
 			"PATH=" + filepath.Dir(binary) + ":/usr/sbin:/usr/bin:/sbin:/bin",
+			"OS_REFRESH_CONFIG_BASE_DIR=" + dir + "/phases",
+			"OS_CONFIG_APPLIER_TEMPLATES=" + dir + "/templates",
 			"GORACE=atexit_sleep_ms=0",
 		},
 		EC2: testkit.Serve(t, http.HandlerFunc(answerAsEC2), nil) + "/latest/meta-data",
@@ -102,6 +104,7 @@ hooks_dir = @/hooks
 cloud_init_dir = @/cloud-init
 script_dir = @/scripts
 run_dir = @/heat-config
+completed_dir = @/completed
 systemd_dir = @/systemd
 `
 

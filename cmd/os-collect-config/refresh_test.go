@@ -1,0 +1,364 @@
+package main
+
+import (
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
+)
+
+const justRefresh = "os-collect-config refresh"
+
+// newRefreshSite returns a site whose command is refresh.
+func newRefreshSite(t *testing.T) site {
+	t.Parallel()
+	heat := testkit.NewHeat(t, `{"deployments": []}`)
+
+	return site{Guest: guest.Of(t, program(t), heat, justRefresh), t: t, heat: heat}
+}
+
+// data returns a deployment of group, whose config is the given JSON.
+func (s site) data(id, resource string, second int, group, config string) string {
+	d := testkit.JSON(s.t, s.config(id, resource, second, ""))
+	d = d.With("group", testkit.JSON(s.t, strconv.Quote(group)))
+
+	return d.With("config", testkit.JSON(s.t, config)).Compact()
+}
+
+// settings returns an os-apply-config deployment that sets the key "colour".
+func (s site) settings(id string, second int, colour string) string {
+	return s.data(id, "settings", second, "os-apply-config", `{"colour": "`+colour+`"}`)
+}
+
+// step installs a phase script that adds its name to the file "trace", and then does more.
+func (s site) step(place, more string) {
+	s.Write("phases/"+place, "#!/bin/sh\necho ${0##*/} >> $HOME/trace\n"+more+"\n")
+}
+
+// template installs one that renders the key "colour" to the file "colour".
+func (s site) template() { s.Write("templates"+s.Path("colour"), "{{colour}}") }
+
+func (s site) trace() string { return strings.Join(strings.Fields(s.Read("trace")), " ") }
+
+// told returns a member of the last result for resource.
+func (s site) told(resource, key string) (text string) {
+	for _, signal := range s.heat.Signals() {
+		if signal.Name == resource {
+			text = testkit.JSON(s.t, signal.Body).Get(key).Text()
+		}
+	}
+
+	return text
+}
+
+// traced is a deployment's script that shows in the trace.
+const traced = "echo deployment >> $HOME/trace\n"
+
+func TestRefreshRendersDeploysAndReportsInOrder(t *testing.T) {
+	s := newRefreshSite(t)
+	s.template()
+	s.step("pre-configure.d/10-first", `test ! -e "$HOME/colour"`)
+	s.step("configure.d/50-companion", `test -e "$HOME/colour" && grep -q deploy_stack_id "$HOME/heat-config/heat-config"`)
+	s.step("configure.d/60-after", "")
+	s.step("migration.d/10-last", `test ! -e "$HOME/deployed/b.json"`)
+	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
+
+	testkit.Lacks(t, s.Run(0, "collect", "--once").Stderr, "WARNING", "ERROR")
+	testkit.Equal(t, "steps", s.trace(), "10-first 50-companion deployment 60-after 10-last")
+	testkit.Equal(t, "rendered", s.Read("colour"), "red")
+	testkit.Equal(t, "signals", s.heard(), "app=0 settings=0")
+	testkit.Contains(t, s.Run(0, "doctor").Stdout, "0 errors")
+	testkit.Contains(t, s.Try("status").Stdout, "b (os-apply-config): signalled, status 0")
+
+	// Nothing runs or is signalled again, and what Heat has dropped leaves the disk.
+	s.Write("phases/pre-configure.d/10-first", "")
+	s.Write("phases/migration.d/10-last", "")
+	s.Run(0, "collect", "--force")
+	s.list(s.config("a", "app", 1, traced))
+	s.Run(0, "collect", "--once")
+	testkit.Equal(t, "signals", s.heard(), "app=0 settings=0")
+	testkit.Equal(t, "its marker stays", s.Has("deployed/b.json"), false)
+}
+
+func TestWhatRefreshSignals(t *testing.T) {
+	const ownScript = "phases/configure.d/30-own"
+
+	for name, c := range map[string]struct {
+		group, config string
+		file          string
+		ignored       string
+		heard, says   string
+	}{
+		"os-apply-config":           {group: "os-apply-config", config: "{}", heard: "r=0"},
+		"an ungrouped map":          {group: "Heat::Ungrouped", config: "{}", heard: "r=0"},
+		"ungrouped text":            {group: "Heat::Ungrouped", config: `"ls"`, heard: "r=1", says: "group: script"},
+		"text, with a phase script": {group: "Heat::Ungrouped", config: `"ls"`, file: ownScript},
+		"a map, with a phase script": {
+			group: "Heat::Ungrouped", config: "{}", file: ownScript, heard: "r=0",
+		},
+		"text, with only a companion": {
+			group: "Heat::Ungrouped", config: `"ls"`, file: "phases/configure.d/50-heat-config-kubelet", heard: "r=1",
+		},
+		"text, with heat-agents' script": {
+			group: "Heat::Ungrouped", config: `"ls"`, file: "phases/configure.d/55-heat-config", heard: "r=1",
+		},
+		"ignored text": {group: "Heat::Ungrouped", config: `"ls"`, ignored: "Heat::Ungrouped"},
+		"ignored data": {group: "os-apply-config", config: "{}", ignored: "os-apply-config"},
+		"TripleO's script is installed": {
+			group: "os-apply-config", config: "{}", file: "phases/post-configure.d/99-refresh-completed",
+		},
+		"TripleO's script has marked it": {group: "os-apply-config", config: "{}", file: "completed/a"},
+		"notify has answered for it":     {group: "os-apply-config", config: "{}", file: "deployed/.state/a.notified"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newRefreshSite(t)
+			if c.file != "" {
+				s.Write(c.file, "#!/bin/sh\n")
+			}
+			s.list(s.data("a", "r", 1, c.group, c.config))
+
+			s.Run(0, "collect", "--once", "--deploy-ignore-groups="+c.ignored)
+			s.Run(0, "collect", "--force", "--deploy-ignore-groups="+c.ignored)
+			testkit.Equal(t, "signals", s.heard(), c.heard)
+			testkit.Contains(t, s.told("r", "deploy_stderr"), c.says)
+			s.Run(0, "doctor", "--deploy-ignore-groups="+c.ignored)
+		})
+	}
+}
+
+func TestAStepThatFailsFailsAllThatWaits(t *testing.T) {
+	for place, heard := range map[string]string{
+		"pre-configure.d/10-bad": "app=7 settings=7",
+		"configure.d/60-bad":     "app=0 settings=7",
+		"migration.d/10-bad":     "app=0 settings=7",
+	} {
+		t.Run(place, func(t *testing.T) {
+			s := newRefreshSite(t)
+			s.step(place, "echo so far; echo no disk >&2; exit 7")
+			s.step("error.d/10-handler", "")
+			quiet := strings.Replace(s.config("q", "quiet", 1, `touch "$HOME/quiet"`), "deploy_signal_id", "none", 1)
+			s.list(s.config("a", "app", 1, ""), s.settings("b", 1, "red"), quiet)
+
+			testkit.Contains(t, s.Run(4, "collect", "--once").Stderr, "no disk", place+" failed with exit status 7")
+			testkit.Equal(t, "signals", s.heardSorted(), heard)
+			testkit.Equal(t, "output", s.told("settings", "deploy_stdout"), "so far\n")
+			testkit.Contains(t, s.told("settings", "deploy_stderr"), "no disk\n", place)
+			testkit.Contains(t, s.trace(), "bad 10-handler")
+
+			// One that nobody waits for runs once the step is mended, and the others are not told twice.
+			s.step(place, "")
+			s.Run(0, "collect", "--once")
+			testkit.Equal(t, "signals", s.heardSorted(), heard)
+			testkit.Equal(t, "the quiet one ran", s.Has("quiet"), true)
+		})
+	}
+}
+
+func TestABadTemplateFailsTheDeployments(t *testing.T) {
+	s := newRefreshSite(t)
+	s.Write("templates"+s.Path("colour"), "\n{{#open}}")
+	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
+
+	s.Run(4, "collect", "--once")
+	testkit.Equal(t, "signals", s.heardSorted(), "app=1 settings=1")
+	testkit.Contains(t, s.told("app", "deploy_stderr"), "it was not run", "colour", "line 2")
+	testkit.Equal(t, "steps", s.trace(), "")
+}
+
+func TestAReplacedConfigIsNeitherRenderedNorSignalled(t *testing.T) {
+	s := newRefreshSite(t)
+	s.template()
+	s.list(s.settings("a-new", 2, "green"), s.settings("z-old", 1, "red"))
+
+	s.Run(0, "collect", "--once")
+	testkit.Equal(t, "rendered", s.Read("colour"), "green")
+	testkit.Equal(t, "signals", s.heard(), "settings=0")
+
+	// A rollback.
+	s.list(s.settings("z-old", 1, "red"))
+	s.Run(0, "collect", "--once")
+	testkit.Equal(t, "rendered", s.Read("colour"), "red")
+	testkit.Equal(t, "signals", s.heard(), "settings=0 settings=0")
+}
+
+func TestAConfigThatIsReplacedDuringThePhasesSendsNothing(t *testing.T) {
+	s := newRefreshSite(t)
+	s.template()
+	s.step("configure.d/30-slow", untilGo+`test "$(cat "$HOME/colour")" = green`)
+	s.list(s.settings("old", 1, "red"))
+	s.Start()
+	s.AwaitFile("started", "\n")
+	testkit.Contains(t, s.Run(0, "doctor").Stdout, "[refresh.running]", "configure.d/30-slow")
+
+	s.list(s.settings("old", 1, "red"), s.settings("new", 2, "green"))
+	s.awaitSaved("green")
+	s.Write("go", "")
+	s.awaitHeard("settings=0")
+}
+
+func TestARefusedSignalRunsNoPhaseAgain(t *testing.T) {
+	s := newRefreshSite(t)
+	refusals := s.refuseSignals(http.StatusForbidden)
+	s.step("configure.d/30-own", "")
+	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
+
+	s.Start()
+	testkit.Eventually(t, "more attempts", func() bool { return refusals.Load() >= 8 })
+	testkit.Contains(t, s.Run(3, "doctor").Stdout, "deployment b", "[signal.refused]")
+	testkit.Equal(t, "steps", s.trace(), "30-own deployment")
+
+	// New data does run them.
+	s.list(s.config("a", "app", 1, traced), s.settings("c", 2, "green"))
+	s.AwaitFile("deployed/c.json", "green")
+	s.heat.Intercept(nil)
+	s.Run(0, "status", "--wait")
+	testkit.Equal(t, "signals", s.heardSorted(), "app=0 settings=0")
+	testkit.Equal(t, "steps", s.trace(), "30-own deployment 30-own")
+}
+
+func TestACrashBeforeTheReportRunsThePhasesAgain(t *testing.T) {
+	s := newRefreshSite(t)
+	s.step("migration.d/10-crash", `mkdir "$HOME/crashed" && kill -9 $PPID; true`)
+	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
+
+	// The command hides the exit code.
+	s.Start("-c", justRefresh+"; true")
+	s.awaitHeard("app=0 settings=0")
+	testkit.Equal(t, "steps", s.trace(), "deployment 10-crash 10-crash")
+}
+
+func TestThePhasesWaitForCloudInit(t *testing.T) {
+	s := newRefreshSite(t)
+	s.Write("cloud-init/status.json", "{}")
+	s.step("configure.d/30-own", `test -e "$HOME/cloud-init/result.json"`)
+	s.list(s.settings("b", 1, "red"))
+
+	s.Start()
+	s.awaitOutput("[deployment.held]", "doctor")
+	s.Write("cloud-init/result.json", "{}")
+	s.awaitHeard("settings=0")
+	testkit.Equal(t, "steps", s.trace(), "30-own")
+}
+
+func TestAStepThatFailsDuringAShutdownFailsNothing(t *testing.T) {
+	s := newRefreshSite(t)
+	s.step("configure.d/30-own",
+		`mkdir -p "$HOME/systemd/shutdown" && echo "USEC=$(date +%s)000000" > "$HOME/systemd/shutdown/scheduled"; false`)
+	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
+
+	s.Run(4, "collect", "--once")
+	testkit.Contains(t, s.Run(4, "collect", "--once").Stderr, "the phases are held")
+	testkit.Equal(t, "steps", s.trace(), "30-own")
+	testkit.Equal(t, "signals", s.heard(), "")
+
+	testkit.Check(t, os.RemoveAll(s.Path("systemd")))
+	s.step("configure.d/30-own", "")
+	s.Run(0, "collect", "--once")
+	testkit.Equal(t, "signals", s.heard(), "app=0 settings=0")
+}
+
+func TestRefreshInsideADeployment(t *testing.T) {
+	const script = justRefresh + `; echo "new=$?"; os-refresh-config; echo "old=$?"`
+
+	for command, want := range map[string]string{justRefresh: "new=0\nold=11\n", justDeploy: "new=0\nold=0\n"} {
+		t.Run(command, func(t *testing.T) {
+			s := newRefreshSite(t)
+			s.list(s.config("a", "app", 1, traced+script))
+
+			s.Run(0, "collect", "--once", "-c", command)
+			testkit.Equal(t, "exit codes", s.told("app", "deploy_stdout"), want)
+			testkit.Equal(t, "runs", s.trace(), "deployment")
+			testkit.Equal(t, "signals", s.heard(), "app=0")
+		})
+	}
+}
+
+func TestAHeldLockIsNamedAndOutlasted(t *testing.T) {
+	s := newRefreshSite(t)
+	s.step("configure.d/30-slow", untilGo)
+	holder := s.Start("refresh")
+	s.AwaitFile("started", "\n")
+	testkit.Contains(t, s.Run(11, "refresh").Stderr, "as process "+strconv.Itoa(holder.PID()))
+
+	s.list(s.settings("b", 1, "red"))
+	s.Start()
+	testkit.Contains(t, s.awaitOutput("[service.command-failed]", "doctor").Stdout, "[refresh.running]")
+	testkit.Equal(t, "signals", s.heard(), "")
+
+	s.Write("go", "")
+	s.awaitHeard("settings=0")
+}
+
+func TestAScriptInPlaceOfTheDeployStep(t *testing.T) {
+	s := newRefreshSite(t)
+	refusals := s.refuseSignals(http.StatusForbidden)
+	s.step("configure.d/55-heat-config", "exec "+justDeploy)
+	s.list(s.config("a", "app", 1, ""), s.settings("b", 1, "red"))
+
+	// The inner deploy's exit status of 3 is no failure, and its recall is not lost.
+	s.Start()
+	testkit.Eventually(t, "more attempts", func() bool { return refusals.Load() >= 4 })
+	s.heat.Intercept(nil)
+	s.Run(0, "status", "--wait")
+	testkit.Equal(t, "signals", s.heardSorted(), "app=0 settings=0")
+}
+
+func TestTheTimeoutOfRefresh(t *testing.T) {
+	const hang = `echo so far; sleep 600 & echo $! > "$HOME/started"; wait`
+
+	for name, c := range map[string]struct{ step, deployment string }{
+		"in a script":     {step: hang},
+		"in a deployment": {deployment: hang},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newRefreshSite(t)
+			s.step("configure.d/30-own", c.step)
+			s.step("error.d/10-handler", "")
+			s.list(s.config("a", "app", 1, c.deployment), s.config("b", "next", 1, ""), s.settings("c", 1, "red"))
+
+			s.Run(4, "collect", "--once", "-c", justRefresh+" --timeout 3")
+			testkit.Equal(t, "signals", s.heardSorted(), "app=124 next=124 settings=124")
+			testkit.Equal(t, "output", s.told("app", "deploy_stdout"), "so far\n")
+			testkit.Equal(t, "steps", s.trace(), "30-own 10-handler")
+
+			pid, _ := strconv.Atoi(strings.TrimSpace(s.Read("started")))
+			testkit.Equal(t, "the grandchild lives", process.Of(pid).Alive(), false)
+		})
+	}
+}
+
+func TestADaemonOfAPhaseScriptLivesOn(t *testing.T) {
+	s := newRefreshSite(t)
+	s.step("configure.d/30-own", "("+untilGo+"echo still here >&2) &")
+
+	refresh := s.Start("refresh")
+	testkit.Equal(t, "exit code", refresh.Wait().Code, 0)
+	s.Write("phases/configure.d/30-own", "")
+	s.Run(0, "refresh") // the daemon has not kept the lock
+
+	s.Write("go", "")
+	refresh.Await("still here")
+}
+
+func TestAStoppedRefreshReportsNothing(t *testing.T) {
+	s := newRefreshSite(t)
+	s.step("configure.d/30-slow", untilGo)
+	s.list(s.settings("b", 1, "red"))
+	s.Run(0, "collect", "--once", "-c", "true")
+
+	refresh := s.Start("refresh")
+	s.AwaitFile("started", "\n")
+	testkit.Equal(t, "exit code", refresh.Stop(syscall.SIGTERM).Code, 143)
+	testkit.Equal(t, "signals", s.heard(), "")
+
+	// The metadata counts as applied, but Heat is waiting.
+	s.Write("go", "")
+	s.Start()
+	s.awaitHeard("settings=0")
+}

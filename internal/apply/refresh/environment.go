@@ -1,0 +1,146 @@
+package refresh
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+)
+
+const (
+	environmentDir = "environment.d"
+	// maxEnvironment is above what Linux lets a program be started with.
+	maxEnvironment = 8 << 20
+	// unchanged is the umask of surroundings that keep ours.
+	unchanged = -1
+)
+
+// surroundings are what the steps of one phase run in.
+type surroundings struct {
+	env process.Env
+	// dir is the working folder, or "" for ours.
+	dir   string
+	umask int
+}
+
+func (s surroundings) command(argv ...string) *exec.Cmd {
+	// A daemon that is left behind may hold standard input for ever.
+	return &exec.Cmd{Path: argv[0], Args: argv, Env: s.env, Dir: s.dir, WaitDelay: time.Second}
+}
+
+// setUmask sets that of the whole process, since Go cannot give a child one of its own.
+func (s surroundings) setUmask() (restore func()) {
+	if s.umask == unchanged {
+		return func() {}
+	}
+
+	previous := syscall.Umask(s.umask)
+
+	return func() { syscall.Umask(previous) }
+}
+
+// sourcing reads the files that are its arguments as strictly as dib-run-parts does, and then writes the
+// umask, the folder and the variables to descriptor 9. Its $0 is env, since the files may change PATH.
+const sourcing = `set -eu
+if [ "${BASH_VERSION-}" ]; then set -o pipefail; fi
+for env_file do . "$env_file" 9>&-; done
+set +x
+printf '%s\0%s\0' "$(umask)" "$(pwd)" >&9
+exec "$0" -0 >&9`
+
+var errExited = errors.New("a file in " + environmentDir + " has called exit")
+
+// source returns what the files in environment.d make of before.
+func (r *Runner) source(ctx context.Context, before surroundings) (surroundings, error) {
+	files, err := r.environmentFiles()
+	if err != nil {
+		return before, hook.Fail(hook.StatusFailed, "%s cannot be read: %v", environmentDir, err)
+	}
+	if len(files) == 0 {
+		return before, nil
+	}
+
+	// A file in memory needs no folder, and no reader while the shell runs.
+	fd, err := unix.MemfdCreate("environment", unix.MFD_CLOEXEC)
+	if err != nil {
+		return before, hook.Fail(hook.StatusCannotStart, "%s cannot be sourced: %v", environmentDir, err)
+	}
+	dump := os.NewFile(uintptr(fd), "environment")
+	defer dump.Close()
+
+	env := cmp.Or(r.Folder.lookUp("env"), "env")
+	cmd := before.command(slices.Concat([]string{r.shell(), "-c", sourcing, env}, files)...)
+	cmd.ExtraFiles = []*os.File{9 - 3: dump}
+
+	r.Starting(Step{Place: environmentDir})
+	err = r.runChild(ctx, "sourcing "+environmentDir, cmd)
+	if _, ok := errors.AsType[syscall.Errno](err); ok {
+		return before, hook.Fail(hook.StatusCannotStart, "%s needs the shell %s: %v", environmentDir, cmd.Path, err)
+	}
+	if err != nil {
+		return before, err
+	}
+
+	return readSurroundings(dump)
+}
+
+func (r *Runner) environmentFiles() ([]string, error) {
+	dir, err := filepath.Abs(filepath.Join(r.Folder.Base, environmentDir))
+	if err != nil || !r.Folder.isDir(dir) {
+		return nil, err
+	}
+
+	names, err := r.Folder.filesIn(dir, 0)
+	if errors.Is(err, errLinked) {
+		r.Log.Warn(err.Error())
+
+		return nil, nil
+	}
+
+	const allowed = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_.-"
+
+	var files []string
+	for _, name := range names {
+		if strings.Trim(name, allowed) == "" {
+			files = append(files, filepath.Join(dir, name))
+		}
+	}
+
+	return files, err
+}
+
+// readSurroundings reads what sourcing wrote.
+func readSurroundings(dump *os.File) (surroundings, error) {
+	data, err := io.ReadAll(io.NewSectionReader(dump, 0, maxEnvironment))
+	if err != nil {
+		return surroundings{}, hook.Fail(hook.StatusFailed, "%s cannot be sourced: %v", environmentDir, err)
+	}
+
+	fields := strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
+	if len(fields) < 2 {
+		return surroundings{}, errExited
+	}
+
+	after := surroundings{env: fields[2:], dir: fields[1], umask: unchanged}
+	if umask, err := strconv.ParseUint(fields[0], 8, 9); err == nil {
+		after.umask = int(umask)
+	}
+
+	return after, nil
+}
+
+// shell returns bash, for which the files were written, or the shell that the image has.
+func (r *Runner) shell() string { return cmp.Or(r.Folder.lookUp("bash"), "/bin/sh") }

@@ -1,0 +1,156 @@
+// Package refresh runs an image's phase scripts as os-refresh-config does, with built-in steps where
+// heat-agents and TripleO have theirs. It needs neither Python, bash nor run-parts.
+package refresh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+)
+
+// OldName is the Python program's, to which ours answers too.
+const OldName = "os-refresh-config"
+
+// A BuiltIn is a step that needs no script. It gets the environment that a script would.
+type BuiltIn func(context.Context, process.Env) error
+
+// A Runner runs the phases.
+type Runner struct {
+	// Folder has the phases, and the environment that each starts from.
+	Folder Folder
+	// BuiltIns has one for each of RenderStep, DeployStep and ReportStep.
+	BuiltIns map[string]BuiltIn
+	// Timeout, if not 0, is the time for all the phases together. error.d has as long again.
+	Timeout time.Duration
+	// Starting is told of each script before it runs.
+	Starting func(Step)
+	// Excuses reports whether the status that a script has just exited with is no failure.
+	Excuses func(status int) bool
+
+	command.Streams
+	Log *slog.Logger
+}
+
+var errTimedOut = errors.New("the time is up")
+
+// Run runs the phases until a step fails, and then error.d. It returns that step's *hook.Failure, or
+// the cause of ctx's end.
+func (r *Runner) Run(ctx context.Context) error {
+	err := r.runPhases(ctx, Phases())
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+
+	if handlerErr := r.runPhases(ctx, []string{errorPhase}); handlerErr != nil && ctx.Err() == nil {
+		r.Log.Warn(handlerErr.Error())
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+
+	return err
+}
+
+func (r *Runner) runPhases(ctx context.Context, phases []string) error {
+	if r.Timeout > 0 {
+		limited, cancel := context.WithTimeoutCause(ctx, r.Timeout, errTimedOut)
+		defer cancel()
+		ctx = limited
+	}
+
+	for _, phase := range phases {
+		if err := r.runPhase(ctx, phase); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// runPhase reads the folder only now, since an earlier phase may have filled it.
+func (r *Runner) runPhase(ctx context.Context, phase string) error {
+	steps, err := r.Folder.Steps(phase)
+	if errors.Is(err, errLinked) {
+		r.Log.Warn(err.Error())
+	} else if err != nil {
+		return hook.Fail(hook.StatusFailed, "the phase %s cannot be read: %v", phase, err)
+	}
+
+	within := surroundings{env: r.Folder.Env, umask: unchanged}
+	if r.Folder.isDir(filepath.Join(r.Folder.Base, phase+".d")) {
+		within, err = r.source(ctx, within)
+	}
+	if errors.Is(err, errExited) {
+		r.Log.Warn(fmt.Sprintf("the phase %s is skipped, since %v", phase, err))
+
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	restore := within.setUmask()
+	defer restore()
+
+	for _, step := range steps {
+		if err := r.runStep(ctx, step, within); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) error {
+	// environment.d may have put an interpreter on the PATH, and an earlier step may have installed one.
+	if step.Script != "" {
+		folder := r.Folder
+		folder.Env = within.env
+		step.Missing = folder.missingFor(step)
+	}
+
+	switch {
+	case ctx.Err() != nil:
+		return r.cutShort(ctx, "the step "+step.Place)
+	case !step.IsBuiltIn():
+		return r.runScript(ctx, step, within)
+	case step.Script != "":
+		r.Log.Warn(fmt.Sprintf("%s needs %.200q, which is not installed, so the built-in step runs in its place. "+
+			"Fix: remove that script", step.Script, step.Missing))
+	}
+
+	r.Log.Debug("running the built-in step " + step.Place)
+	err := r.BuiltIns[step.Place](ctx, within.env)
+
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return r.cutShort(ctx, "the built-in step "+step.Place)
+	}
+
+	if failure, ok := errors.AsType[*hook.Failure](err); ok {
+		return failure
+	}
+
+	return hook.Fail(hook.StatusFailed, "the built-in step %s failed: %s", step.Place, problem.Describe(err))
+}
+
+// cutShort returns the error for ctx's end during what. After a timeout it ends all that we started.
+func (r *Runner) cutShort(ctx context.Context, what string) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, errTimedOut) {
+		return cause
+	}
+
+	process.KillDescendants()
+
+	return hook.Fail(hook.StatusTimedOut, "the phases timed out after %s (--timeout), in %s", r.Timeout, what)
+}

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
+	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
+)
+
+// exitLocked is what os-refresh-config exits with while another runs: the number of EAGAIN.
+const exitLocked = 11
+
+type refreshFlags struct {
+	printBase   bool
+	printPhases bool
+	logLevel    string
+	lockFile    string
+	timeout     int32
+}
+
+func (a *app) refreshCommand() *cobra.Command {
+	var given refreshFlags
+	cmd := &cobra.Command{
+		Use:   "refresh [flags]",
+		Short: "Run the phase scripts, render the templates, and run and signal the deployments",
+		Long: `Do all that the metadata asks for. Use it as the agent's command: 'command = os-collect-config refresh'.
+It also answers to the name os-refresh-config.
+
+It runs the scripts in pre-configure.d, configure.d, post-configure.d and migration.d, which are in
+$OS_REFRESH_CONFIG_BASE_DIR or /usr/libexec/os-refresh-config. Three steps are built in, unless a
+script of that name is installed: 20-os-apply-config renders, 55-heat-config deploys, and
+99-refresh-completed has the os-apply-config deployments signalled once the phases have run.
+
+It exits 1 if a step fails, 3 while a deployment is pending, and 11 if another refresh is running.`,
+		Args: exactly(0, "no arguments"),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd.Context(), given) },
+	}
+
+	flags := cmd.Flags()
+	flags.BoolVar(&given.printBase, "print-base", false, "Print the folder of the phases and exit.")
+	flags.BoolVar(&given.printPhases, "print-phases", false, "Print the phases, with tabs between them, and exit.")
+	flags.StringVar(&given.logLevel, "log-level", "", "Log only from this `level`: DEBUG, INFO, WARN, ERROR or CRITICAL.")
+	flags.StringVar(&given.lockFile, "lockfile", "",
+		"The `file` that keeps a second refresh out. (default /var/run/"+refresh.LockName+")")
+	flags.Int32Var(&given.timeout, "timeout", 0, "Kill what is running, and fail, after this many `seconds`.")
+
+	if !a.isOldRefresh() {
+		return a.withSettings(cmd, only("deploy.", "tls."))
+	}
+
+	flags.SetNormalizeFunc(unabbreviateRefreshFlag)
+
+	return cmd
+}
+
+func (a *app) isOldRefresh() bool {
+	return len(a.Args) > 0 && filepath.Base(a.Args[0]) == refresh.OldName
+}
+
+// unabbreviateRefreshFlag accepts any prefix that only one flag has, as Python's argparse does.
+func unabbreviateRefreshFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	meant := []string{"help", "print-base", "print-phases", "log-level", "lockfile", "timeout"}
+	meant = slices.DeleteFunc(meant, func(full string) bool { return !strings.HasPrefix(full, name) })
+	if len(meant) == 1 {
+		return pflag.NormalizedName(meant[0])
+	}
+
+	return pflag.NormalizedName(name)
+}
+
+func (a *app) refresh(ctx context.Context, given refreshFlags) error {
+	if err := a.setLogLevel(given.logLevel); err != nil {
+		return err
+	}
+
+	switch {
+	case given.printBase:
+		fmt.Fprintln(a.Stdout, refresh.Find("", a.Env).Base)
+
+		return nil
+	case given.printPhases:
+		fmt.Fprintln(a.Stdout, strings.Join(refresh.Phases(), "\t"))
+
+		return nil
+	}
+
+	applier, err := apply.New(a.program)
+	if err != nil {
+		return err
+	}
+
+	rest, err := applier.Refresh(ctx, apply.RefreshOptions{
+		LockFile: given.lockFile,
+		Timeout:  time.Duration(given.timeout) * time.Second,
+		Streams:  a.Streams,
+	})
+
+	switch {
+	case errors.Is(err, refresh.ErrLocked) && !a.isOldRefresh() && applier.IsNested():
+		a.program.Log.Warn("refresh was called by a deployment that it is running, so this call does nothing")
+
+		return nil
+	case errors.Is(err, refresh.ErrLocked):
+		return &exit{code: exitLocked, err: err}
+	case err != nil || rest.Pending == 0:
+		return err
+	}
+
+	return a.exitForPending(rest)
+}
+
+func (a *app) setLogLevel(name string) error {
+	levels := map[string]slog.Level{
+		"DEBUG":    slog.LevelDebug,
+		"INFO":     slog.LevelInfo,
+		"WARN":     slog.LevelWarn,
+		"ERROR":    slog.LevelError,
+		"CRITICAL": slog.LevelError + 1,
+	}
+
+	level, isKnown := levels[name]
+	if isKnown {
+		a.program.Logs.SetLevel(level)
+	} else if name != "" {
+		return badUsage("--log-level is DEBUG, INFO, WARN, ERROR or CRITICAL")
+	}
+
+	return nil
+}
+
+// exitForPending keeps to 0 and 1 under the old name. 1 makes any agent call again.
+func (a *app) exitForPending(rest apply.Rest) error {
+	var err error
+	if !rest.Recalled {
+		err = fmt.Errorf("%s still pending", diagnose.Count(rest.Pending, "deployment"))
+	}
+
+	if a.isOldRefresh() {
+		return err
+	}
+
+	return &exit{code: exitSourceFailed, err: err}
+}
