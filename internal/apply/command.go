@@ -12,8 +12,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
-// isJustDeploy reports whether a command line runs our deploy and nothing else.
-func isJustDeploy(line string) bool {
+// IsJustDeploy reports whether a command line runs our deploy and nothing else.
+func IsJustDeploy(line string) bool {
 	commands := commandsIn(line)
 
 	return len(commands) == 1 && isOurs(commands[0], "deploy")

@@ -171,7 +171,9 @@ func (r *refreshRun) runPhases(ctx context.Context) error {
 	}
 
 	err := r.phases().Run(ctx)
-	r.lock.Note("")
+	if ctx.Err() == nil {
+		r.lock.NoteEnd(err)
+	}
 	r.takeInnerRecall()
 
 	return err
@@ -303,6 +305,11 @@ func stepProblem(err error) error {
 		return err
 	}
 
-	return problem.New(problem.RefreshFailed, "%w", err).
-		WithFix("correct that step, or the metadata that it reads; the agent runs the phases again by itself")
+	return StepProblem(err.Error())
+}
+
+// StepProblem returns the error of phases that have failed for reason.
+func StepProblem(reason string) error {
+	return problem.New(problem.RefreshFailed, "%s", reason).
+		WithFix("correct that step, or the metadata that it reads; the service keeps trying")
 }

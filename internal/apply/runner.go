@@ -61,7 +61,7 @@ func newRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 			MinPause:       min(cfg.MinPollingInterval, cfg.PollingInterval).Duration(),
 			Interval:       cfg.PollingInterval.Duration(),
 		},
-		Alone:    isJustDeploy(cfg.Command),
+		Alone:    IsJustDeploy(cfg.Command),
 		FindHook: hook.Finder{Dirs: hookDirs, Env: program.Env}.Find,
 		Now:      process.Now,
 		Log:      program.Log,

@@ -8,13 +8,16 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // An Image is a file system, and the settings that its own files give.
 type Image struct {
-	Root        textfile.Root
-	Command     string
+	Root    textfile.Root
+	Command string
+	// Env is that of its service, as far as that is known.
+	Env         process.Env
 	ConfigFiles []string
 	// Secrets are where the config files hold one.
 	Secrets []Secret
@@ -46,6 +49,7 @@ func (im Image) Check() Findings {
 		check   func(*part)
 	}{
 		{subject: "command", passed: "it exists", check: im.checkCommand},
+		{subject: "phases", passed: "every script that is installed can run", check: im.checkPhases},
 		{subject: "trust", passed: "the CA files load", check: im.checkTrust},
 		{subject: "modes", passed: "they are safe", check: im.checkModes},
 		{subject: "service", passed: "the binary is there and the unit is enabled", check: im.checkService},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
@@ -22,7 +23,7 @@ const (
 func (im Image) checkCommand(p *part) {
 	if im.Command == "" {
 		p.fail(problem.New(problem.CommandUnset, "no command is set, so the agent would print the metadata and exit").
-			WithFix("put `command = os-collect-config deploy` under [DEFAULT] in /etc/os-collect-config.conf"))
+			WithFix("put `command = os-collect-config refresh` under [DEFAULT] in /etc/os-collect-config.conf"))
 
 		return
 	}
@@ -32,10 +33,14 @@ func (im Image) checkCommand(p *part) {
 	if !found || path.Base(name) == programName || needsShell(name) {
 		return
 	}
+	// The agent puts its own on the command's PATH.
+	if name == refresh.OldName {
+		return
+	}
 
 	if !im.hasProgram(name) {
 		p.fail(problem.New(problem.CommandMissing, "the command %s is not in the image, or is not executable", name).
-			WithFix("install it, or set `command = os-collect-config deploy`"))
+			WithFix("install it, or set `command = os-collect-config refresh`"))
 	}
 }
 

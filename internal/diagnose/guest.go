@@ -10,6 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
@@ -27,6 +28,9 @@ type guest struct {
 	// commandRunning and unfinished describe the command of any agent, a one-shot run's too.
 	commandRunning bool
 	unfinished     bool
+
+	// refresh is what the last refresh has said of its phases.
+	refresh refresh.Progress
 
 	list        []deployment.Deployment
 	deployments []deploy.Status
@@ -59,6 +63,7 @@ func lookAtGuest(program plan.Program, cfg *config.Config, polled listing.Listin
 	g.service, g.serviceErr = status.For(cfg.StatusDir, cfg.CacheDir).Read()
 	g.commandRunning = store.CommandRunning()
 	g.unfinished = store.Unfinished()
+	g.refresh = refresh.ReadProgress(apply.LockFileOf(cfg))
 	g.deployments = apply.NewRunner(program, cfg).Statuses(g.list)
 
 	g.markersErr = checkWritable(g.markerDir)
@@ -90,6 +95,7 @@ func (g guest) findings() Findings {
 	} else {
 		g.judgeAbsentService(&findings)
 	}
+	g.judgePhases(&findings)
 
 	return findings
 }
@@ -143,7 +149,7 @@ func (g guest) notRunProblem() error {
 	}
 
 	return problem.New(problem.DeploymentNotRun, "%s", cause).
-		WithFix("make `os-collect-config deploy` the command or a part of it, " +
+		WithFix("make `os-collect-config refresh` the command or a part of it, " +
 			"and run `os-collect-config collect --force`; " +
 			"if another program applies and signals it, list its group in [deploy] ignore_groups")
 }

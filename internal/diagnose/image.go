@@ -36,7 +36,12 @@ func CheckImage(program plan.Program, root string) (Findings, error) {
 		findings.pass("settings", "settings", Count(len(cfg.Files), "config file")+" read")
 	}
 
-	return append(findings, imageOf(cfg, program.Loader.Root).Check()...), nil
+	image := imageOf(cfg, program.Loader.Root)
+	if root == "" {
+		image.Env = program.Env
+	}
+
+	return append(findings, image.Check()...), nil
 }
 
 func imageOf(cfg *config.Config, root textfile.Root) Image {

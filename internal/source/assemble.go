@@ -111,6 +111,8 @@ func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
 		return nil, []error{fmt.Errorf("it is %s, not a list, and is skipped", kind)}
 	}
 
+	isReplaced := replacedIn(list)
+
 	number := 0
 	for item := range list.Items() {
 		number++
@@ -118,7 +120,7 @@ func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
 		switch {
 		case name == "":
 			skipped = append(skipped, fmt.Errorf("item %d has no name, and is skipped", number))
-		case !BecomesDocument(item):
+		case !BecomesDocument(item) || isReplaced[number]:
 			continue
 		case item.Get("config").Kind() == jsondoc.Absent:
 			skipped = append(skipped, fmt.Errorf("%.100q has no config, and is skipped", name))
@@ -130,6 +132,32 @@ func appliedConfigs(list jsondoc.Value) (configs []Document, skipped []error) {
 	}
 
 	return configs, skipped
+}
+
+// replacedIn returns the numbers, from 1, of the items that would become documents although a newer one
+// has replaced them. Merged with their successors, they could undo the update that mends a failed stack.
+func replacedIn(list jsondoc.Value) map[int]bool {
+	var applied []deployment.Deployment
+	var numbers []int
+
+	number := 0
+	for item := range list.Items() {
+		number++
+		if BecomesDocument(item) && item.Get("config").Kind() != jsondoc.Absent {
+			applied = append(applied, deployment.New(item))
+			numbers = append(numbers, number)
+		}
+	}
+
+	replaced := map[int]bool{}
+	ranking := deployment.Rank(applied, nil)
+	for i, d := range applied {
+		if ranking.Standing(d) == deployment.Replaced {
+			replaced[numbers[i]] = true
+		}
+	}
+
+	return replaced
 }
 
 // BecomesDocument reports whether a deployment is of a group whose config gets a file of its own.

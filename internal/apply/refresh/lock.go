@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,13 +17,16 @@ import (
 // LockName is the name of os-refresh-config's lock in /var/run.
 const LockName = "os-refresh-config.lock"
 
+// maxProgress is above the size of a Progress.
+const maxProgress = 16 << 10
+
 // ErrLocked says that another refresh, or the Python program, is at work.
 var ErrLocked = errors.New("another refresh is running")
 
 // A Lock keeps other refreshes out. Its file says what the holder is doing. Children do not inherit it.
 type Lock struct {
-	file   *os.File
-	holder process.ID
+	file     *os.File
+	progress Progress
 }
 
 // Progress is what a Lock's file holds.
@@ -31,6 +35,8 @@ type Progress struct {
 	// Step is the place of the script that is running, or "", and Since is when it began.
 	Step  string         `json:"step"`
 	Since process.Moment `json:"since"`
+	// Failure says why the phases last failed. It is "" once they have succeeded.
+	Failure string `json:"failure,omitempty"`
 }
 
 // TryLock takes the lock on path, or fails at once.
@@ -49,7 +55,8 @@ func TryLock(path string) (*Lock, error) {
 		return nil, lockProblem(path, err)
 	}
 
-	lock := &Lock{file: file, holder: process.Of(os.Getpid())}
+	lock := &Lock{file: file, progress: ReadProgress(path)}
+	lock.progress.Process = process.Of(os.Getpid())
 	lock.Note("")
 
 	return lock, nil
@@ -62,7 +69,7 @@ func lockProblem(path string, err error) error {
 	}
 
 	holder := ""
-	if progress, ok := ReadProgress(path); ok {
+	if progress := ReadProgress(path); progress.Process.Alive() {
 		holder = fmt.Sprintf(" as process %d", progress.Process.PID)
 	}
 
@@ -70,29 +77,58 @@ func lockProblem(path string, err error) error {
 		WithFix("wait for it to end; the agent tries again by itself")
 }
 
-// Note records that the script at place has begun, or with "" that none is running. It is only for doctor.
+// Note records that the step at place has begun, or with "" that none is running.
 func (l *Lock) Note(place string) {
-	data, _ := json.Marshal(Progress{Process: l.holder, Step: place, Since: process.Now()}) // only numbers and text
-
-	_ = l.file.Truncate(0)
-	_, _ = l.file.WriteAt(append(data, '\n'), 0)
+	l.progress.Step = place
+	l.progress.Since = process.Now()
+	l.write()
 }
 
-// Release empties the file, as os-refresh-config does, and lets the next refresh in.
+// NoteEnd records how the phases ended, which is well if failure is nil.
+func (l *Lock) NoteEnd(failure error) {
+	l.progress.Failure = ""
+	if failure != nil {
+		l.progress.Failure = fmt.Sprintf("%.1000s", failure)
+	}
+
+	l.Note("")
+}
+
+// write gives up on a failure, since the progress is only for doctor.
+func (l *Lock) write() {
+	data, _ := json.Marshal(l.progress) // it is only numbers and text
+	data = append(data, '\n')
+
+	_, _ = l.file.WriteAt(data, 0)
+	_ = l.file.Truncate(int64(len(data)))
+}
+
+// Release lets the next refresh in. Unless the file has a failure to tell of, it is left empty, as
+// os-refresh-config leaves it.
 func (l *Lock) Release() {
-	_ = l.file.Truncate(0)
+	if l.progress.Failure == "" {
+		_ = l.file.Truncate(0)
+	}
 
 	// Closing alone would leave the lock with a child that is between fork and exec.
 	_ = syscall.Flock(int(l.file.Fd()), syscall.LOCK_UN)
 	l.file.Close()
 }
 
-// ReadProgress returns what the holder of the lock on path is doing, if that is a living refresh.
-func ReadProgress(path string) (progress Progress, isRunning bool) {
-	data, err := textfile.Read(path, 4<<10)
-	if err != nil || json.Unmarshal(data, &progress) != nil {
-		return Progress{}, false
+// ReadProgress returns what the last holder of the lock on path wrote there, which may be nothing.
+func ReadProgress(path string) Progress {
+	data, err := textfile.Read(path, maxProgress)
+	if err != nil {
+		return Progress{}
 	}
 
-	return progress, progress.Process.Alive()
+	// What follows the first line is the end of a longer one, which is about to be cut off.
+	line, _, _ := bytes.Cut(data, []byte("\n"))
+
+	var progress Progress
+	if json.Unmarshal(line, &progress) != nil {
+		return Progress{}
+	}
+
+	return progress
 }

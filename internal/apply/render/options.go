@@ -67,18 +67,24 @@ func DefaultOptions(env process.Env) Options {
 	return opts
 }
 
-func findTemplates(env process.Env) string {
+// TemplateFolders returns those that may hold the templates. The first that exists is used.
+func TemplateFolders(env process.Env) []string {
 	if folder, ok := env.Lookup("OS_CONFIG_APPLIER_TEMPLATES"); ok {
-		return folder
+		return []string{folder}
 	}
 
-	for _, folder := range []string{templatesFolder, olderTemplatesFolder, oldestTemplatesFolder} {
+	return []string{templatesFolder, olderTemplatesFolder, oldestTemplatesFolder}
+}
+
+func findTemplates(env process.Env) string {
+	folders := TemplateFolders(env)
+	for _, folder := range folders {
 		if isFolder(folder) {
 			return folder
 		}
 	}
 
-	return templatesFolder
+	return folders[0]
 }
 
 func isFolder(path string) bool {

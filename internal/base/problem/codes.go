@@ -93,6 +93,7 @@ const (
 
 	CommandMissing      Code = "image.command-missing"
 	CommandUnset        Code = "image.command-unset"
+	PhasesUnused        Code = "image.phases-unused"
 	BinaryMissing       Code = "image.binary-missing"
 	UnitMissing         Code = "image.unit-missing"
 	UnitDisabled        Code = "image.unit-disabled"
