@@ -34,7 +34,7 @@ func TestIsJustDeploy(t *testing.T) {
 		"os-collect-config deploy $(other)": false,
 		"os-collect-config deploy `other`":  false,
 	} {
-		testkit.Equal(t, fmt.Sprintf("IsJustDeploy(%q)", command), isJustDeploy(command), want)
+		testkit.Equal(t, fmt.Sprintf("IsJustDeploy(%q)", command), IsJustDeploy(command), want)
 	}
 }
 

@@ -82,7 +82,7 @@ func TestOnlyAPartWithNoFaultPasses(t *testing.T) {
 
 	im.Command = ""
 	im.want("error image.command-unset")
-	testkit.Equal(t, "parts that pass", im.Check().Count(OK), 4)
+	testkit.Equal(t, "parts that pass", im.Check().Count(OK), 5)
 }
 
 func TestTheCommandMustBeInTheImage(t *testing.T) {
