@@ -15,6 +15,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
@@ -32,7 +33,7 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	controls := agent.Controls{
 		Reload:  d.Reload,
 		PollNow: d.PollNow,
-		Rested:  debug.FreeOSMemory,
+		Rested:  process.Rest,
 		Alive:   func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {
