@@ -66,7 +66,7 @@ func (h *holder) fetch(ctx context.Context) (err error) {
 		return err
 	}
 
-	began := process.Now()
+	began := process.NowAfter(h.lastSuccess)
 	result, err := h.spec.Source.Fetch(ctx)
 	if err != nil {
 		return err

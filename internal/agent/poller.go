@@ -29,6 +29,8 @@ func (p poll) run(ctx context.Context) polled {
 type poller struct {
 	spec   source.Spec
 	events chan<- event
+	// due has room for the one poll that a source may have under way.
+	due chan poll
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -38,7 +40,8 @@ type poller struct {
 // newPoller returns a poller that, after delay, passes on the rings of a source that can watch.
 func newPoller(ctx context.Context, spec source.Spec, events chan<- event, delay time.Duration) *poller {
 	ctx, cancel := context.WithCancel(ctx)
-	p := &poller{spec: spec, events: events, ctx: ctx, cancel: cancel}
+	p := &poller{spec: spec, events: events, due: make(chan poll, 1), ctx: ctx, cancel: cancel}
+	p.running.Go(p.runPolls)
 
 	if watcher, ok := spec.Source.(source.Watcher); ok {
 		p.running.Go(func() {
@@ -52,7 +55,22 @@ func newPoller(ctx context.Context, spec source.Spec, events chan<- event, delay
 }
 
 func (p *poller) start(next poll) {
-	p.running.Go(func() { p.send(next.run(p.ctx)) })
+	select {
+	case p.due <- next:
+	case <-p.ctx.Done():
+	}
+}
+
+// runPolls makes them all in one goroutine, since a new one would have to grow its stack each time.
+func (p *poller) runPolls() {
+	for {
+		select {
+		case next := <-p.due:
+			p.send(next.run(p.ctx))
+		case <-p.ctx.Done():
+			return
+		}
+	}
 }
 
 // send drops the event of a poller that is stopping: a poll that was cancelled has not failed.
