@@ -68,7 +68,9 @@ install: build manuals
 install-files:
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/os-collect-config"
 	install -d "$(DESTDIR)$(PREFIX)/libexec/os-collect-config" "$(DESTDIR)$(PREFIX)/lib/systemd/system"
-	ln -sf ../../bin/os-collect-config "$(DESTDIR)$(PREFIX)/libexec/os-collect-config/heat-config-notify"
+	for name in heat-config-notify os-apply-config os-refresh-config; do \
+		ln -sf ../../bin/os-collect-config "$(DESTDIR)$(PREFIX)/libexec/os-collect-config/$$name" || exit; \
+	done
 	sed 's|/usr/bin/|$(PREFIX)/bin/|' packaging/os-collect-config.service \
 		>"$(DESTDIR)$(PREFIX)/lib/systemd/system/os-collect-config.service"
 	cd bin/share && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;

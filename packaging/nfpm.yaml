@@ -15,11 +15,18 @@ description: |-
   user_data, and replaces the Python agent of the same name.
 contents:
   - {src: "${STAGE}/usr/bin/os-collect-config", dst: /usr/bin/os-collect-config, expand: true}
-  - {src: "${STAGE}/etc/os-collect-config.conf", dst: /etc/os-collect-config.conf, type: "config|noreplace", expand: true}
+  # postinstall makes the config from this copy, once. Unless the rpm claims that file, an upgrade deletes the old one.
+  - {src: packaging/os-collect-config.conf, dst: /usr/share/os-collect-config/os-collect-config.conf, file_info: {mode: 0644}}
+  - {dst: /usr/share/os-collect-config, type: dir}
+  - {dst: /etc/os-collect-config.conf, type: ghost, packager: rpm}
+  # RDO's package has this folder, and scripts count on it.
+  - {dst: /var/lib/os-collect-config/local-data, type: dir, packager: rpm}
   - {dst: /etc/os-collect-config.conf.d, type: dir}
   - {dst: /etc/os-collect-config/certs, type: dir}
   - {dst: /usr/libexec/os-collect-config, type: dir}
   - {src: ../../bin/os-collect-config, dst: /usr/libexec/os-collect-config/heat-config-notify, type: symlink}
+  - {src: ../../bin/os-collect-config, dst: /usr/libexec/os-collect-config/os-apply-config, type: symlink}
+  - {src: ../../bin/os-collect-config, dst: /usr/libexec/os-collect-config/os-refresh-config, type: symlink}
   - {src: packaging/os-collect-config.service, dst: /usr/lib/systemd/system/os-collect-config.service, packager: rpm, file_info: {mode: 0644}}
   - {src: packaging/os-collect-config.service, dst: /lib/systemd/system/os-collect-config.service, packager: deb, file_info: {mode: 0644}}
   - {src: "${STAGE}/usr/share/doc/os-collect-config", dst: /usr/share/doc/os-collect-config, type: tree, expand: true}
@@ -31,6 +38,7 @@ contents:
   - {src: "${STAGE}/changelog.Debian.gz", dst: /usr/share/doc/os-collect-config/changelog.Debian.gz, packager: deb, expand: true}
   - {src: packaging/lintian-overrides, dst: /usr/share/lintian/overrides/os-collect-config, packager: deb, file_info: {mode: 0644}}
 scripts:
+  preinstall: packaging/scripts/preinstall
   postinstall: packaging/scripts/postinstall
   preremove: packaging/scripts/preremove
 overrides:

@@ -21,7 +21,9 @@ mount -t overlay none -o "lowerdir=/etc,upperdir=$PWD/layer/upper,workdir=$PWD/l
 for dir in /run /var/cache/puppet /var/lib/puppet /var/log/puppet; do mount -t tmpfs none $dir; done
 
 mkdir -p /etc/facter
-echo 'facts: {blocklist: [EC2, GCE, az_metadata, cloud, cloud.provider]}' >/etc/facter/facter.conf
+echo 'facts: {blocklist: [EC2, GCE, az_metadata, cloud]}' >/etc/facter/facter.conf
+ruby -rfacter -e 'abort "Facter is not confined" if Facter::Options[:blocked_facts].sort !=
+  %w[az_metadata cloud ec2_metadata ec2_userdata gce]'
 cp hiera.yaml /etc/puppet/
 exec "$@"`
 

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
@@ -212,9 +213,10 @@ func TestPackageContents(t *testing.T) {
 			"/etc/os-collect-config.conf\n",
 			"/usr/lib/systemd/system/os-collect-config.service\n",
 			"/usr/libexec/os-collect-config/heat-config-notify\n",
+			"/usr/libexec/os-collect-config/os-apply-config\n",
+			"/usr/libexec/os-collect-config/os-refresh-config\n",
 			"/usr/share/man/man8/os-collect-config-doctor.8.gz\n",
 			"/usr/share/bash-completion/completions/os-collect-config\n")
-		testkit.Equal(t, "config files", testkit.Tool(t, "rpm", "-qcp", rpm), "/etc/os-collect-config.conf\n")
 	}
 
 	again := t.TempDir()
@@ -237,6 +239,10 @@ func TestInstallsOutsideTheCheckout(t *testing.T) {
 		shown := g.Run(0, "selftest").Stdout
 		shown += g.Run(0, "--version").Stdout
 		testkit.Contains(t, shown, "selftest passed", commit)
+
+		for _, name := range plan.OldNames() {
+			testkit.Contains(t, testkit.Tool(t, prefix+"/libexec/os-collect-config/"+name, "--help"), "Usage")
+		}
 	}
 
 	unit := testkit.Read(t, dir+"/stage/opt/agent/lib/systemd/system/os-collect-config.service")
