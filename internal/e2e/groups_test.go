@@ -80,10 +80,10 @@ const playbook = `
 `
 
 const manifest = `
-$map = lookup('map')
+$data = lookup('map')
 file { "${facts['heat_outputs_path']}.result":
   tag     => 'wanted',
-  content => "${facts['text']}|${map['list'][0]}|${map['list'][1] =~ Boolean}|${lookup('count') + 1}",
+  content => "${facts['text']}|${data['list'][0]}|${data['list'][1] =~ Boolean}|${lookup('count') + 1}",
 }
 exec { '/bin/false': }
 `

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -67,7 +68,7 @@ func (p puppet) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	argv = slices.Concat(argv, options.flags, []string{manifestPath})
 	facts = slices.Concat(fqdnFact(ctx, job.Env), facts, []string{"FACTER_heat_outputs_path=" + job.outputsPath()})
 
-	return p.tool().run(ctx, job, call{argv: argv, env: facts, dir: dir})
+	return p.tool().run(ctx, job, call{argv: argv, env: append(facts, utf8Locale(job.Env)...), dir: dir})
 }
 
 type puppetOptions struct {
@@ -134,6 +135,17 @@ func writeHieraData(job Job, name string, inputs jsondoc.Value) error {
 	data := strings.ReplaceAll(inputs.Line(), "%{", "%{literal('%')}{")
 
 	return job.writeFile(filepath.Join(dir, "heat_config_"+name+".json"), []byte(data))
+}
+
+// utf8Locale returns what Python adds to an environment with no locale, and so handed to Puppet. Without
+// it Facter drops every fact that is not ASCII.
+func utf8Locale(env process.Env) []string {
+	locale := cmp.Or(env.Get("LC_CTYPE"), env.Get("LANG"), "C")
+	if env.Get("LC_ALL") != "" || locale != "C" && locale != "POSIX" {
+		return nil
+	}
+
+	return []string{"LC_CTYPE=C.UTF-8"}
 }
 
 // fqdnFact returns the fact that heat-agents takes from `hostname -f`. Without it Facter finds its own.

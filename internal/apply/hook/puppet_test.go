@@ -56,6 +56,17 @@ func TestFacterFindsTheNameThatHostnameCannot(t *testing.T) {
 	testkit.Equal(t, "with one that fails", stdoutOf(resultOf(t, puppet{}, job)), "unset\n")
 }
 
+func TestPuppetReadsUTF8UnlessALocaleIsChosen(t *testing.T) {
+	for given, want := range map[string]string{
+		"LANG=": "C.UTF-8", "LANG=POSIX": "C.UTF-8", "LANG=de_DE.UTF-8": "", "LC_ALL=C": "", "LC_CTYPE=de_DE": "de_DE",
+	} {
+		job := toolJob(t, config("x"), `printf %s "$LC_CTYPE"`)
+		job.Env = append(job.Env, given)
+
+		testkit.Equal(t, given, stdoutOf(resultOf(t, puppet{}, job)), want)
+	}
+}
+
 func TestWhatPuppetIsNotGiven(t *testing.T) {
 	const hiera = `"options": {"enable_hiera": true}, `
 	large := strings.Repeat("x", 128<<10)
