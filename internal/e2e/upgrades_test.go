@@ -78,7 +78,7 @@ func packageIn(t *testing.T, dir, format string) string {
 		arch = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
 	}
 
-	found, _ := filepath.Glob(dir + "/os-collect-config[_-][0-9]*" + arch + "." + format)
+	found, _ := filepath.Glob(dir + "/os-collect-config?[0-9]*" + arch + "." + format)
 	if len(found) != 1 {
 		t.Fatalf("%s has %d %s packages for %s; run `make package`", dir, len(found), format, arch)
 	}
