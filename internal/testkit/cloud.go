@@ -33,6 +33,8 @@ type Cloud struct {
 // CloudState is what a test may read and change, with Cloud.With.
 type CloudState struct {
 	Metadata string
+	// Password, if set, is the valid one in place of Secret.
+	Password string
 	// Token is the only valid one, and Lifetime that of the next.
 	Token    string
 	Lifetime time.Duration
@@ -157,7 +159,7 @@ func (c *Cloud) login(w http.ResponseWriter, r *http.Request) {
 	auth, _ := jsondoc.Parse(body)
 	password := auth.Get("auth", "identity", "password", "user", "password").Text()
 	project := auth.Get("auth", "scope", "project", "id").Text()
-	if password != Secret || project != "project" {
+	if password != cmp.Or(c.Password, Secret) || project != "project" {
 		message := jsondoc.NewString("wrong password " + password)
 		Answer(http.StatusUnauthorized, `{"error": {"message": `+message.Compact()+`}}`)(w, r)
 		return

@@ -17,6 +17,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 // ErrNoTemplates means that the folder of templates does not exist.
@@ -35,7 +36,7 @@ func Apply(ctx context.Context, opts Options) error {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
 
-	if _, err := os.Stat(opts.Templates); textfile.IsAbsent(err) {
+	if info, err := os.Stat(opts.Templates); textfile.IsAbsent(err) || (err == nil && !info.IsDir()) {
 		return fmt.Errorf("%w at %s", ErrNoTemplates, opts.Templates)
 	}
 
@@ -53,6 +54,12 @@ func Apply(ctx context.Context, opts Options) error {
 	}
 
 	for _, f := range files {
+		if f.path == filepath.Join(opts.Output, config.MainFile) {
+			if err := keepTrust(opts, f.body); err != nil {
+				return err
+			}
+		}
+
 		if err := f.install(opts.Log); err != nil {
 			return err
 		}
@@ -75,9 +82,14 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 			return nil, context.Cause(ctx)
 		}
 
+		seen := root
+		if name == config.MainFile {
+			seen = &node{value: config.EscapeDollars(data)}
+		}
+
 		source := filepath.Join(opts.Templates, name)
 		out := &output{room: room}
-		if err := renderOne(ctx, opts, source, root, out); err != nil {
+		if err := renderOne(ctx, opts, source, seen, out); err != nil {
 			return nil, err
 		}
 		room = out.room

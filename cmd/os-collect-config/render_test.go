@@ -1,0 +1,160 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
+)
+
+// awkwardSecret has what Heat's passwords have, and each form of dollar that a config file gives a meaning.
+const awkwardSecret = `#!@%^&*$$a\$b$path${debug}$word$`
+
+// A fourWayCloud offers one server's metadata by every transport, behind a private CA.
+type fourWayCloud struct {
+	t      *testing.T
+	ca     *pki.Identity
+	cfn    *heatsim.Heat
+	cloud  *testkit.Cloud
+	object atomic.Pointer[string]
+	// sections has each transport's settings, as Heat puts them in the metadata.
+	sections map[string]map[string]string
+}
+
+func newFourWayCloud(t *testing.T) *fourWayCloud {
+	c := &fourWayCloud{
+		t:     t,
+		ca:    testkit.Issue(t, pki.CA("Cloud CA"), nil),
+		cfn:   &heatsim.Heat{SecretKey: awkwardSecret},
+		cloud: testkit.NewCloud(t),
+	}
+	c.cloud.With(func(s *testkit.CloudState) { s.Password = awkwardSecret })
+
+	serverTLS := testkit.ServerTLS(testkit.Issue(t, pki.Leaf("cloud"), c.ca))
+	plainKeystone, err := url.Parse(c.cloud.URL)
+	testkit.Check(t, err)
+	keystone := testkit.Serve(t, httputil.NewSingleHostReverseProxy(plainKeystone), serverTLS)
+
+	const query = "temp_url_sig=a%2B!@*$$b$debug&temp_url_expires=1"
+	swift := func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery != query {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		fmt.Fprint(w, *c.object.Load())
+	}
+
+	c.sections = map[string]map[string]string{
+		"request": {"metadata_url": testkit.Serve(t, http.HandlerFunc(swift), serverTLS) + "/o?" + query},
+		"cfn": {
+			"metadata_url": testkit.Serve(t, c.cfn, serverTLS) + "/v1/", "stack_name": heatsim.Stack,
+			"path": heatsim.Resource + ".Metadata", "access_key_id": heatsim.AccessKey,
+			"secret_access_key": awkwardSecret,
+		},
+		"heat": {
+			"auth_url": keystone, "user_id": "user", "password": awkwardSecret, "project_id": "project",
+			"stack_id": "name/uuid", "resource_name": "server",
+		},
+		"zaqar": {
+			"auth_url": keystone, "user_id": "user", "password": awkwardSecret, "project_id": "project",
+			"queue_id": "q",
+		},
+	}
+
+	return c
+}
+
+// metadata chooses one transport. The others have null values, as Heat leaves an old one.
+func (c *fourWayCloud) metadata(transport, greeting string) string {
+	settings := testkit.JSON(c.t, `{"collectors": ["ec2", "`+transport+`", "local"]}`)
+	for _, name := range []string{"cfn", "heat", "request", "zaqar"} {
+		section := jsondoc.NewObject()
+		for key, value := range c.sections[name] {
+			section = section.With(key, testkit.JSON(c.t, "null"))
+			if name == transport {
+				section = section.With(key, jsondoc.NewString(value))
+			}
+		}
+		settings = settings.With(name, section)
+	}
+
+	return fmt.Sprintf(`{"greeting": %q, "os-collect-config": %s}`, greeting, settings.Compact())
+}
+
+func (c *fourWayCloud) publish(metadata string) {
+	c.cfn.SetMetadata(metadata)
+	c.object.Store(&metadata)
+	c.cloud.With(func(s *testkit.CloudState) { s.Metadata = metadata })
+	c.cloud.Post(c.t, metadata)
+}
+
+// newRenderingGuest returns a guest whose command rewrites its config from a template, as heat-agents' does.
+func newRenderingGuest(t *testing.T, config string) *guest.Guest {
+	g := guest.New(t, program(t), "[DEFAULT]\ncommand = os-refresh-config\n"+config)
+	g.Write("os-collect-config.conf.d/quick.conf", guest.Quick)
+
+	g.Write("bin/os-refresh-config", "#!/bin/sh\nexec os-apply-config --fallback-metadata -t templates -o .\n")
+	g.Env = append(g.Env, "PATH="+g.Path("bin")+":"+os.Getenv("PATH"))
+
+	g.Write("templates/greeting", "{{greeting}}")
+	g.Write("templates/etc/os-collect-config.conf", repoFile(t, "testdata/templates/etc/os-collect-config.conf"))
+	testkit.Check(t, os.Symlink(".", g.Path("etc")))
+
+	return g
+}
+
+func TestTheAgentWorksOnAfterRenderingItsOwnConfig(t *testing.T) {
+	cases := []struct{ transport, next, caSetting string }{
+		{transport: "cfn", next: "heat"},
+		{transport: "cfn", next: "cfn", caSetting: "[cfn]\nca_certificate = @/ca.pem\n"},
+		{transport: "heat", next: "request", caSetting: "[tls]\nca_file = @/ca.pem\n"},
+		{transport: "request", next: "zaqar"},
+		{transport: "zaqar", next: "cfn", caSetting: "[tls]\nca_file = @/ca.pem\n"},
+	}
+
+	for _, c := range cases {
+		t.Run(c.transport+" then "+c.next, func(t *testing.T) {
+			cloud := newFourWayCloud(t)
+			g := newRenderingGuest(t, c.caSetting)
+			g.Write("cfn-init-data", cloud.metadata(c.transport, "boot"))
+			if c.caSetting == "" {
+				g.Boot(cloud.ca.PEM(), cloud.metadata(c.transport, "boot"))
+			} else {
+				g.Write("ca.pem", cloud.ca.PEM())
+			}
+
+			// Each change after the first is fetched with the rendered config.
+			follow := func(transport, greeting string) {
+				cloud.publish(cloud.metadata(transport, greeting))
+				g.AwaitFile("greeting", greeting)
+				g.Run(0, "status", "--wait", "--timeout=90")
+				testkit.Contains(t, g.Read("os-collect-config.conf"), "collectors = "+transport)
+			}
+
+			cloud.publish(cloud.metadata(c.transport, "start"))
+			agent := g.Start()
+			follow(c.transport, "first")
+			follow(c.transport, "second")
+			follow(c.next, "moved")
+			follow(c.next, "after the move")
+
+			log := agent.Stop(syscall.SIGTERM).Stderr
+			cloud.publish(cloud.metadata(c.next, "after a restart"))
+			log += g.Run(0, "collect", "--once").Stderr
+			testkit.Equal(t, "greeting", g.Read("greeting"), "after a restart")
+
+			testkit.Lacks(t, log, awkwardSecret, "ERROR")
+			testkit.Equal(t, "warnings", strings.Count(log, "WARNING"), min(len(c.caSetting), 1))
+		})
+	}
+}

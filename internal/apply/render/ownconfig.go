@@ -1,0 +1,47 @@
+package render
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+)
+
+// keepTrust comes before the agent's own config is replaced by rendered. heat-agents' template knows
+// nothing of the CA that the old file may name.
+func keepTrust(opts Options, rendered []byte) error {
+	mainPath := filepath.Join(opts.Output, config.MainFile)
+	keptPath := filepath.Join(opts.Output, config.KeptFile)
+
+	// What cannot be read gave the agent no settings either.
+	before, _ := textfile.Read(mainPath, maxTemplate)
+	kept, _ := textfile.Read(keptPath, maxTemplate)
+
+	// Comparing with what a rewrite alone would give spares the user's own edits to the file.
+	needed := config.KeepTrust(kept, before, rendered)
+	if bytes.Equal(needed, config.KeepTrust(kept, nil, nil)) {
+		return nil
+	}
+
+	if needed == nil {
+		opts.Log.Info("deleting " + keptPath + ", because " + mainPath + " now has its own trust settings")
+
+		return durable.Remove(keptPath)
+	}
+
+	opts.Log.Warn("the template for " + mainPath + " leaves out its trust settings; they are now in " + keptPath)
+	if err := os.MkdirAll(filepath.Dir(keptPath), ownFolderMode); err != nil {
+		return err
+	}
+
+	return durable.Write(keptPath, needed, ownFileMode)
+}
+
+// A CA's URL may be signed, so the file is private.
+const (
+	ownFileMode   = 0o600
+	ownFolderMode = 0o755
+)
