@@ -150,6 +150,7 @@ func TestAStepThatFailsFailsAllThatWaits(t *testing.T) {
 			testkit.Equal(t, "output", s.told("settings", "deploy_stdout"), "so far\n")
 			testkit.Contains(t, s.told("settings", "deploy_stderr"), "no disk\n", place)
 			testkit.Contains(t, s.trace(), "bad 10-handler")
+			testkit.Contains(t, s.Run(3, "doctor").Stdout, "[service.command-failed]", "[refresh.step-failed]", place)
 
 			// One that nobody waits for runs once the step is mended, and the others are not told twice.
 			s.step(place, "")
@@ -264,7 +265,7 @@ func TestAStepThatFailsDuringAShutdownFailsNothing(t *testing.T) {
 }
 
 func TestRefreshInsideADeployment(t *testing.T) {
-	const script = justRefresh + `; echo "new=$?"; os-refresh-config; echo "old=$?"`
+	const script = justDeploy + " && " + justRefresh + `; echo "new=$?"; os-refresh-config; echo "old=$?"`
 
 	for command, want := range map[string]string{justRefresh: "new=0\nold=11\n", justDeploy: "new=0\nold=0\n"} {
 		t.Run(command, func(t *testing.T) {
@@ -287,8 +288,11 @@ func TestAHeldLockIsNamedAndOutlasted(t *testing.T) {
 	testkit.Contains(t, s.Run(11, "refresh").Stderr, "as process "+strconv.Itoa(holder.PID()))
 
 	s.list(s.settings("b", 1, "red"))
-	s.Start()
-	testkit.Contains(t, s.awaitOutput("[service.command-failed]", "doctor").Stdout, "[refresh.running]")
+	testkit.Contains(t, s.Run(4, "collect", "--once").Stderr, "exit status 11")
+	testkit.Contains(t, s.Run(3, "doctor").Stdout, "[refresh.running]")
+
+	// A command that hides the exit code is called again too.
+	s.Start("-c", justRefresh+"; true").Await("another refresh is running")
 	testkit.Equal(t, "signals", s.heard(), "")
 
 	s.Write("go", "")

@@ -91,7 +91,9 @@ func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 	}
 
 	// If we are killed or fail, a command that hides our exit code must not pass for having finished.
-	a.recall(cache.Recall{Reason: "deploy ended before it had finished", Retry: true, Within: runner.Interval})
+	if !runner.IsNested(given) {
+		a.recall(a.unfinished("deploy"))
+	}
 
 	outcome, err := runner.Run(ctx, given)
 	if err != nil || outcome.Nested {
@@ -99,6 +101,15 @@ func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 	}
 
 	return a.restAfter(outcome), nil
+}
+
+// unfinished returns the recall that stands while the named command is at work.
+func (a *Applier) unfinished(name string) cache.Recall {
+	return cache.Recall{
+		Reason: name + " ended before it had finished",
+		Retry:  true,
+		Within: a.cfg.PollingInterval.Duration(),
+	}
 }
 
 // restAfter leaves the recall that outcome needs, or none.

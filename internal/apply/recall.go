@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -53,4 +54,23 @@ func (r *refreshRun) metadataHash() []byte {
 	}
 
 	return fmt.Appendf(nil, "%x\n", hash.Sum(nil))
+}
+
+// takeInnerRecall takes over the recall of a deploy that a script has run, and reports whether there
+// was one.
+func (r *refreshRun) takeInnerRecall() bool {
+	if r.handover == nil {
+		return false
+	}
+
+	inner, found := r.cache.TakeRecall()
+	r.recall(r.unfinished("refresh"))
+	if !found || inner.Reason == r.unfinished("refresh").Reason {
+		return false
+	}
+
+	r.outcome = r.outcome.Add(deploy.Outcome{Pending: 1, Recall: inner})
+	r.hasInnerRecall = true
+
+	return true
 }

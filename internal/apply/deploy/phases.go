@@ -124,7 +124,9 @@ func (r *Runner) Hold(ctx context.Context, given listing.Listing) (Outcome, erro
 		return Outcome{}, nil
 	}
 
-	first := slices.IndexFunc(r.Statuses(given.Deployments), func(s Status) bool { return s.State == Pending })
+	// One that a reboot has cut short may be about to run again.
+	mayStart := func(s Status) bool { return s.State == Pending || s.State == Interrupted }
+	first := slices.IndexFunc(r.Statuses(given.Deployments), mayStart)
 	if first < 0 {
 		return Outcome{}, nil
 	}

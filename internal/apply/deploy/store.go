@@ -161,6 +161,9 @@ func (s *store) begin(d deployment.Deployment, r record) error {
 func (s *store) conclude(d deployment.Deployment, r record, result jsondoc.Value) error {
 	f := s.files(d.ID)
 
+	earlier, _, _ := f.readRecord() // most often there is none
+	r.Claimed = earlier.Claimed
+
 	if err := durable.Remove(f.notified()); err != nil {
 		return unusable(s.dir, err)
 	}

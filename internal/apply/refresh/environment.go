@@ -53,13 +53,16 @@ func (s surroundings) setUmask() (restore func()) {
 }
 
 // sourcing reads the files that are its arguments as strictly as dib-run-parts does, and then writes the
-// umask, the folder and the variables to descriptor 9. Its $0 is env, since the files may change PATH.
+// umask, the folder and the variables to descriptor 9. The path of env comes first, since the files may
+// change PATH.
 const sourcing = `set -eu
 if [ "${BASH_VERSION-}" ]; then set -o pipefail; fi
+env_program=$1
+shift
 for env_file do . "$env_file" 9>&-; done
 set +x
 printf '%s\0%s\0' "$(umask)" "$(pwd)" >&9
-exec "$0" -0 >&9`
+exec "$env_program" -0 >&9`
 
 var errExited = errors.New("a file in " + environmentDir + " has called exit")
 
@@ -82,7 +85,7 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 	defer dump.Close()
 
 	env := cmp.Or(r.Folder.lookUp("env"), "env")
-	cmd := before.command(slices.Concat([]string{r.shell(), "-c", sourcing, env}, files)...)
+	cmd := before.command(slices.Concat([]string{r.shell(), "-c", sourcing, environmentDir, env}, files)...)
 	cmd.ExtraFiles = []*os.File{9 - 3: dump}
 
 	r.Starting(Step{Place: environmentDir})

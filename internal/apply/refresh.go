@@ -3,25 +3,18 @@ package apply
 import (
 	"context"
 	"errors"
-	"io"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/render"
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
-
-// exitPending is the status with which deploy says that it has work left.
-const exitPending = 3
 
 // RefreshOptions are the flags of os-refresh-config, and the streams of the phase scripts.
 type RefreshOptions struct {
@@ -62,6 +55,10 @@ func (a *Applier) Refresh(ctx context.Context, opts RefreshOptions) (Rest, error
 	// The journal goes away during a shutdown, just when a run's end must be recorded.
 	restore := process.SurviveClosedPipes()
 	defer restore()
+
+	// If we are killed, fail or find the lock taken, a command that hides our exit code must not pass
+	// for having finished.
+	a.recall(a.unfinished("refresh"))
 
 	if opts.LockFile == "" {
 		opts.LockFile = LockFileOf(a.cfg)
@@ -120,9 +117,6 @@ func (r *refreshRun) runNested(ctx context.Context) error {
 }
 
 func (r *refreshRun) run(ctx context.Context) (Rest, error) {
-	// If we are killed or fail, a command that hides our exit code must not pass for having finished.
-	r.recall(r.unfinished())
-
 	// Scripts need not be safe to run every few seconds, and a signal may be refused for hours.
 	isRecall := r.takePhasesDone() && !r.runner.HasWork(r.given.Deployments)
 
@@ -158,10 +152,6 @@ func (r *refreshRun) run(ctx context.Context) (Rest, error) {
 	return r.restAfter(r.outcome), nil
 }
 
-func (r *refreshRun) unfinished() cache.Recall {
-	return cache.Recall{Reason: "refresh ended before it had finished", Retry: true, Within: r.runner.Interval}
-}
-
 func (r *refreshRun) runPhases(ctx context.Context) error {
 	// heat-agents' scripts read the list before deploy would write it, and fail if there is none.
 	if r.listErr == nil {
@@ -189,74 +179,6 @@ func (r *refreshRun) lookAgain(ctx context.Context) error {
 	return r.deploy(ctx, r.runner.Env)
 }
 
-func (r *refreshRun) phases() *refresh.Runner {
-	return &refresh.Runner{
-		Folder: r.folder,
-		BuiltIns: map[string]refresh.BuiltIn{
-			refresh.RenderStep: r.render,
-			refresh.DeployStep: r.deploy,
-			// A later step may yet fail, so nothing is sent until all have run.
-			refresh.ReportStep: func(context.Context, process.Env) error {
-				r.reachedReport = true
-
-				return nil
-			},
-		},
-		Timeout:  r.opts.Timeout,
-		Starting: func(step refresh.Step) { r.lock.Note(step.Place) },
-		Excuses:  func(status int) bool { return r.takeInnerRecall() && status == exitPending },
-		Streams:  r.opts.Streams,
-		Log:      r.Log,
-	}
-}
-
-func (r *refreshRun) render(ctx context.Context, env process.Env) error {
-	r.lock.Note(refresh.RenderStep)
-
-	var complaints strings.Builder
-	opts := render.DefaultOptions(env)
-	opts.Log = r.Log
-	opts.Stderr = io.MultiWriter(&complaints, r.opts.Stderr)
-	if len(opts.Files) == 0 {
-		opts.Files = r.cache.Listed()
-	}
-
-	err := render.Apply(ctx, opts)
-	if err == nil || errors.Is(err, render.ErrNoTemplates) {
-		return nil
-	}
-
-	failure := hook.Fail(hook.StatusFailed, "the templates cannot be rendered: %s", problem.Describe(err))
-	failure.Stderr = complaints.String()
-
-	return failure
-}
-
-func (r *refreshRun) deploy(ctx context.Context, env process.Env) error {
-	if r.listErr != nil {
-		return r.listErr
-	}
-	r.lock.Note("")
-
-	// Earlier steps may have installed scripts, and environment.d may name a folder of hooks.
-	program := r.Program
-	program.Env = env
-	hooks := newRunner(program, r.cfg)
-	r.runner.Env = env
-	r.runner.HookDirs = hooks.HookDirs
-	r.runner.FindHook = hooks.FindHook
-	r.runner.Phases = phasesOf(r.folder.Plan())
-	r.runner.Phases.Deploys = true
-
-	outcome, err := r.runner.Run(ctx, r.given)
-	if err == nil {
-		r.report.Deployed = true
-		r.outcome = r.outcome.Add(outcome)
-	}
-
-	return err
-}
-
 // sendReport tells Heat how the phases ended.
 func (r *refreshRun) sendReport(ctx context.Context, failure error) error {
 	if r.listErr != nil {
@@ -278,25 +200,6 @@ func (r *refreshRun) sendReport(ctx context.Context, failure error) error {
 	r.outcome = r.outcome.Add(outcome)
 
 	return err
-}
-
-// takeInnerRecall takes over the recall of a deploy that a script has run, and reports whether there
-// was one.
-func (r *refreshRun) takeInnerRecall() bool {
-	if r.handover == nil {
-		return false
-	}
-
-	inner, found := r.cache.TakeRecall()
-	r.recall(r.unfinished())
-	if !found || inner.Reason == r.unfinished().Reason {
-		return false
-	}
-
-	r.outcome = r.outcome.Add(deploy.Outcome{Pending: 1, Recall: inner})
-	r.hasInnerRecall = true
-
-	return true
 }
 
 // stepProblem adds the fix to the failure of a step. It returns any other error as it is.
