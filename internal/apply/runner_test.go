@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -35,6 +36,27 @@ func TestIsJustDeploy(t *testing.T) {
 		"os-collect-config deploy `other`":  false,
 	} {
 		testkit.Equal(t, fmt.Sprintf("IsJustDeploy(%q)", command), IsJustDeploy(command), want)
+	}
+}
+
+func TestRunsRefresh(t *testing.T) {
+	theirs := filepath.Dir(testkit.Write(t, t.TempDir()+"/os-refresh-config", "#!/bin/sh\n"))
+
+	for _, c := range []struct {
+		command, path string
+		want          bool
+	}{
+		{command: "os-collect-config refresh", want: true},
+		{command: "before && exec /usr/bin/os-collect-config refresh --timeout 9 2>&1; after", want: true},
+		{command: "os-refresh-config --timeout 14400", want: true},
+		{command: "os-refresh-config", path: theirs},
+		{command: "/absent/os-refresh-config"},
+		{command: "os-collect-config deploy"},
+		{command: "other refresh"},
+		{command: ""},
+	} {
+		env := process.Env{"PATH=/absent:" + c.path}
+		testkit.Equal(t, fmt.Sprintf("RunsRefresh(%q)", c.command), RunsRefresh(c.command, "", env), c.want)
 	}
 }
 

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,7 +26,7 @@ type refreshFlags struct {
 	printPhases bool
 	logLevel    string
 	lockFile    string
-	timeout     int32
+	timeout     string
 }
 
 func (a *app) refreshCommand() *cobra.Command {
@@ -44,16 +44,18 @@ script of that name is installed: 20-os-apply-config renders, 55-heat-config dep
 
 It exits 1 if a step fails, 3 while a deployment is pending, and 11 if another refresh is running.`,
 		Args: exactly(0, "no arguments"),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd.Context(), given) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd, given) },
 	}
 
 	flags := cmd.Flags()
 	flags.BoolVar(&given.printBase, "print-base", false, "Print the folder of the phases and exit.")
 	flags.BoolVar(&given.printPhases, "print-phases", false, "Print the phases, with tabs between them, and exit.")
-	flags.StringVar(&given.logLevel, "log-level", "", "Log only from this `level`: DEBUG, INFO, WARN, ERROR or CRITICAL.")
+	flags.StringVar(&given.logLevel, "log-level", "INFO",
+		"Log only from this `level`: DEBUG, INFO, WARN, ERROR or CRITICAL.")
 	flags.StringVar(&given.lockFile, "lockfile", "",
 		"The `file` that keeps a second refresh out. (default /var/run/"+refresh.LockName+")")
-	flags.Int32Var(&given.timeout, "timeout", 0, "Kill what is running, and fail, after this many `seconds`.")
+	flags.StringVar(&given.timeout, "timeout", "0",
+		"Kill what is running, and fail, after this many `seconds`. 0 means never.")
 
 	if !a.isOldRefresh() {
 		return a.withSettings(cmd, only("deploy.", "tls."))
@@ -79,9 +81,18 @@ func unabbreviateRefreshFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName
 	return pflag.NormalizedName(name)
 }
 
-func (a *app) refresh(ctx context.Context, given refreshFlags) error {
-	if err := a.setLogLevel(given.logLevel); err != nil {
-		return err
+func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {
+	// Otherwise it is the agent's.
+	if cmd.Flags().Changed("log-level") {
+		if err := a.setLogLevel(given.logLevel); err != nil {
+			return err
+		}
+	}
+
+	// The library's own numbers would take 0600 for octal.
+	seconds, err := strconv.ParseInt(given.timeout, 10, 32)
+	if err != nil {
+		return badUsage("--timeout is a whole number of seconds")
 	}
 
 	switch {
@@ -100,9 +111,9 @@ func (a *app) refresh(ctx context.Context, given refreshFlags) error {
 		return err
 	}
 
-	rest, err := applier.Refresh(ctx, apply.RefreshOptions{
+	rest, err := applier.Refresh(cmd.Context(), apply.RefreshOptions{
 		LockFile: given.lockFile,
-		Timeout:  time.Duration(given.timeout) * time.Second,
+		Timeout:  time.Duration(seconds) * time.Second,
 		Streams:  a.Streams,
 	})
 
@@ -130,11 +141,10 @@ func (a *app) setLogLevel(name string) error {
 	}
 
 	level, isKnown := levels[name]
-	if isKnown {
-		a.program.Logs.SetLevel(level)
-	} else if name != "" {
+	if !isKnown {
 		return badUsage("--log-level is DEBUG, INFO, WARN, ERROR or CRITICAL")
 	}
+	a.program.Logs.SetLevel(level)
 
 	return nil
 }

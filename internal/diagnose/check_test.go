@@ -85,6 +85,40 @@ func TestOnlyAPartWithNoFaultPasses(t *testing.T) {
 	testkit.Equal(t, "parts that pass", im.Check().Count(OK), 5)
 }
 
+func TestThePhasesOfAnImage(t *testing.T) {
+	const phases = "/opt/stack/os-config-refresh/configure.d/"
+
+	im := newImage(t)
+	im.Command = "os-refresh-config"
+	im.write("/bin/busybox", "#!")
+	im.link("/bin/sh", "/bin/busybox")
+	im.link("/usr/bin/env", "/bin/busybox")
+	im.write(phases+"20-os-apply-config", "#!/bin/sh\nexec os-apply-config\n")
+	im.write(phases+"30-own", "#!/bin/sh\n")
+	im.want("")
+
+	im.write(phases+"55-heat-config", "#!/usr/bin/env python3\n")
+	im.want("warning refresh.interpreter-missing", `"python3"`, "rm "+phases+"55-heat-config")
+	im.remove(phases + "55-heat-config")
+
+	im.write(phases+"40-own", "#!/bin/bash\n")
+	im.want("error refresh.interpreter-missing", phases+"40-own", `"/bin/bash"`)
+
+	// What another program does with the phases is not known.
+	im.write("/usr/bin/os-refresh-config", "#!/bin/sh\n")
+	im.want("")
+	im.write("/usr/bin/os-refresh-config", "#!/usr/bin/python3\n")
+	im.want("error refresh.interpreter-missing")
+	im.remove("/usr/bin/os-refresh-config")
+	im.link("/usr/bin/os-refresh-config", "/usr/bin/os-collect-config")
+	im.want("error refresh.interpreter-missing")
+
+	im.Command = "os-collect-config deploy"
+	im.want("warning image.phases-unused", "has phase scripts")
+	im.write("/usr/libexec/os-apply-config/templates/etc/motd", "")
+	testkit.Contains(t, printed(im.Check()), "has templates")
+}
+
 func TestTheCommandMustBeInTheImage(t *testing.T) {
 	im := newImage(t)
 	im.write("/usr/local/sbin/refresh", "#!")

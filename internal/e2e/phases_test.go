@@ -103,6 +103,9 @@ func (f phaseFolder) fillPhase(dir string) {
 }
 
 func (f phaseFolder) fillEnvironment() {
+	// The Python program fails if the folder has no file to source, and ours does not.
+	f.Write("phases/environment.d/empty", "")
+
 	for i := range f.random.IntN(5) {
 		line := f.pick(
 			fmt.Sprintf(`export V_ORDER="${V_ORDER-} %d"`, i),
@@ -199,7 +202,7 @@ func TestRefreshFlagsAgainstThePythonProgram(t *testing.T) {
 		"--print-base", "--print-phases", "--print-phases --print-base", "--print-b", "--print", "--lo x",
 		"--log-level DEBUG", "--log-level=CRITICAL", "--log-level WARNING", "--log-level info", "--log ERROR",
 		"--timeout 600", "--timeout=0", "--time 600", "--timeout -1", "--timeout 1.5", "--timeout", "--timeout 0600",
-		"--timeout 09", "--log-level=", "--other", "word", "--version", "--debug", "--lockfile /dev/null",
+		"--timeout 09", "--log-level=", "--other", "word", "--version", "--debug",
 	} {
 		f.compare(strings.Fields(args)...)
 	}

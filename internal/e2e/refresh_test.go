@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -123,9 +122,8 @@ echo "checking $colour"
 	}
 	testkit.Equal(t, "runs", g.Read("ran"), "")
 
-	// The script needs the mended settings, and says so.
-	after := strings.Replace(step.String(), "  step:\n", "  step:\n    depends_on: settings\n", 1)
-	s.update(server("cfn", "hello"), after, colourConfig("green", "CFN_SIGNAL"))
+	// Heat may list the script's new config before the settings that mend the phases.
+	s.update(server("cfn", "hello"), step.String(), colourConfig("green", "CFN_SIGNAL"))
 	s.await("UPDATE_COMPLETE")
 	testkit.Equal(t, "rendered", g.Read("colour"), "green")
 	testkit.Equal(t, "runs", g.Read("ran"), "CREATE x\n")

@@ -38,6 +38,8 @@ type rehearsal struct {
 	url  string
 	// caPart is the part of user_data that carries Heat's CA.
 	caPart string
+	// hasScript says that the guest has a phase script, which renders a template.
+	hasScript bool
 }
 
 // Run returns an error if a step fails.
@@ -55,6 +57,10 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer stop()
 
+	if err := r.installPhases(); err != nil {
+		return fmt.Errorf("selftest cannot write in %s: %w", dir, err)
+	}
+
 	for _, s := range r.steps() {
 		output, err := r.run(ctx, s)
 		if err != nil {
@@ -69,7 +75,15 @@ func Run(ctx context.Context, opts Options) error {
 		}
 	}
 
-	return r.checkSignal()
+	if err := r.checkSignals(); err != nil {
+		return err
+	}
+	if err := r.checkRendered(); err != nil {
+		return err
+	}
+	fmt.Fprintln(r.Out, "selftest passed")
+
+	return nil
 }
 
 func (r *rehearsal) startHeat() (stop func(), err error) {
@@ -98,10 +112,10 @@ func (r *rehearsal) startHeat() (stop func(), err error) {
 	return stop, err
 }
 
-func (r *rehearsal) checkSignal() error {
+func (r *rehearsal) checkSignals() error {
 	signals := r.heat.Signals()
-	if len(signals) != 1 {
-		return fmt.Errorf("selftest failed: Heat got %d signals, not 1", len(signals))
+	if len(signals) != 2 {
+		return fmt.Errorf("selftest failed: Heat got %d signals, not 2", len(signals))
 	}
 
 	body := signals[0].Body
@@ -109,7 +123,7 @@ func (r *rehearsal) checkSignal() error {
 		return fmt.Errorf("selftest failed: the deployment's result is %s", body)
 	}
 
-	fmt.Fprintf(r.Out, "ok    Heat got one signal: %s\nselftest passed\n", body)
+	fmt.Fprintf(r.Out, "ok    Heat got one signal for each deployment; the script's is %s\n", body)
 
 	return nil
 }

@@ -47,12 +47,12 @@ func (a *actor) rehearse(verbose bool) (out, failure string) {
 }
 
 func TestTheAgentsOutputIsShownOnlyOnRequest(t *testing.T) {
-	for verbose, shown := range map[bool]int{false: 0, true: 6} {
+	for verbose, shown := range map[bool]int{false: 0, true: 7} {
 		out, failure := newActor(t).rehearse(verbose)
 
-		testkit.Equal(t, "steps that passed", strings.Count(out, "ok    "), 6)
+		testkit.Equal(t, "steps that passed", strings.Count(out, "ok    "), 7)
 		testkit.Equal(t, "outputs shown", strings.Count(out, "\n        first line\n"), shown)
-		testkit.Equal(t, "error", failure, "selftest failed: Heat got 0 signals, not 1")
+		testkit.Equal(t, "error", failure, "selftest failed: Heat got 0 signals, not 2")
 	}
 }
 
@@ -95,16 +95,16 @@ func TestTheFlagsKeepTheAgentInItsFolder(t *testing.T) {
 	}
 }
 
-func TestHeatMustGetOneSignalWithTheResult(t *testing.T) {
+func TestHeatMustGetTwoSignalsAndTheResult(t *testing.T) {
 	const right = `{"result": "hello, world"}`
 
 	tests := []struct {
 		bodies []string
 		want   string
 	}{
-		{bodies: []string{right}, want: "<nil>"},
-		{bodies: []string{right, right}, want: "selftest failed: Heat got 2 signals, not 1"},
-		{bodies: []string{"{}"}, want: "selftest failed: the deployment's result is {}"},
+		{bodies: []string{right, "{}"}, want: "<nil>"},
+		{bodies: []string{right}, want: "selftest failed: Heat got 1 signals, not 2"},
+		{bodies: []string{"{}", "{}"}, want: "selftest failed: the deployment's result is {}"},
 	}
 	for _, test := range tests {
 		var out strings.Builder
@@ -114,11 +114,21 @@ func TestHeatMustGetOneSignalWithTheResult(t *testing.T) {
 			r.heat.ServeHTTP(httptest.NewRecorder(), signal)
 		}
 
-		err := r.checkSignal()
+		err := r.checkSignals()
 
 		testkit.Equal(t, "error", fmt.Sprint(err), test.want)
-		testkit.Equal(t, "it says that it passed", strings.HasSuffix(out.String(), "selftest passed\n"), err == nil)
+		testkit.Equal(t, "it says that it passed", strings.HasPrefix(out.String(), "ok "), err == nil)
 	}
+}
+
+func TestTheTemplateMustBeRendered(t *testing.T) {
+	var out strings.Builder
+	r := &rehearsal{Options: Options{Out: &out}, dir: t.TempDir(), hasScript: true}
+	testkit.Contains(t, fmt.Sprint(r.checkRendered()), `rendered as ""`)
+
+	testkit.Write(t, r.path("colour"), "green")
+	testkit.Check(t, r.checkRendered())
+	testkit.Contains(t, out.String(), "ok ")
 }
 
 func TestWithNoTemporaryFolderTheErrorNamesTheVariable(t *testing.T) {

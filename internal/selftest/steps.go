@@ -32,6 +32,7 @@ func (r *rehearsal) steps() []step {
 	const first = `{"greeting": "hello", "deployments": []}`
 	const script = "#!/bin/sh\nprintf 'hello, %s' \"$who\" > \"$heat_outputs_path.result\"\n"
 	deployed := `{"deployments": [` + heatsim.Deployment(r.url, "greet", script) + `]}`
+	configured := `{"deployments": [` + heatsim.Settings(r.url, "settings", `{"colour": "green"}`) + `]}`
 
 	return []step{{
 		title:    "with no CA, Heat's certificate is refused",
@@ -63,6 +64,12 @@ func (r *rehearsal) steps() []step {
 		flags:    []string{"--force"},
 		runs:     1,
 		says:     "cfn: ok",
+	}, {
+		title:    "refresh runs the phases, and signals an os-apply-config deployment",
+		userPart: r.caPart,
+		metadata: configured,
+		runs:     1,
+		says:     "signalled deployment settings",
 	}, {
 		title:    "a wrong secret is refused",
 		userPart: r.caPart,
@@ -109,7 +116,14 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 	defer output.Close()
 
 	args := slices.Concat([]string{"collect", "--once"}, r.flags(), s.flags, []string{"heat_local", "cfn"})
-	exit := r.Agent(ctx, args, []string{"SELF=" + self, "RUNS=" + r.path("runs")}, output)
+	env := []string{
+		"SELF=" + self,
+		"RUNS=" + r.path("runs"),
+		"GUEST=" + r.dir,
+		"OS_REFRESH_CONFIG_BASE_DIR=" + r.path("phases"),
+		"OS_CONFIG_APPLIER_TEMPLATES=" + r.path("no-templates"),
+	}
+	exit := r.Agent(ctx, args, env, output)
 
 	printed := r.read("output")
 
@@ -126,7 +140,7 @@ func (r *rehearsal) flags() []string {
 		"--tls-export-bundle=false",
 		"--deploy-hooks-dir=none",
 		"--log-date-format=%T",
-		`--command=printf . >> "$$RUNS" && "$$SELF" deploy`,
+		`--command=printf . >> "$$RUNS" && "$$SELF" refresh`,
 	}
 
 	for flag, name := range map[string]string{
@@ -139,6 +153,7 @@ func (r *rehearsal) flags() []string {
 		"tls-cert-file":         "client.pem",
 		"deploy-deployed-dir":   "deployed",
 		"deploy-run-dir":        "heat-config",
+		"deploy-completed-dir":  "completed",
 		"deploy-cloud-init-dir": "cloud-init",
 		"deploy-systemd-dir":    "systemd",
 	} {

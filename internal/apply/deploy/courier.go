@@ -139,13 +139,17 @@ func (c *courier) finish() {
 
 // yieldToNewWork ends the deliveries soon after Heat has listed a deployment that we were not given.
 func (c *courier) yieldToNewWork() {
-	given := deployment.Rank(c.session.given.Deployments, nil)
-	isNew := func(d deployment.Deployment) bool { return !given.Lists(d.ID) }
-
 	for retry.Sleep(c.ctx, watchInterval/4) {
-		newest, _ := c.session.Metadata.Newest()
-		if slices.ContainsFunc(newest.Deployments, isNew) && retry.Sleep(c.ctx, lastCall) {
+		if c.session.hasNewWork() && retry.Sleep(c.ctx, lastCall) {
 			c.cancel(errNewWork)
 		}
 	}
+}
+
+// hasNewWork reports whether Heat has listed a deployment that we were not given.
+func (s *session) hasNewWork() bool {
+	given := deployment.Rank(s.given.Deployments, nil)
+	newest, _ := s.Metadata.Newest()
+
+	return slices.ContainsFunc(newest.Deployments, func(d deployment.Deployment) bool { return !given.Lists(d.ID) })
 }

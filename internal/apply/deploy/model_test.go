@@ -44,6 +44,9 @@ func (w *world) Run(ctx context.Context, job hook.Job) (jsondoc.Value, error) {
 	if c.runs > 0 && (!c.rerun || c.runs > c.cutShort) {
 		w.faults = append(w.faults, c.id+" ran twice")
 	}
+	if c.heard {
+		w.faults = append(w.faults, c.id+" ran after Heat had its result")
+	}
 	c.runs++
 
 	if w.maybeStop(5) {
@@ -101,6 +104,7 @@ func writeTree(dir string, tree map[string]string) error {
 func (w *world) runner() *Runner {
 	r := newRunner(w.dir)
 	r.Service = true
+	r.Phases = Phases{Deploys: w.refreshes, Reports: w.refreshes}
 	r.Metadata = w
 	r.FindHook = func(d deployment.Deployment) (deployment.Deployment, hook.Hook) { return d, w }
 	r.Send = w.send
@@ -130,7 +134,7 @@ func (w *world) deploy(t *rapid.T) {
 	w.stop = cancel
 	w.disk = nil
 
-	_, err := w.runner().Run(ctx, given)
+	err := w.command(ctx, given)
 	if w.disk == nil {
 		if err != nil {
 			t.Fatal(err)
@@ -172,7 +176,9 @@ func (w *world) settle(t *rapid.T) {
 
 	for _, status := range w.runner().Statuses(w.seen.Deployments) {
 		c := w.configs[status.ID]
-		if c == w.newest(c.resource) && !c.heard && status.Problem == nil && !w.isInDoubt(c) {
+		// Only a script can be cut short, and so be left to signal for itself.
+		isNamed := status.Problem != nil && c.group == "script"
+		if c == w.newest(c.resource) && !c.heard && !isNamed && !w.isInDoubt(c) {
 			w.faults = append(w.faults, fmt.Sprintf("%s is %s, and neither signalled nor named", c.id, status.State))
 		}
 	}
@@ -188,20 +194,26 @@ func (w *world) isInDoubt(c *modelConfig) bool {
 
 func TestAgainstAModelOfHeat(t *testing.T) {
 	t.Parallel()
-	dir := filepath.Join(t.TempDir(), "guest")
 
-	property.Check(t, func(t *rapid.T) {
-		rapid.SyncTest(t, func(t *rapid.T) { live(t, dir) })
-	})
+	for _, command := range []string{"deploy", "refresh"} {
+		t.Run(command, func(t *testing.T) {
+			dir := filepath.Join(t.TempDir(), "guest")
+
+			property.Check(t, func(t *rapid.T) {
+				rapid.SyncTest(t, func(t *rapid.T) { live(t, dir, command == "refresh") })
+			})
+		})
+	}
 }
 
 // live takes a new world in dir through random steps.
-func live(t *rapid.T, dir string) {
+func live(t *rapid.T, dir string, refreshes bool) {
 	w := &world{
-		dir:     dir,
-		random:  rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)),
-		configs: map[string]*modelConfig{},
-		history: [][]*modelConfig{nil},
+		refreshes: refreshes,
+		dir:       dir,
+		random:    rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)),
+		configs:   map[string]*modelConfig{},
+		history:   [][]*modelConfig{nil},
 	}
 	defer os.RemoveAll(w.dir)
 

@@ -3,12 +3,21 @@ package deploy
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+)
+
+const (
+	// curePolls is how long a failure waits for a cure, in the agent's shortest pauses. That covers the
+	// first three polls after a change. longestCure bounds it.
+	curePolls   = 8
+	longestCure = 10 * time.Second
 )
 
 // A Report is how the phases ended.
@@ -91,6 +100,13 @@ func (s *session) failWithPhases(ctx context.Context, d deployment.Deployment, f
 	if !notify.TargetOf(d).Wanted() {
 		return nil
 	}
+	if err := s.judge.check(d); err != nil {
+		return s.unlessObsolete(d, "is not signalled", err)
+	}
+
+	if s.awaitCure(ctx) {
+		return &wait{reason: "a step has failed, and Heat has since listed more, which may be the cure", retry: true}
+	}
 
 	// The shutdown is the likely cause, and the phases run again after it.
 	if err := s.holdForStop(ctx); err != nil {
@@ -98,6 +114,24 @@ func (s *session) failWithPhases(ctx context.Context, d deployment.Deployment, f
 	}
 
 	return s.conclude(ctx, d, failure)
+}
+
+// awaitCure reports whether Heat lists a deployment that the phases did not have. Heat adds those of one
+// update one by one, so under the service it first gives the rest a moment to arrive.
+func (s *session) awaitCure(ctx context.Context) bool {
+	if s.Service && !s.awaitedCure {
+		s.awaitedCure = true
+
+		patience := min(curePolls*s.MinPause, longestCure)
+		limited, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+
+		for limited.Err() == nil && !s.hasNewWork() {
+			retry.Sleep(limited, patience/20)
+		}
+	}
+
+	return s.hasNewWork() || ctx.Err() != nil
 }
 
 // conclude gives d a result without running it, which is a success if failure is nil.

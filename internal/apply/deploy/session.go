@@ -24,7 +24,8 @@ type session struct {
 	courier *courier
 	runDir  string
 	// report is nil unless the phases are over. Nothing is started then.
-	report *Report
+	report      *Report
+	awaitedCure bool
 
 	mu      sync.Mutex
 	outcome Outcome

@@ -27,6 +27,14 @@ type modelConfig struct {
 	serial int
 	// rerun says that it asks to be run again after it is cut short.
 	rerun bool
+	// group is "script", or one that the phases answer for.
+	group string
+
+	// applied says that all the phases have succeeded with it, and spoilt that a step has failed with it.
+	applied bool
+	spoilt  bool
+	// status is the first that Heat heard.
+	status string
 
 	runs     int
 	cutShort int
@@ -45,7 +53,8 @@ func (c *modelConfig) json() string {
 	own := inputs(input("deploy_stack_id", "demo/1"), input("deploy_resource_name", fmt.Sprint("r", c.resource)))
 	own = strings.Replace(own, "https://heat.test/", "https://heat.test/"+c.id, 1)
 
-	return item(c.id, "", own, `"creation_time": "`+created+`"`, `"options": {"on_interrupt": `+option+"}")
+	return item(c.id, "", own, `"creation_time": "`+created+`"`, `"options": {"on_interrupt": `+option+"}",
+		`"group": "`+c.group+`"`)
 }
 
 // A world is Heat, the network, and a guest whose power may go.
@@ -64,10 +73,13 @@ type world struct {
 	refusing  bool
 	pollsDown bool
 
-	// The guest.
-	seen    listing.Listing
-	elapsed time.Duration
-	boots   int
+	// The guest. Its command is refresh or deploy.
+	refreshes bool
+	// recalled is the list with which the phases last succeeded and left something pending.
+	recalled string
+	seen     listing.Listing
+	elapsed  time.Duration
+	boots    int
 	// calm turns off all that may happen during a run.
 	calm bool
 	// stop ends the deploy that is running, and disk is what it had written by then.
@@ -116,6 +128,7 @@ func (w *world) changeHeat() {
 
 		c := &modelConfig{resource: resource, second: w.second, serial: len(w.configs), rerun: w.random.IntN(4) == 0}
 		c.id = fmt.Sprint("c", c.serial)
+		c.group = w.pickGroup()
 		w.configs[c.id] = c
 		w.listed = append(slices.Clone(w.listed), c)
 	case choice < 8: // the clean-up after an update
@@ -214,9 +227,10 @@ func (w *world) send(ctx context.Context, signal notify.Signal) error {
 
 	c := w.configs[filepath.Base(signal.Target.URL)]
 	w.checkCurrent(c, "signalled")
-	if hook.StatusOf(signal.Result) == "0" && (outputOf(signal) != c.id || c.runs == c.cutShort) {
+	if c.group == "script" && hook.StatusOf(signal.Result) == "0" && (outputOf(signal) != c.id || c.runs == c.cutShort) {
 		w.faults = append(w.faults, c.id+" succeeded without finishing a run")
 	}
+	w.checkReport(c, hook.StatusOf(signal.Result))
 	c.heard = true
 
 	// Heat has it, but the guest may not live to record that.

@@ -52,14 +52,14 @@ func (s surroundings) setUmask() (restore func()) {
 	return func() { syscall.Umask(previous) }
 }
 
-// sourcing reads the files that are its arguments as strictly as dib-run-parts does, and then writes the
-// umask, the folder and the variables to descriptor 9. The path of env comes first, since the files may
-// change PATH.
+// sourcing takes the path of env, since PATH may change, and then the files. It reads them as dib-run-parts
+// does, strictly and in a function, and then writes the umask, the folder and the variables to descriptor 9.
 const sourcing = `set -eu
 if [ "${BASH_VERSION-}" ]; then set -o pipefail; fi
 env_program=$1
 shift
-for env_file do . "$env_file" 9>&-; done
+source_all() { for env_file do . "$env_file"; done; }
+source_all "$@" 9>&-
 set +x
 printf '%s\0%s\0' "$(umask)" "$(pwd)" >&9
 exec "$env_program" -0 >&9`

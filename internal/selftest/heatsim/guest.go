@@ -46,3 +46,14 @@ func Deployment(url, id, script string) string {
 
 	return fmt.Sprintf(deployment, quote(id), quote(script), quote(signalURL))
 }
+
+// Settings returns an os-apply-config deployment, whose config is the given JSON, that signals to the
+// Heat at url.
+func Settings(url, id, config string) string {
+	const deployment = `{"id": %[1]s, "name": %[1]s, "group": "os-apply-config", "config": %[2]s, ` +
+		`"inputs": [{"name": "deploy_signal_id", "type": "String", "value": %[3]s}]}`
+
+	signalURL := url + SignalPath + id + "?Signature=presigned"
+
+	return fmt.Sprintf(deployment, quote(id), config, quote(signalURL))
+}
