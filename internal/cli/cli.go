@@ -81,7 +81,7 @@ func Main(ctx context.Context, p Process) int {
 		a.complain(programName+": error: ", err)
 	}
 	if failure.code == exitUsage {
-		fmt.Fprintf(a.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		fmt.Fprintf(a.program.Logs.Stderr(), "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 
 	return failure.code

@@ -156,16 +156,16 @@ func (a *app) printSources(cycle agent.Cycle, collectors []string) {
 
 		at := slices.IndexFunc(cycle.Outcomes, func(o agent.Outcome) bool { return o.Name == name })
 		if at < 0 {
-			fmt.Fprintf(a.Stderr, "%s: not configured\n", name)
+			fmt.Fprintf(a.program.Logs.Stderr(), "%s: not configured\n", name)
 
 			continue
 		}
 
 		switch outcome := cycle.Outcomes[at]; {
 		case outcome.Err == nil:
-			fmt.Fprintf(a.Stderr, "%s: ok, %s\n", name, diagnose.Count(outcome.Documents, "document"))
+			fmt.Fprintf(a.program.Logs.Stderr(), "%s: ok, %s\n", name, diagnose.Count(outcome.Documents, "document"))
 		case outcome.Optional:
-			fmt.Fprintf(a.Stderr, "%s: absent: %s\n", name, a.program.Logs.Clean(outcome.Err.Error()))
+			fmt.Fprintf(a.program.Logs.Stderr(), "%s: absent: %s\n", name, a.program.Logs.Clean(outcome.Err.Error()))
 		default:
 			a.complain(name+": failed: ", outcome.Err)
 		}

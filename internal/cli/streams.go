@@ -19,9 +19,9 @@ func (a *app) say(format string, args ...any) {
 
 // complain prints an error and its fix on standard error, wherever the log goes.
 func (a *app) complain(prefix string, err error) {
-	fmt.Fprintln(a.Stderr, prefix+a.program.Logs.Clean(err.Error()))
+	fmt.Fprintln(a.program.Logs.Stderr(), prefix+a.program.Logs.Clean(err.Error()))
 	if fix := problem.FixOf(err); fix != "" {
-		fmt.Fprintln(a.Stderr, "  fix: "+a.program.Logs.Clean(fix))
+		fmt.Fprintln(a.program.Logs.Stderr(), "  fix: "+a.program.Logs.Clean(fix))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
@@ -44,19 +45,29 @@ type Options struct {
 	Secrets []string
 }
 
-// A Log is a destination for a slog.Logger that can be reconfigured while in use.
+// A Log is a destination for a slog.Logger that can be reconfigured while in use. A destination that
+// stops taking lines holds up the program once, and briefly.
 type Log struct {
-	mu     sync.Mutex
-	opts   Options
-	stderr io.Writer
-	sinks  []sink
+	mu   sync.Mutex
+	opts Options
 	// level, if not nil, overrides opts.Debug.
 	level *slog.Level
+
+	stderr *outlet
+	// others has one outlet for each of the destinations that openSinks knows.
+	others [sinkKinds]*outlet
 }
 
 // New returns a Log that writes to stderr until it is configured.
 func New(stderr io.Writer) *Log {
-	return &Log{stderr: stderr, opts: Options{DateFormat: "%Y-%m-%d %H:%M:%S"}}
+	l := &Log{opts: Options{DateFormat: "%Y-%m-%d %H:%M:%S"}}
+
+	l.stderr = &outlet{sink: &streamSink{stream: stderr}, notice: l.notice, failed: func(entry) {}}
+	for i := range l.others {
+		l.others[i] = &outlet{notice: l.notice, failed: l.fallBack}
+	}
+
+	return l
 }
 
 // Logger returns a logger that writes to l.
@@ -82,21 +93,48 @@ func (l *Log) Configure(opts Options) {
 	}
 }
 
-func (l *Log) replace(opts Options, sinks []sink) {
+func (l *Log) replace(opts Options, sinks [sinkKinds]sink) {
+	// What was logged before goes where it was meant to.
+	for _, other := range l.others {
+		other.await()
+	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	for _, old := range l.sinks {
-		old.Close()
-	}
-
 	l.opts = opts
-	l.sinks = sinks
+	for i, other := range l.others {
+		other.replace(sinks[i])
+	}
 }
 
-// Close closes the destinations. Later lines go to standard error.
+// Close gives stalled destinations a last chance, and closes them. Later lines go to standard error.
 func (l *Log) Close() {
-	l.Configure(Options{DateFormat: l.opts.DateFormat})
+	for _, other := range l.others {
+		other.flush()
+	}
+	l.stderr.flush()
+
+	l.mu.Lock()
+	dateFormat := l.opts.DateFormat
+	l.mu.Unlock()
+
+	l.Configure(Options{DateFormat: dateFormat})
+}
+
+// Stderr returns standard error, for lines that are not log lines. They keep their place among those,
+// and cannot block the program either.
+func (l *Log) Stderr() io.Writer { return plainLines{outlet: l.stderr} }
+
+type plainLines struct {
+	outlet *outlet
+}
+
+func (p plainLines) Write(text []byte) (int, error) {
+	p.outlet.add(entry{onStderr: string(text)})
+	p.outlet.await()
+
+	return len(text), nil
 }
 
 // Clean returns text as it may be shown.
@@ -135,32 +173,66 @@ func (l *Log) enabled(level slog.Level) bool {
 }
 
 func (l *Log) write(record slog.Record, attrs []slog.Attr) {
+	for _, used := range l.send(record, attrs) {
+		used.await()
+	}
+}
+
+// send gives the record to each outlet that should have it, and returns those.
+func (l *Log) send(record slog.Record, attrs []slog.Attr) []*outlet {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
+	e := l.format(record, attrs)
+
+	var outlets []*outlet
+	for _, other := range l.others {
+		if other.isOpen() {
+			outlets = append(outlets, other)
+		}
+	}
+	if l.opts.Stderr || len(outlets) == 0 {
+		outlets = append(outlets, l.stderr)
+		e.hasStderr = true
+	}
+
+	for _, each := range outlets {
+		each.add(e)
+	}
+
+	return outlets
+}
+
+// fallBack sends to standard error what another destination has refused.
+func (l *Log) fallBack(e entry) {
+	if !e.hasStderr {
+		l.stderr.add(e)
+		l.stderr.await()
+	}
+}
+
+func (l *Log) notice(dropped int) entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	message := fmt.Sprintf("this log was not being read; lines dropped: %d", dropped)
+
+	return l.format(slog.NewRecord(time.Now(), slog.LevelWarn, message, 0), nil)
+}
+
+func (l *Log) format(record slog.Record, attrs []slog.Attr) entry {
 	format := l.formatText
 	if l.opts.JSON {
 		format = l.formatJSON
 	}
-	entry := format(record, attrs)
+	e := format(record, attrs)
 
-	needsStderr := l.opts.Stderr || len(l.sinks) == 0
-	for _, sink := range l.sinks {
-		if err := sink.write(entry); err != nil {
-			needsStderr = true
-		}
-	}
-	if !needsStderr {
-		return
-	}
-
-	line := entry.line
+	e.onStderr = e.line + "\n"
 	if l.opts.StderrIsJournal {
-		line = fmt.Sprintf("<%d>%s", entry.priority(), entry.message)
+		e.onStderr = fmt.Sprintf("<%d>%s\n", e.priority(), e.message)
 	}
 
-	// If this pipe is closed, the runtime ends the process with SIGPIPE, and systemd restarts it.
-	_, _ = io.WriteString(l.stderr, line+"\n")
+	return e
 }
 
 func (l *Log) formatText(record slog.Record, attrs []slog.Attr) entry {

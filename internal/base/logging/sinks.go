@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/journal"
@@ -22,7 +23,13 @@ type entry struct {
 	// line is the whole of it, and message is for a destination that adds the time and level itself.
 	line    string
 	message string
+
+	// onStderr is its form on standard error, and hasStderr says that it has been sent there.
+	onStderr  string
+	hasStderr bool
 }
+
+func (e entry) size() int { return len(e.line) + len(e.message) + len(e.onStderr) }
 
 // priority returns syslog's number for the entry's level.
 func (e entry) priority() journal.Priority {
@@ -38,39 +45,53 @@ func (e entry) priority() journal.Priority {
 	return journal.PriDebug
 }
 
-// A sink is a destination.
+// A sink is a destination. Its writes may block.
 type sink interface {
 	write(entry) error
 	io.Closer
 }
 
+// The destinations besides standard error.
+const (
+	toFile = iota
+	toSyslog
+	toJournal
+	sinkKinds
+)
+
 // openSinks opens each destination that opts names, and returns an error for each that it cannot.
-func openSinks(opts Options) (sinks []sink, errs []error) {
-	add := func(opened sink, err error) {
-		if err != nil {
-			errs = append(errs, err)
-
-			return
-		}
-
-		sinks = append(sinks, opened)
-	}
-
+func openSinks(opts Options) (sinks [sinkKinds]sink, errs []error) {
+	var failures [sinkKinds]error
 	if opts.File != "" {
-		add(openFile(opts.File, opts.Watch))
+		sinks[toFile], failures[toFile] = openFile(opts.File, opts.Watch)
 	}
 	if opts.Syslog {
-		add(openSyslog(opts.Facility))
+		sinks[toSyslog], failures[toSyslog] = openSyslog(opts.Facility)
 	}
 	if opts.Journal {
-		add(openJournal())
+		sinks[toJournal], failures[toJournal] = openJournal()
 	}
 
-	return sinks, errs
+	return sinks, slices.DeleteFunc(failures[:], func(err error) bool { return err == nil })
 }
 
+// A streamSink is standard error.
+type streamSink struct {
+	stream io.Writer
+}
+
+func (s *streamSink) write(e entry) error {
+	// If this pipe is closed, the runtime ends the process with SIGPIPE, and systemd restarts it.
+	_, err := io.WriteString(s.stream, e.onStderr)
+
+	return err
+}
+
+func (*streamSink) Close() error { return nil }
+
 type fileSink struct {
-	*os.File
+	// file is replaced by write, which Close may interrupt.
+	file  atomic.Pointer[os.File]
 	path  string
 	watch bool
 }
@@ -91,10 +112,9 @@ func (f *fileSink) reopen() error {
 		return fmt.Errorf("log_file: %w", err)
 	}
 
-	if f.File != nil {
-		f.Close()
+	if old := f.file.Swap(file); old != nil {
+		old.Close()
 	}
-	f.File = file
 
 	return nil
 }
@@ -106,15 +126,17 @@ func (f *fileSink) write(e entry) error {
 		}
 	}
 
-	_, err := f.WriteString(e.line + "\n")
+	_, err := f.file.Load().WriteString(e.line + "\n")
 
 	return err
 }
 
+func (f *fileSink) Close() error { return f.file.Load().Close() }
+
 func (f *fileSink) wasMoved() bool {
 	// To SameFile, a file that cannot be examined is a different one.
 	named, _ := os.Stat(f.path)
-	open, _ := f.Stat()
+	open, _ := f.file.Load().Stat()
 
 	return !os.SameFile(named, open)
 }
@@ -140,10 +162,10 @@ func openSyslog(facility string) (sink, error) {
 		return nil, fmt.Errorf("use_syslog: %w", err)
 	}
 
-	return syslogSink{Writer: writer}, nil
+	return &syslogSink{Writer: writer}, nil
 }
 
-func (s syslogSink) write(e entry) error {
+func (s *syslogSink) write(e entry) error {
 	switch e.priority() {
 	case journal.PriErr:
 		return s.Err(e.message)
