@@ -45,9 +45,24 @@ func judge(content *Content, caDirs []string) CAs {
 		}
 	}
 
-	cas.Ignored = append(cas.Ignored, certificatesIn(pieces.workload)...)
+	cas.ignoreOthers(certificatesIn(pieces.workload))
 
 	return cas
+}
+
+// ignoreOthers ignores those of certs that have not been judged yet.
+func (c *CAs) ignoreOthers(certs []*x509.Certificate) {
+	judged := map[string]bool{}
+	for _, cert := range slices.Concat(c.Trusted, c.Ignored) {
+		judged[string(cert.Raw)] = true
+	}
+
+	for _, cert := range certs {
+		if !judged[string(cert.Raw)] {
+			judged[string(cert.Raw)] = true
+			c.Ignored = append(c.Ignored, cert)
+		}
+	}
 }
 
 // trustAll trusts every certificate in the contents of a CA file, and returns how many there were.

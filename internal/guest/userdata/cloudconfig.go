@@ -11,11 +11,37 @@ import (
 
 // readCloudConfig takes in the keys of a cloud-config that can bring a certificate or a file to the guest.
 func (p *parser) readCloudConfig(text []byte) {
-	if slices.Contains(p.excluded, cloudConfigType) {
+	if !slices.Contains(p.excluded, cloudConfigType) {
+		p.readConfig(p.parseYAML(text))
+	}
+}
+
+// readPatch takes in what a JSON Patch adds to the cloud-config.
+func (p *parser) readPatch(text []byte) {
+	if slices.Contains(p.excluded, patchType) {
 		return
 	}
 
-	config := p.parseYAML(text)
+	for operation := range p.items(p.parseYAML(text)) {
+		if !isOneOf(string(p.scalarField(operation, "op")), "add replace") {
+			continue
+		}
+
+		config := p.field(operation, "value")
+		steps := strings.Split(string(p.scalarField(operation, "path")), "/")
+		for _, step := range slices.Backward(steps[1:]) {
+			if strings.Trim(step, "-0123456789") == "" {
+				config = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{config}}
+			} else {
+				config = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Value: step}, config}}
+			}
+		}
+
+		p.readConfig(config)
+	}
+}
+
+func (p *parser) readConfig(config *yaml.Node) {
 	p.readVendorRules(config)
 
 	// The second is cloud-init's older spelling.
@@ -41,7 +67,12 @@ func (p *parser) joinCommands(config *yaml.Node) []byte {
 	for _, key := range []string{"bootcmd", "runcmd"} {
 		for command := range p.items(p.field(config, key)) {
 			for word := range p.items(command) {
-				script = append(script, p.scalar(word)...)
+				text := string(p.scalar(word))
+				if command.Kind == yaml.SequenceNode {
+					text = shellQuote(text)
+				}
+
+				script = append(script, text...)
 				script = append(script, ' ')
 			}
 			script = append(script, '\n')
@@ -49,6 +80,14 @@ func (p *parser) joinCommands(config *yaml.Node) []byte {
 	}
 
 	return script
+}
+
+func shellQuote(word string) string {
+	if !strings.ContainsAny(word, " \t\n'\"\\$`;&|<>()#") {
+		return word
+	}
+
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // readWriteFile takes in one entry of write_files.

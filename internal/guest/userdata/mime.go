@@ -1,66 +1,91 @@
 package userdata
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"io"
-	"mime"
-	"mime/multipart"
 	"mime/quotedprintable"
-	"net/textproto"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
-// isMIME reports whether data starts with headers, one of which is Content-Type.
-func isMIME(data []byte) bool {
-	const maxHeaders = 4096
-
-	head := bytes.ToLower(data[:min(len(data), maxHeaders)])
-	for line := range bytes.Lines(head) {
-		if bytes.HasPrefix(line, []byte("content-type:")) {
-			return true
-		}
-		if !isHeader(line) && !hasPrefixFold(line, mailboxLine) {
-			return false
-		}
-	}
-
-	return false
-}
+// This file reads MIME as leniently as Python's email package does for cloud-init. mime/multipart gives up
+// on all the parts after one whose headers are damaged.
 
 // mailboxLine starts a mailbox's first line, which Python's email package can add.
 const mailboxLine = "From "
 
-// isHeader tells a header from a comment, and from JSON or a sentence that has a colon.
-func isHeader(line []byte) bool {
-	name, _, hasColon := bytes.Cut(line, []byte(":"))
+// headers hold the first value of each name, which is in lower case.
+type headers map[string]string
 
-	return hasColon && !bytes.ContainsAny(name, ` #{"`)
+// cutHeaders returns the headers at the start of data, and the body. The first line that is no header
+// ends them, even if it is not blank.
+func cutHeaders(data []byte) (found headers, body []byte) {
+	const maxHeaders = 100
+
+	found = headers{}
+	current := ""
+	for range maxHeaders {
+		line, rest, _ := bytes.Cut(data, []byte("\n"))
+		line = bytes.TrimSuffix(line, []byte("\r"))
+		name, value, hasColon := bytes.Cut(line, []byte(":"))
+
+		switch {
+		case len(line) == 0:
+			return found, rest
+		case hasPrefixFold(line, mailboxLine):
+		case len(found) > 0 && (line[0] == ' ' || line[0] == '\t'):
+			found[current] += string(line)
+		case !hasColon || bytes.ContainsAny(name, ` #{"`): // a comment, JSON or a sentence
+			return found, data
+		default:
+			current = strings.ToLower(string(name))
+			if _, isRepeat := found[current]; isRepeat {
+				current = ""
+			}
+			found[current] = string(bytes.TrimSpace(value))
+		}
+		data = rest
+	}
+
+	return found, data
+}
+
+// value returns the header called name without its parameters, in lower case.
+func (h headers) value(name string) string {
+	value, _, _ := strings.Cut(h[name], ";")
+
+	return strings.ToLower(strings.TrimSpace(value))
+}
+
+// parameter returns one of the parameters of the header called name, quoted or not.
+func (h headers) parameter(name, parameter string) string {
+	for field := range strings.SplitSeq(h[name], ";") {
+		key, value, _ := strings.Cut(field, "=")
+		if strings.EqualFold(strings.TrimSpace(key), parameter) {
+			return strings.Trim(value, "\" \t")
+		}
+	}
+
+	return ""
+}
+
+// isMIME reports whether data starts with headers, one of which is Content-Type.
+func isMIME(data []byte) bool {
+	const headSize = 4096
+
+	found, _ := cutHeaders(data[:min(len(data), headSize)])
+	_, hasType := found["content-type"]
+
+	return hasType
 }
 
 // readMessage takes in a MIME message: its headers, and then its body.
 func (p *parser) readMessage(data []byte, depth int) {
-	if hasPrefixFold(data, mailboxLine) {
-		_, data, _ = bytes.Cut(data, []byte("\n"))
-	}
-
-	source := bytes.NewReader(data)
-	buffered := bufio.NewReader(source)
-	header, err := textproto.NewReader(buffered).ReadMIMEHeader()
-	if err != nil {
-		p.warn("the MIME headers are damaged")
-
-		return
-	}
-
-	unread := source.Len() + buffered.Buffered()
-	body := data[len(data)-unread:]
+	header, body := cutHeaders(data)
 
 	// A multipart counts its own level.
-	if !strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "multipart/") {
+	if !strings.HasPrefix(header.value("content-type"), "multipart/") {
 		depth++
 	}
 
@@ -68,30 +93,28 @@ func (p *parser) readMessage(data []byte, depth int) {
 }
 
 // readEntity takes in the body of a message, or of one part of a multipart.
-func (p *parser) readEntity(header textproto.MIMEHeader, encoded []byte, depth int) {
-	body, err := decodeTransfer(header.Get("Content-Transfer-Encoding"), encoded)
+func (p *parser) readEntity(header headers, encoded []byte, depth int) {
+	body, err := decodeTransfer(header.value("content-transfer-encoding"), encoded)
 	if err != nil {
 		p.warn("a MIME part does not match its transfer encoding")
 
 		return
 	}
 
-	// A header that is missing or damaged leaves the contents to decide.
-	mediaType, params, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition"))
+	mediaType := header.value("content-type")
 
 	switch {
-	case disposition["filename"] == initDataName:
+	case header.parameter("content-disposition", "filename") == initDataName:
 		p.InitData = body
 	case strings.HasPrefix(mediaType, "multipart/"):
-		p.readMultipart(body, params["boundary"], depth+1)
+		p.readMultipart(body, header.parameter("content-type", "boundary"), depth+1)
 	default:
 		p.readPart(body, mediaType, depth)
 	}
 }
 
 func decodeTransfer(encoding string, body []byte) ([]byte, error) {
-	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	switch encoding {
 	case "base64":
 		return certfile.DecodeBase64(body)
 	case "quoted-printable":
@@ -102,22 +125,58 @@ func decodeTransfer(encoding string, body []byte) ([]byte, error) {
 }
 
 func (p *parser) readMultipart(body []byte, boundary string, depth int) {
-	parts := multipart.NewReader(bytes.NewReader(body), boundary)
-	for p.descend(depth) {
-		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that no boundary was found
-			return
-		}
-		if err != nil {
-			p.warn("a MIME multipart is cut short or damaged")
+	if !p.descend(depth) {
+		return
+	}
 
+	parts, isClosed := splitMultipart(body, boundary)
+	for _, part := range parts {
+		if !p.spend(visitCost) {
 			return
 		}
 
-		// A last part with no closing boundary is common in user_data written by hand.
-		data, err := io.ReadAll(part)
-		if err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
-			p.readEntity(part.Header, data, depth)
+		header, data := cutHeaders(part)
+		p.readEntity(header, data, depth)
+	}
+
+	// A last part with no closing boundary is common in user_data written by hand, so it has been read.
+	if !isClosed {
+		p.warn("a MIME multipart is cut short or damaged")
+	}
+}
+
+func splitMultipart(body []byte, boundary string) (parts [][]byte, isClosed bool) {
+	delimiter := []byte("--" + boundary)
+	start := -1
+	lineEnd := "\n"
+
+	offset := 0
+	for line := range bytes.Lines(body) {
+		offset += len(line)
+		rest, isDelimiter := bytes.CutPrefix(line, delimiter)
+		rest = bytes.TrimSpace(rest)
+		isLast := string(rest) == "--"
+		if !isDelimiter || len(rest) > 0 && !isLast {
+			continue
+		}
+
+		// The line end before a delimiter belongs to it.
+		if start >= 0 {
+			parts = append(parts, bytes.TrimSuffix(body[start:offset-len(line)], []byte(lineEnd)))
+		}
+		if isLast {
+			return parts, true
+		}
+
+		start = offset
+		if bytes.HasSuffix(line, []byte("\r\n")) {
+			lineEnd = "\r\n"
 		}
 	}
+
+	if start >= 0 {
+		parts = append(parts, body[start:])
+	}
+
+	return parts, false
 }

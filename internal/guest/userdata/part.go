@@ -16,6 +16,7 @@ const minEncoded = 16
 // cloud-init's media types.
 const (
 	cloudConfigType = "text/cloud-config"
+	patchType       = "text/cloud-config-jsonp"
 	scriptType      = "text/x-shellscript"
 	boothookType    = "text/cloud-boothook"
 )
@@ -36,15 +37,20 @@ func (p *parser) readPart(data []byte, mediaType string, depth int) {
 	}
 
 	text := textfile.Decode(data)
-	body := trimPreamble(text)
+	body := bytes.TrimLeft(text, " \t\r\n")
+	template, isTemplate := cutTemplateHeader(body)
 
 	switch {
 	case len(body) == 0:
 		// An empty part declares nothing.
+	case isTemplate:
+		p.readTemplate(template, mediaType, depth)
 	case isMIME(body):
 		p.readMessage(body, depth)
-	case hasPrefixFold(body, "#cloud-config-archive"):
+	case hasPrefixFold(body, "#cloud-config-archive"), mediaType == "text/cloud-config-archive":
 		p.readArchive(body, depth)
+	case hasPrefixFold(body, "#cloud-config-jsonp"), mediaType == patchType:
+		p.readPatch(body)
 	case hasPrefixFold(body, "#cloud-config"):
 		p.readCloudConfig(body)
 	case hasPrefixFold(body, "#cloud-boothook"), hasPrefixFold(body, "#!") && mediaType == boothookType:
@@ -67,20 +73,6 @@ func (p *parser) addScript(script []byte, mediaType string) {
 	if !slices.Contains(p.excluded, mediaType) {
 		p.Scripts = append(p.Scripts, script)
 	}
-}
-
-// trimPreamble drops blank lines, and the line that makes a part one of cloud-init's templates.
-func trimPreamble(text []byte) []byte {
-	const space = " \t\r\n"
-
-	text = bytes.TrimLeft(text, space)
-	if !hasPrefixFold(text, "## template:") {
-		return text
-	}
-
-	_, text, _ = bytes.Cut(text, []byte("\n"))
-
-	return bytes.TrimLeft(text, space)
 }
 
 // readUnmarked takes in a part that does not say what it is. text is data, decoded.

@@ -3,7 +3,6 @@ package userdata
 import (
 	"bytes"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,9 +15,9 @@ type pieces struct {
 	declared [][]byte
 	// installed are written into a CA folder.
 	installed [][]byte
-	// implied are bare PEM, and scripts that seem to install a CA.
+	// implied are bare PEM, and the texts that scripts install.
 	implied [][]byte
-	// workload is all the rest.
+	// workload is all the rest, and the whole of each script.
 	workload [][]byte
 }
 
@@ -46,15 +45,37 @@ func sortPieces(content *Content, caDirs []string) pieces {
 	}
 
 	for _, script := range scripts {
-		contents := append(encodedPEM(script), script)
-		if installsTrust(script, caDirs) {
-			sorted.implied = append(sorted.implied, contents...)
-		} else {
-			sorted.workload = append(sorted.workload, contents...)
-		}
+		sorted.addScript(script, caDirs)
 	}
 
 	return sorted
+}
+
+// addScript adds all of script to the workload, and what it installs to the implied.
+func (p *pieces) addScript(script []byte, caDirs []string) {
+	contents := append(encodedPEM(script), script)
+	p.workload = append(p.workload, contents...)
+
+	mayHoldCertificate := len(contents) > 1 || bytes.Contains(script, []byte("-----BEGIN "))
+	if !mayHoldCertificate || !installsTrust(script, caDirs) {
+		return
+	}
+
+	texts, canTell := installedBy(script, caDirs)
+	if !canTell {
+		p.implied = append(p.implied, contents...)
+
+		return
+	}
+
+	seen := map[string]bool{}
+	for _, text := range texts {
+		if !seen[text] {
+			seen[text] = true
+			p.implied = append(p.implied, encodedPEM([]byte(text))...)
+			p.implied = append(p.implied, []byte(text))
+		}
+	}
 }
 
 func isBelow(file string, dirs []string) bool {
@@ -68,34 +89,47 @@ func installsTrust(script []byte, caDirs []string) bool {
 	return slices.ContainsFunc(signs, func(sign string) bool { return bytes.Contains(script, []byte(sign)) })
 }
 
+// encodedBegin is "-----BEGIN" in base64, with which every encoded PEM file starts.
+const encodedBegin = "LS0tLS1CRUdJTi"
+
 // encodedPEM returns the PEM files that a script holds in base64.
 func encodedPEM(script []byte) [][]byte {
-	const (
-		begin = "LS0tLS1CRUdJTi" // "-----BEGIN", with which they all start
-		rest  = `([A-Za-z0-9+/=]|\r?\n[ \t]*)*`
-	)
-
-	// Few scripts have one, so few pay for the expression.
-	if !bytes.Contains(script, []byte(begin)) {
-		return nil
-	}
-
 	var files [][]byte
-	for _, run := range regexp.MustCompile(begin+rest).FindAll(script, -1) {
-		if decoded, err := certfile.DecodeBase64(trimRun(run)); err == nil {
+	for {
+		start := bytes.Index(script, []byte(encodedBegin))
+		if start < 0 {
+			return files
+		}
+
+		end := start + lengthOfRun(script[start:])
+		if decoded, err := certfile.DecodeBase64(trimRun(script[start:end])); err == nil {
 			files = append(files, decoded)
 		}
+		script = script[end:]
+	}
+}
+
+// lengthOfRun returns how much of text is base64, on lines that may be indented.
+func lengthOfRun(text []byte) int {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+
+	rest := bytes.TrimLeft(text, alphabet)
+	for bytes.HasPrefix(rest, []byte("\n")) || bytes.HasPrefix(rest, []byte("\r\n")) {
+		rest = bytes.TrimLeft(bytes.TrimLeft(rest, " \t\r\n"), alphabet)
 	}
 
-	return files
+	return len(text) - len(rest)
 }
 
 // trimRun returns as much of a run of base64 as will decode. The run may end with a here-document's
 // closing word; whole groups before it still decode.
 func trimRun(run []byte) []byte {
 	run = bytes.Join(bytes.Fields(run), nil)
-	if encoded, _, padded := bytes.Cut(run, []byte("=")); padded {
-		return encoded
+	run, _, isPadded := bytes.Cut(run, []byte("="))
+
+	// No group has a single character, so that sign is a following assignment's.
+	if isPadded && len(run)%4 != 1 {
+		return run
 	}
 
 	return run[:len(run)-len(run)%4]

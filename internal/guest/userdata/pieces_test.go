@@ -9,6 +9,7 @@ import (
 func TestTrimRunKeepsWholeGroups(t *testing.T) {
 	for run, want := range map[string]string{
 		"AAAA\n  BBBB":   "AAAABBBB",
+		"AAAA\nD=1":      "AAAA",
 		"AAAA\nE":        "AAAA",
 		"AAAABBBB\nEOF":  "AAAABBBB",
 		"AAAABB==\nDONE": "AAAABB",

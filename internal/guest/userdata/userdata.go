@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -101,13 +102,19 @@ type parser struct {
 	Content
 	fileIndex map[string]int // into Files, by path
 	excluded  []string       // the media types of the parts to leave out
+	templates int            // how many templates the current part is in
 	budget    int64          // bytes that unpacking may still produce
 	refusal   error          // the first limit that was passed
 }
 
 func (p *parser) warn(format string, args ...any) {
-	if len(p.Warnings) < maxWarnings {
-		p.Warnings = append(p.Warnings, fmt.Errorf(format, args...))
+	warning := fmt.Errorf(format, args...)
+
+	// A template is read several times.
+	isRepeat := p.templates > 0 &&
+		slices.ContainsFunc(p.Warnings, func(earlier error) bool { return earlier.Error() == warning.Error() })
+	if len(p.Warnings) < maxWarnings && !isRepeat {
+		p.Warnings = append(p.Warnings, warning)
 	}
 }
 

@@ -153,7 +153,11 @@ func TestMIME(t *testing.T) {
 
 		unclosed: "script=#!a|warning=a MIME multipart is cut short or damaged",
 
-		"Content-Type: text/plain\nno colon\n\n": "warning=the MIME headers are damaged",
+		"Content-Type: text/plain\n#!no blank line": "script=#!no blank line",
+
+		multipart("no colon", "Content-Type: text/plain\n\n#!a"): "script=#!a|other=no colon",
+
+		"Subject: a\n b\nContent-Type: multipart/mixed;\n boundary===b=\n\n--==b= \n\n#!a\n--==b=--": "script=#!a",
 	} {
 		testkit.Equal(t, raw, describe(t, raw), want)
 	}

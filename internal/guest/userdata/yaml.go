@@ -2,6 +2,7 @@ package userdata
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 	"regexp"
 
@@ -33,10 +34,22 @@ func (p *parser) parseYAML(text []byte) *yaml.Node {
 	valid := bytes.ToValidUTF8(text, []byte("?"))
 
 	var document yaml.Node
-	if err := yaml.Unmarshal(valid, &document); err != nil {
-		p.warn("a cloud-config is not valid YAML%s%s", placeOf(err), likelyCause(text))
+	err := yaml.Unmarshal(valid, &document)
+	if err != nil {
+		valid = forOurParser(valid)
+		err = yaml.Unmarshal(valid, &document)
+	}
 
-		return nil
+	// No two parsers agree on all of YAML, and a fault in one key must not cost the certificates in another.
+	if err != nil {
+		rest := salvage(valid)
+		const begin = "-----BEGIN "
+		if p.templates == 0 || bytes.Count(rest, []byte(begin)) < bytes.Count(valid, []byte(begin)) {
+			p.warn("a cloud-config is not valid YAML%s%s", placeOf(err), likelyCause(text))
+		}
+		if yaml.Unmarshal(rest, &document) != nil {
+			return nil
+		}
 	}
 	if len(document.Content) == 0 {
 		return nil
@@ -105,12 +118,13 @@ func (p *parser) mergedField(mapping *yaml.Node, key string, depth int) *yaml.No
 	// Keys and values alternate.
 	var found *yaml.Node
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
+		name := cmp.Or(mapping.Content[i].Alias, mapping.Content[i])
 		value := mapping.Content[i+1]
 
-		switch mapping.Content[i].Value {
-		case key:
+		switch {
+		case name.Value == key:
 			found = value
-		case "<<":
+		case name.Tag == "!!merge":
 			for merged := range p.items(value) {
 				if found == nil {
 					found = p.mergedField(merged, key, depth+1)
