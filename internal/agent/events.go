@@ -32,11 +32,13 @@ type (
 		// saved has the saved data of the sources that are new, which are first polled after delay.
 		saved map[string]holding
 		delay time.Duration
+		// newTrial says that any earlier Trial is over.
+		newTrial bool
 		// reloaded says that the plan comes from reading the settings again.
 		reloaded bool
 	}
 	reloadFailed struct{ err error }
-	// cacheMoved says that the settings name another cache.
+	// cacheMoved says that the settings name another cache, or that this one has another service.
 	cacheMoved struct{}
 )
 
@@ -50,6 +52,11 @@ type (
 		held    holding
 		changed bool
 		err     error
+	}
+	// tried is the end of one try of the Trial. name is the source that worked.
+	tried struct {
+		name string
+		err  error
 	}
 )
 
@@ -88,6 +95,7 @@ func (reloadFailed) isEvent()   {}
 func (cacheMoved) isEvent()     {}
 func (rang) isEvent()           {}
 func (polled) isEvent()         {}
+func (tried) isEvent()          {}
 func (lockTaken) isEvent()      {}
 func (commandStarted) isEvent() {}
 func (commandEnded) isEvent()   {}
@@ -103,13 +111,16 @@ type actions struct {
 	alive   bool
 	rested  bool
 
-	// polls and apply start goroutines, which end with polled and applied.
+	// polls, try and apply start goroutines, which end with polled, tried and applied.
 	polls []poll
+	try   bool
 	apply bool
 
 	// learn, if not nil, is shown to the Planner, and reload has it read the settings again.
 	learn  *source.Collected
 	reload bool
+	// prove, if not "", names the source of the Trial that has worked.
+	prove string
 
 	// checkCache may lead to cacheTouched, and lookFor leads to filesSeen.
 	checkCache bool

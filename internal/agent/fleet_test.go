@@ -114,8 +114,8 @@ func TestFleet(t *testing.T) {
 			"from five minutes on %d, %.2f times the resting rate (Python's %d, %.2f times)",
 			*guests, peak(ours), peak(python),
 			peak(ours[settled:]), ratio, peak(python[settled:]), float64(peak(python[settled:]))/resting)
-		if ratio > 2.5 || slices.Max(ours[len(ours)-60:]) == 0 {
-			t.Errorf("the peak is %.2f times the resting rate, want at most 2.5, and polling to go on", ratio)
+		if ratio > 1.5 || slices.Max(ours[len(ours)-60:]) == 0 {
+			t.Errorf("the peak is %.2f times the resting rate, want at most 1.5, and polling to go on", ratio)
 		}
 	})
 }

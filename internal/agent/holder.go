@@ -9,6 +9,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
@@ -28,6 +29,8 @@ type holding struct {
 	version cache.Version
 	// unsaved says that the disk has something else.
 	unsaved bool
+
+	dated dated
 }
 
 // A holder fetches from one source, and keeps the newest data in memory and on disk. Another agent may
@@ -80,7 +83,7 @@ func (h *holder) fetch(ctx context.Context) (err error) {
 	if result.Ack != nil && !h.readOnly {
 		// What was not consumed comes again, and is then no change.
 		if err := result.Ack(ctx); err != nil && ctx.Err() == nil {
-			h.cache.Log.Warn(h.spec.Name + ": " + problem.Describe(err))
+			logging.WarnOnce(h.cache.Log, h.spec.Name+": "+problem.Describe(err))
 		}
 	}
 
@@ -102,6 +105,10 @@ func (h *holder) catchUp(ctx context.Context) error {
 
 // keep takes in the result of a poll, and saves it unless the disk has the same or newer.
 func (h *holder) keep(ctx context.Context, result source.Result, began process.Moment) error {
+	if h.isStale(result) {
+		result.Documents = h.Documents
+	}
+
 	if result.Merge == nil && !result.NoNews {
 		h.unsaved = h.unsaved || !sameDocuments(h.Documents, result.Documents)
 		h.Documents = result.Documents

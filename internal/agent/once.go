@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -123,6 +124,7 @@ type fetched struct {
 // gather fetches from all sources at once, and then from those that their metadata adds.
 func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map[source.Source]*fetched) {
 	fetches := map[source.Source]*fetched{}
+	var failed Trial
 	for round := 1; ; round++ {
 		var added []*fetched
 		var wg sync.WaitGroup
@@ -150,7 +152,39 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 				plan = next
 			}
 		}
+
+		if plan.Trial.IsSet() && !plan.Trial.isSameAs(failed) {
+			failed = plan.Trial
+			plan = a.tryOnce(ctx, plan, fetches)
+		}
 	}
+}
+
+// tryOnce returns the plan that uses plan's Trial if that works, and else plan.
+func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Source]*fetched) Plan {
+	hasAnswered := slices.ContainsFunc(plan.Sources, func(spec source.Spec) bool {
+		f := fetches[spec.Source]
+
+		return spec.Name == plan.Trial.Replaces && f != nil && f.err == nil
+	})
+
+	// The run is held up by retries only if it has nothing else.
+	trying, cancel := context.WithTimeout(ctx, cmp.Or(plan.Deadline, forever))
+	defer cancel()
+	if !hasAnswered && len(plan.Trial.Sources) > 0 {
+		trying = retry.With(trying, retry.For(cmp.Or(plan.Deadline, plan.Trial.Sources[0].Timeout), plan.Interval))
+	}
+
+	name, err := plan.Trial.Try(trying, plan.Cache)
+	if err == nil {
+		return a.Planner.Prove(ctx, name)
+	}
+
+	if ctx.Err() == nil {
+		a.Log.Warn(problem.Describe(err))
+	}
+
+	return plan
 }
 
 // fetchPatiently retries a passing fault, since a one-shot run has no next poll.

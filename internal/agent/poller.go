@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -71,6 +72,14 @@ func (p *poller) runPolls() {
 			return
 		}
 	}
+}
+
+// try tries trial once, with no retry: its next turn is the retry.
+func (p *poller) try(trial Trial, c cache.Cache) {
+	p.running.Go(func() {
+		name, err := trial.Try(p.ctx, c)
+		p.send(tried{name: name, err: err})
+	})
 }
 
 // send drops the event of a poller that is stopping: a poll that was cancelled has not failed.

@@ -102,6 +102,15 @@ func (r *rig) Learn(_ context.Context, name string, _ []source.Document) (Plan, 
 	return r.learn(name)
 }
 
+func (r *rig) Review(context.Context) (Plan, bool) { return Plan{}, false }
+
+func (r *rig) Prove(context.Context, string) Plan {
+	r.plan.Sources = r.plan.Trial.Sources
+	r.plan.Trial = Trial{}
+
+	return r.plan
+}
+
 func newRig(t *testing.T, fakes ...*fake) *rig {
 	log, logged := testkit.Log()
 	r := &rig{t: t, dir: t.TempDir(), logged: logged}

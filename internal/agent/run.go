@@ -10,6 +10,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -250,8 +251,8 @@ func (r run) environment(ctx context.Context) []string {
 
 	files := prefix + strings.Join(c.Paths(r.docs), ":")
 	if len(files) > command.MaxVariable {
-		r.Log.Warn("there are too many files for OS_CONFIG_FILES, so it is unset; " +
-			"os-apply-config and deploy then read " + c.Path(source.ListName))
+		logging.WarnOnce(r.Log, "there are too many files for OS_CONFIG_FILES, so it is unset; "+
+			"os-apply-config and deploy then read "+c.Path(source.ListName))
 
 		return env
 	}

@@ -5,16 +5,14 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// ErrMoved is returned by Service.Run when new settings name another cache. The caller should start
-// a new Service.
+// ErrMoved is returned by Service.Run when new settings name another cache, or another service has
+// taken this one. The caller should start a new Service.
 var ErrMoved = errors.New("the cache has moved")
 
 // Controls connect a Service to the outside. Any of them may be nil.
@@ -29,6 +27,8 @@ type Controls struct {
 	Alive     func()
 	// Rested is called when a burst of work is over.
 	Rested func()
+	// Claim is called before each attempt to apply, and reports false if the cache has another service.
+	Claim func() bool
 }
 
 // A Service polls for ever, and runs the command on each change.
@@ -38,6 +38,8 @@ type Service struct {
 	began    time.Time
 	events   chan event
 	pollers  map[string]*poller
+	// trier runs the tries of the plan's Trial.
+	trier *poller
 
 	// Only Run's goroutine changes the state. It holds mu to do so, and the others hold mu to read.
 	mu    sync.Mutex
@@ -73,6 +75,7 @@ func (s *Service) Run(ctx context.Context) error {
 	first := s.state.plan
 	s.adopt(ctx, planned{plan: first, delay: rand.N(first.Splay + 1)})
 	defer s.stopPollers(Plan{})
+	defer func() { s.trier.stop() }()
 
 	alarm := time.NewTimer(forever)
 	defer alarm.Stop()
@@ -85,6 +88,9 @@ func (s *Service) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			s.handle(ctx, stopAsked{})
 		}
+		if _, startsWork := e.(tick); startsWork && !s.state.isEnding() {
+			s.lookAround(ctx)
+		}
 		s.handle(ctx, e)
 	}
 
@@ -93,6 +99,18 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 
 	return nil
+}
+
+// lookAround makes sure that the work which is about to start is still this service's to do.
+func (s *Service) lookAround(ctx context.Context) {
+	if plan, ok := s.Planner.Review(ctx); ok {
+		s.adopt(ctx, planned{plan: plan})
+	}
+
+	isAboutToApply := s.state.untilAttempt(time.Now()) == 0
+	if isAboutToApply && s.controls.Claim != nil && !s.controls.Claim() {
+		s.handle(ctx, cacheMoved{})
+	}
 }
 
 // await returns the next event.
@@ -136,6 +154,9 @@ func (s *Service) handle(ctx context.Context, e event) {
 	for _, next := range do.polls {
 		s.pollers[next.spec.Name].start(next)
 	}
+	if do.try {
+		s.trier.try(s.state.plan.Trial, s.state.plan.Cache)
+	}
 	if do.apply {
 		c := s.state.plan.Cache
 		go func() { s.send(s.applyNewest(ctx, c)) }()
@@ -143,6 +164,9 @@ func (s *Service) handle(ctx context.Context, e event) {
 
 	if do.learn != nil {
 		s.learn(ctx, *do.learn)
+	}
+	if do.prove != "" {
+		s.adopt(ctx, planned{plan: s.Planner.Prove(ctx, do.prove)})
 	}
 	if do.reload {
 		s.reload(ctx)
@@ -171,57 +195,4 @@ func existing(paths []string) []string {
 	}
 
 	return present
-}
-
-func (s *Service) learn(ctx context.Context, from source.Collected) {
-	if plan, ok := s.Planner.Learn(ctx, from.Name, from.Documents); ok {
-		s.adopt(ctx, planned{plan: plan})
-	}
-}
-
-func (s *Service) reload(ctx context.Context) {
-	plan, err := s.Planner.Reload(ctx)
-	if err != nil {
-		s.handle(ctx, reloadFailed{err: err})
-		return
-	}
-
-	s.adopt(ctx, planned{plan: plan, reloaded: true})
-}
-
-// adopt gives each of the plan's sources a poller and its saved data, and then puts the plan in force.
-func (s *Service) adopt(ctx context.Context, e planned) {
-	if e.plan.Cache.Dir != s.state.plan.Cache.Dir {
-		s.handle(ctx, cacheMoved{})
-		return
-	}
-
-	// The old ones stop first, so that none saves over its successor's data.
-	s.stopPollers(e.plan)
-
-	e.saved = map[string]holding{}
-	for _, spec := range e.plan.distinct() {
-		if s.pollers[spec.Name] != nil {
-			continue
-		}
-
-		h := holder{spec: spec, cache: e.plan.Cache}
-		_ = h.load() // the first poll tries again, and reports it
-		e.saved[spec.Name] = h.holding
-		s.pollers[spec.Name] = newPoller(ctx, spec, s.events, e.delay)
-	}
-
-	s.handle(ctx, e)
-}
-
-// stopPollers stops those whose source is not in plan.
-func (s *Service) stopPollers(plan Plan) {
-	specs := plan.distinct()
-	for name, p := range s.pollers {
-		isKept := func(spec source.Spec) bool { return spec.Name == name && spec.Source == p.spec.Source }
-		if !slices.ContainsFunc(specs, isKept) {
-			p.stop()
-			delete(s.pollers, name)
-		}
-	}
 }

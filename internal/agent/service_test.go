@@ -60,7 +60,7 @@ func TestErrorsNeverMakePollingFaster(t *testing.T) {
 		near(t, a.pauses(), 30, 30, 30, 30, 30)
 
 		a.set(func(f *fake) {
-			testkit.Equal(t, "retries within the first polls", fmt.Sprint(f.retries[:3]), "[1 0 0]")
+			testkit.Equal(t, "retries within the first polls", fmt.Sprint(f.retries[:3]), "[0 0 0]")
 			f.err = nil
 		})
 		testkit.Equal(t, "summary", r.Report().Summary(), "a is down: busy")

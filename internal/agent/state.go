@@ -15,6 +15,9 @@ type state struct {
 	plan    Plan
 	sources []*sourceState
 	work    workState
+	trial   trialState
+	// lastTried is when any Trial was last tried.
+	lastTried time.Time
 
 	// settleBy is how long a source that has not answered holds up the command.
 	settleBy time.Time
@@ -52,6 +55,7 @@ func (s *state) handle(now time.Time, e event) actions {
 	case pollAsked:
 		s.work.retryNow()
 		t.nudgeAll(pollNow)
+		t.hurryTrial()
 	case reloadAsked:
 		s.reloadWanted = true
 		s.work.endWait()
@@ -72,6 +76,8 @@ func (s *state) handle(now time.Time, e event) actions {
 		t.nudge(s.source(e.name), pollNow)
 	case polled:
 		t.finishPoll(e)
+	case tried:
+		t.finishTrial(e)
 
 	case lockTaken:
 		s.work.writingSince = now
@@ -108,7 +114,7 @@ func (s *state) untilTick(now time.Time) time.Duration {
 		return 0
 	}
 
-	pause := s.untilAttempt(now)
+	pause := min(s.untilAttempt(now), s.untilTrial(now))
 	if s.work.isWatchingFiles() {
 		pause = min(pause, s.work.nextLook.Sub(now))
 	}
@@ -126,8 +132,13 @@ func (t *step) startWhatIsDue() {
 		return
 	}
 
+	if t.untilTrial(t.now) == 0 {
+		t.startTrial()
+	}
+
 	for _, src := range t.sources {
-		if !src.isPolling() && !src.nextPoll.After(t.now) {
+		isDue := !src.isPolling() && !src.nextPoll.After(t.now)
+		if isDue && !t.giveTurn(src) {
 			t.startPoll(src)
 		}
 	}
@@ -158,7 +169,7 @@ func (t *step) adopt(e planned) {
 		src := t.source(spec.Name)
 		switch {
 		case src == nil || src.spec.Source != spec.Source:
-			src = &sourceState{held: e.saved[spec.Name], nextPoll: t.now.Add(e.delay)}
+			src = &sourceState{held: e.saved[spec.Name], nextPoll: t.now.Add(e.delay), urgent: true}
 			t.settleBy = src.nextPoll.Add(e.plan.StartupWait)
 		case e.plan.MinInterval != old.MinInterval || e.plan.Interval != old.Interval:
 			src.nextPoll = earlier(src.nextPoll, t.now.Add(e.plan.Interval))
@@ -168,6 +179,10 @@ func (t *step) adopt(e planned) {
 		sources = append(sources, src)
 	}
 	t.sources = sources
+
+	if e.newTrial {
+		t.adoptTrial(e.delay)
+	}
 	t.work.due = true
 	t.do.changed = true
 
@@ -180,6 +195,7 @@ func (t *step) adopt(e planned) {
 	}
 	if t.reloadWanted {
 		t.nudgeAll(pollNow)
+		t.hurryTrial()
 		t.log(slog.LevelInfo, "reloaded the settings")
 	}
 	t.finishReload()

@@ -11,9 +11,16 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// eagerPolls is how many polls follow a signal at half the shortest pause. Heat takes a second or
-// two to start the next deployment, and whoever waits for the stack waits for that poll.
-const eagerPolls = 8
+// After a signal, Heat takes a second or two to start the next deployment, and whoever waits for the
+// stack waits for the poll that finds it.
+const (
+	// eagerPolls is the most that follow one signal in quick succession.
+	eagerPolls = 16
+	// eagerPace is how many of those begin within the shortest pause, if Heat answers at once.
+	eagerPace = 4
+	// eagerRest is the part of their spacing that is left as a pause even if Heat is slow.
+	eagerRest = 5
+)
 
 // A nudge changes the pace of a source's polls. Several may be combined.
 type nudge int
@@ -36,6 +43,8 @@ type sourceState struct {
 	pause    backOff
 	// eager is how many of the eagerPolls are left.
 	eager int
+	// urgent says that the next poll is the first, or was asked for.
+	urgent bool
 	// pollingSince is zero between polls. nudges are those that came during the present one.
 	pollingSince time.Time
 	nudges       nudge
@@ -66,18 +75,23 @@ func (s *state) source(name string) *sourceState {
 }
 
 func (t *step) startPoll(src *sourceState) {
-	// A retry hides a passing fault, but would double the load on a server that is down.
-	policy := retry.Policy{Retries: 1, MaxWait: t.plan.Interval}
-	if src.failing {
-		policy.Retries = 0
+	// A retry hides a passing fault while a change is expected. In a fleet at rest it would double the
+	// load on a server that has just gone down. A kept connection that has died is replaced regardless.
+	policy := retry.Policy{MaxWait: t.plan.Interval}
+	if !src.failing && !t.isAtRest(src) {
+		policy.Retries = 1
 	}
 
 	src.pollingSince = t.now
+	src.urgent = false
 	t.do.polls = append(t.do.polls, poll{
 		holder: holder{holding: src.held, spec: src.spec, cache: t.plan.Cache},
 		policy: policy,
 	})
 }
+
+// isAtRest reports whether the pause between src's polls has grown to its full length.
+func (s *state) isAtRest(src *sourceState) bool { return src.pause.last >= s.plan.Interval }
 
 func (t *step) finishPoll(e polled) {
 	src := t.source(e.name)
@@ -97,7 +111,7 @@ func (t *step) finishPoll(e polled) {
 		src.successBegan = before.pollingSince
 		t.noteSuccess(src, e.changed)
 	}
-	t.scheduleNextPoll(src, e)
+	t.scheduleNextPoll(src, e, t.since(before.pollingSince))
 
 	if e.changed {
 		t.work.noteChange()
@@ -117,13 +131,12 @@ func (t *step) finishPoll(e polled) {
 	t.do.checkCache = !t.work.attempting
 }
 
+func faultOf(now time.Time, err error) *status.Fault {
+	return &status.Fault{Time: now, Code: problem.CodeOf(err), Message: err.Error(), Fix: problem.FixOf(err)}
+}
+
 func (t *step) noteFailure(src *sourceState, err error) {
-	src.lastFault = &status.Fault{
-		Time:    t.now,
-		Code:    problem.CodeOf(err),
-		Message: err.Error(),
-		Fix:     problem.FixOf(err),
-	}
+	src.lastFault = faultOf(t.now, err)
 
 	level := slog.LevelError
 	if src.spec.Optional {
@@ -146,7 +159,7 @@ func (t *step) noteSuccess(src *sourceState, changed bool) {
 	}
 }
 
-func (t *step) scheduleNextPoll(src *sourceState, e polled) {
+func (t *step) scheduleNextPoll(src *sourceState, e polled, took time.Duration) {
 	if e.changed || src.failing {
 		src.eager = 0
 	}
@@ -155,17 +168,20 @@ func (t *step) scheduleNextPoll(src *sourceState, e polled) {
 	}
 
 	asked, _ := retry.Passing(e.err)
-	pause := max(t.nextPause(src), min(asked, t.plan.Interval))
+	pause := max(t.nextPause(src, took), min(asked, t.plan.Interval))
 	src.nextPoll = t.now.Add(pause)
 
 	t.nudge(src, src.nudges)
 	src.nudges = 0
 }
 
-func (t *step) nextPause(src *sourceState) time.Duration {
+// nextPause returns the pause after a poll that took so long.
+func (t *step) nextPause(src *sourceState, took time.Duration) time.Duration {
 	if src.eager > 0 {
 		src.eager--
-		return t.jitter(min(t.plan.MinInterval, t.plan.Interval) / 2)
+		spacing := min(t.plan.MinInterval, t.plan.Interval) / eagerPace
+
+		return t.jitter(max(spacing-took, spacing/eagerRest))
 	}
 
 	return t.jitter(src.pause.next(t.plan.MinInterval, t.plan.Interval))
@@ -184,11 +200,12 @@ func (t *step) nudge(src *sourceState, n nudge) {
 		src.nudges |= n
 	case n&pollNow != 0:
 		src.nextPoll = earlier(src.nextPoll, t.now)
+		src.urgent = true
 	case n != 0 && !src.failing:
 		src.pause = backOff{}
 		if n&pollEager != 0 {
 			src.eager = eagerPolls
 		}
-		src.nextPoll = earlier(src.nextPoll, t.now.Add(t.nextPause(src)))
+		src.nextPoll = earlier(src.nextPoll, t.now.Add(t.nextPause(src, 0)))
 	}
 }

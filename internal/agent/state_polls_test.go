@@ -18,6 +18,7 @@ func TestThePausesBetweenPolls(t *testing.T) {
 	unsaved := fails("cfn")
 	unsaved.changed = true
 	eager := func(more ...event) []event { return append(attempting(signalled(succeeded()), reloaded(nil)), more...) }
+	pollOf := func(took time.Duration) []event { return []event{wait(time.Second), tick{}, wait(took), same("cfn")} }
 
 	for _, c := range []struct {
 		name   string
@@ -52,13 +53,15 @@ func TestThePausesBetweenPolls(t *testing.T) {
 		{name: "a failure", events: attempting(failed(), reloaded(nil)), want: "30 30"},
 		{name: "a recall", events: attempting(recalled(cache.Recall{}), reloaded(nil)), want: "30 30"},
 
-		{name: "a signal", events: eager(), want: "0.5 0.5 0.5 0.5 0.5 0.5 0.5 0.5 1 2"},
+		{name: "a signal", events: eager(), want: strings.Repeat("0.25 ", 16) + "1 2"},
+		{name: "a signal and a poll that takes time", events: eager(pollOf(100 * time.Millisecond)...), want: "0.15"},
+		{name: "a signal and a slow poll", events: eager(pollOf(time.Second)...), want: "0.05"},
 		{name: "a signal counts once", events: eager(gives("cfn"), reloaded(nil)), want: "1 2"},
 		{name: "a signal and an outage", events: eager(fails("cfn")), want: "1 2"},
 		{
 			name:   "a signal and a recall",
 			events: attempting(signalled(recalled(cache.Recall{})), reloaded(nil)),
-			want:   "0.5",
+			want:   "0.25",
 		},
 
 		{

@@ -26,10 +26,15 @@ func TestWhatFollowsAnEvent(t *testing.T) {
 		{
 			name:   "a tick on time",
 			events: []event{wait(30 * time.Second), tick{}},
-			want:   "poll cfn with 1 retries; poll ec2 with 1 retries",
+			want:   "poll cfn with 0 retries; poll ec2 with 0 retries",
 		},
 		{name: "a tick during the polls", events: []event{wait(30 * time.Second), tick{}, wait(time.Hour), tick{}}},
-		{name: "a ring", events: []event{rang{name: "ec2"}, tick{}}, want: "poll ec2 with 1 retries"},
+		{name: "a ring", events: []event{rang{name: "ec2"}, tick{}}, want: "poll ec2 with 0 retries"},
+		{
+			name:   "a poll while a change is expected",
+			events: []event{gives("ec2"), rang{name: "ec2"}, tick{}},
+			want:   "poll ec2 with 1 retries; apply",
+		},
 		{
 			name:   "a ring in an outage",
 			events: []event{cacheTouched{}, tick{}, fails("ec2"), rang{name: "ec2"}, tick{}},

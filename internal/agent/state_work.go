@@ -120,6 +120,9 @@ func (s *state) untilAttempt(now time.Time) time.Duration {
 			wait = max(wait, s.settleBy.Sub(now))
 		}
 	}
+	if s.awaitsTrial() {
+		wait = max(wait, s.settleBy.Sub(now))
+	}
 
 	return wait
 }

@@ -34,6 +34,8 @@ type Applier struct {
 
 	// Most runs never ask Heat anything, so the sources are worked out when they are first needed.
 	planOnce   sync.Once
+	planner    *plan.Planner
+	sources    []source.Spec
 	transports []source.Spec
 	key        notify.Key
 }
@@ -56,7 +58,10 @@ func New(program plan.Program) (*Applier, error) {
 	a.cfg = settings.Config
 
 	a.ConfigureLog(a.cfg, plan.AsConfigured)
-	a.WarnAbout(a.cfg)
+	// An agent has said once what is wrong with the settings, and each of its commands would say it again.
+	if a.handover == nil {
+		a.WarnAbout(a.cfg)
+	}
 
 	return a, nil
 }
@@ -87,6 +92,10 @@ func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
 
 	runner := a.runner(given)
 	if len(given.Deployments) > 0 {
+		if err := a.checkInstance(ctx, given); err != nil {
+			return Rest{}, err
+		}
+
 		runner.Env = a.hookEnvironment()
 	}
 
@@ -211,14 +220,15 @@ func (a *Applier) noteSignal(err error) error {
 // planSources works out the transports and the [cfn] key, as the agent would.
 func (a *Applier) planSources(ctx context.Context) {
 	a.planOnce.Do(func() {
-		planner := plan.New(a.Program, plan.Assist)
-		for _, spec := range planner.Start(ctx, a.settings).Sources {
+		a.planner = plan.New(a.Program, plan.Assist)
+		a.sources = a.planner.Start(ctx, a.settings).Sources
+		for _, spec := range a.sources {
 			if _, incomplete := spec.Source.(source.Down); spec.Transport && !incomplete {
 				a.transports = append(a.transports, spec)
 			}
 		}
 
-		cfg := planner.Config()
+		cfg := a.planner.Config()
 		a.key = notify.Key{Access: cfg.CFN.AccessKey, Secret: cfg.CFN.SecretKey, Endpoints: catalog.CFNEndpoints(cfg)}
 	})
 }
@@ -237,8 +247,8 @@ func (a *Applier) poll(ctx context.Context, given listing.Listing) ([]source.Doc
 		return nil, listing.ErrNoTransport
 	}
 
-	// The attempt that needs this poll is itself repeated.
-	ctx = retry.With(ctx, retry.Policy{})
+	// The attempt that needs this poll is itself repeated, so it only outwaits a Heat that is slow.
+	ctx = retry.With(ctx, retry.For(0, 0))
 
 	var all []source.Document
 	for _, spec := range specs {

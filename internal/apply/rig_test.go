@@ -30,6 +30,7 @@ collectors = cfn
 cachedir = %[1]s/cache
 status_dir = %[1]s/status
 config_drive = none
+instance_id_file = /dev/null
 `
 
 // A guest is a folder with the settings of one.

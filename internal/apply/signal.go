@@ -55,6 +55,9 @@ func (a *Applier) Notify(ctx context.Context, d deployment.Deployment, input []b
 
 	// A cache that cannot be read must not keep a result from Heat.
 	given, _ := listing.Load(a.givenFiles())
+	if err := a.checkInstance(ctx, given); err != nil {
+		return err
+	}
 
 	return a.keepTrying(ctx, func(ctx context.Context) error { return a.runner(given).Notify(ctx, d, result) })
 }

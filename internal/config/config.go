@@ -14,10 +14,11 @@ type Config struct {
 	DeploymentKeys  []string
 	MaxMetadataSize int64
 
-	CacheDir    string
-	BackupDir   string
-	StatusDir   string
-	ConfigDrive []string
+	CacheDir       string
+	BackupDir      string
+	StatusDir      string
+	ConfigDrive    []string
+	InstanceIDFile string
 
 	PollingInterval    Seconds
 	MinPollingInterval Seconds
@@ -44,6 +45,8 @@ type Config struct {
 	Offered []string
 
 	settings []*Setting
+	// withdrawn are the secrets that Restore has taken out of the settings.
+	withdrawn []string
 }
 
 // Seconds is a length of time as settings give it.
@@ -129,6 +132,9 @@ func (c *Config) Setting(name string) *Setting {
 // IsSet reports whether the named setting was given a value, rather than left at its default.
 func (c *Config) IsSet(name string) bool { return c.Setting(name).Origin != Default }
 
+// IsOwn reports whether the named setting was given its value by the guest, and not by the metadata.
+func (c *Config) IsOwn(name string) bool { return c.IsSet(name) && c.Setting(name).Origin != Metadata }
+
 // Secrets returns the values that must never be shown.
 func (c *Config) Secrets() (secrets []string) {
 	for _, s := range c.settings {
@@ -137,7 +143,7 @@ func (c *Config) Secrets() (secrets []string) {
 		}
 	}
 
-	return secrets
+	return append(secrets, c.withdrawn...)
 }
 
 func newConfig() *Config {

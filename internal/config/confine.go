@@ -42,7 +42,7 @@ func (c *Config) Confine(metadata jsondoc.Value) (jsondoc.Value, error) {
 func (c *Config) sectionsWithOwnCA() []string {
 	var sections []string
 	for _, name := range []string{"cfn.ca_certificate", "zaqar.ca_file"} {
-		if s := c.Setting(name); s.Origin != Default && s.Origin != metadataAssignment("").origin {
+		if s := c.Setting(name); c.IsOwn(name) {
 			sections = append(sections, s.Section)
 		}
 	}

@@ -46,7 +46,7 @@ func (r *resolver) takeOffer(s *Setting, offer jsondoc.Value) {
 	}
 
 	if s.has(fromMetadata) && offer.Kind() != jsondoc.Absent {
-		r.metadata[s.Name()] = r.readOffer(s, offer)
+		r.metadata[s.Name()] = r.bound(s, r.readOffer(s, offer))
 	}
 }
 
@@ -72,5 +72,5 @@ func (r *resolver) readOffer(s *Setting, offer jsondoc.Value) []assignment {
 }
 
 func metadataAssignment(text string) assignment {
-	return assignment{text: text, origin: "metadata", from: inMetadata}
+	return assignment{text: text, origin: Metadata, from: inMetadata}
 }

@@ -12,6 +12,8 @@ const (
 	Top = "DEFAULT"
 	// Default is the origin of a setting that nothing has set.
 	Default = "default"
+	// Metadata is the origin of a setting that the metadata has filled in.
+	Metadata = "metadata"
 )
 
 // collectorsSetting is the name of the setting that chooses the sources.
@@ -37,6 +39,8 @@ type Setting struct {
 	traits  trait
 	ownFlag bool
 	value   value
+	// bounds limit a length of time that comes from the metadata.
+	bounds bounds
 	// check refuses a value, or returns it in its proper form.
 	check func(string) (string, error)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
@@ -32,12 +33,12 @@ func (c *Config) declareLoop() []*Setting {
 			help("The folder of the cache."),
 		text(&c.BackupDir, "backup_cachedir").is(python).byDefault("/var/run/os-collect-config").
 			help("A folder that gets a copy of the cache before each run of the command."),
-		seconds(&c.PollingInterval, "polling_interval").is(python | fromMetadata | inherited).short("i").
-			byDefault("30").
+		seconds(&c.PollingInterval, "polling_interval").is(python|fromMetadata|inherited).short("i").
+			byDefault("30").fromMetadataWithin(1, 3600).
 			help("The pause between polls at rest, and the longest of any other wait."),
 		seconds(&c.MinPollingInterval, "min_polling_interval").is(python | inherited).byDefault("1").
 			help("The pause at the start and after a change. It doubles up to polling_interval."),
-		seconds(&c.Splay, "splay").is(python | fromMetadata).byDefault("0").
+		seconds(&c.Splay, "splay").is(python|fromMetadata).byDefault("0").fromMetadataWithin(0, 3600).
 			help("The service waits a random time below this before its first poll."),
 		seconds(&c.StartupWait, "startup_wait").byDefault("5").
 			help("How long the first run of the command waits for a source that has not answered."),
@@ -53,6 +54,8 @@ func (c *Config) declareLoop() []*Setting {
 		list(&c.ConfigDrive, "config_drive").is(inherited | mayBeNone | isPath).
 			byDefault(configdrive.DefaultDevices()...).
 			help("A device, image file or mount point that may be the config drive, or none."),
+		text(&c.InstanceIDFile, "instance_id_file").is(inherited | isPath).byDefault(machine.InstanceIDFile).
+			help("Where cloud-init notes which instance this is. It tells a snapshot from its original."),
 		text(&c.StatusDir, "status_dir").is(inherited | isPath).byDefault("/run/os-collect-config-status").
 			help("Where the service answers the status command."),
 	}
@@ -170,7 +173,7 @@ func (d *Deploy) declare() []*Setting {
 		integer(&d.MaxLogSize, "max_log_size").is(positive).byDefault("64 MiB").
 			help("The most that one run's two logs hold together, in bytes or with KiB, MiB or GiB."),
 		seconds(&d.Timeout, "timeout").is(positive).byDefault("30").
-			help("The time for one attempt to send a signal."),
+			help("The time for one attempt to send a signal. Unless it is set, it grows after a timeout, up to 120."),
 	}
 }
 

@@ -77,7 +77,9 @@ type Endpoint struct {
 
 func requestTimeout(target *Seconds) *Setting {
 	return seconds(target, "timeout").is(positive).byDefault("10").
-		help("The time for one request: connecting, the handshake and the whole reply.")
+		fromMetadataWithin(1, 300).
+		help("The time for one request: connecting, the handshake and the whole reply. " +
+			"Unless it is set, a transport's doubles after each timeout, up to 80.")
 }
 
 // CFN is the [cfn] section.

@@ -41,13 +41,14 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 	d.planner = plan.New(program, plan.Inspect)
 	d.plan = d.planner.Start(ctx, settings)
 
+	d.examineTrial(ctx)
 	d.examineSettings()
 	polled := d.examineSources(ctx)
 	d.examineDelivery(ctx)
 
-	guest := lookAtGuest(program, d.planner.Config(), polled)
+	guest := lookAtGuest(program, d.planner.Config(), polled).asCopy(d.planner.Refusal())
 	d.examineSignals(ctx, guest.list)
-	d.findings = append(d.findings, guest.findings()...)
+	d.findings = append(d.findings, withoutRepeats(guest.findings(), d.findings)...)
 	d.findings = append(d.findings, guest.sourcesDownInService(d.reached)...)
 	if ctx.Err() != nil {
 		return Diagnosis{}, context.Cause(ctx)
@@ -75,7 +76,7 @@ func (d *doctor) examineSettings() {
 	d.findings.Add("settings", Warning, cfg.Warnings...)
 
 	hasTransport := slices.ContainsFunc(d.plan.Sources, func(spec source.Spec) bool { return spec.Transport })
-	if hasTransport || len(d.plan.Sources) == 0 || cfg.IsSet("DEFAULT.collectors") {
+	if hasTransport || len(d.plan.Sources) == 0 || d.planner.Refusal() != nil || cfg.IsSet("DEFAULT.collectors") {
 		return
 	}
 

@@ -26,6 +26,7 @@ command = os-collect-config deploy
 cachedir = %[1]s/cache
 status_dir = %[1]s/status
 config_drive = none
+instance_id_file = /dev/null
 [heat_local]
 path = %[1]s/cfn-init-data
 [tls]

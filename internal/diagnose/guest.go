@@ -24,6 +24,8 @@ type guest struct {
 	service status.Report
 	// serviceErr says why the service could not be asked.
 	serviceErr error
+	// refusal is not nil in a snapshot that has only its original's credentials.
+	refusal    error
 	hasCommand bool
 	// commandRunning and unfinished describe the command of any agent, a one-shot run's too.
 	commandRunning bool
@@ -79,6 +81,8 @@ func (g guest) isServed() bool { return g.service.Service == status.Running }
 // findings has an error for each reason that a stack waits on this guest and will not finish by itself.
 func (g guest) findings() Findings {
 	var findings Findings
+	g.judgeFooting(&findings)
+
 	for _, d := range g.deployments {
 		g.judgeDeployment(&findings, d)
 	}

@@ -30,8 +30,9 @@ type Status struct {
 
 // A Watcher looks at the service of one cache.
 type Watcher struct {
-	program plan.Program
-	cfg     *config.Config
+	program  plan.Program
+	settings plan.Settings
+	cfg      *config.Config
 }
 
 // NewWatcher reads the settings. A service keeps its old ones when the new ones are bad, and should
@@ -47,7 +48,7 @@ func NewWatcher(program plan.Program) (Watcher, error) {
 		program.Log.Warn(problem.Describe(err))
 	}
 
-	return Watcher{program: program, cfg: settings.Config}, nil
+	return Watcher{program: program, settings: settings, cfg: settings.Config}, nil
 }
 
 // Status returns the state now.
@@ -61,7 +62,7 @@ func (w Watcher) Status() (Status, error) {
 }
 
 func (w Watcher) look() (s Status, listErr, err error) {
-	g := lookAtGuest(w.program, w.cfg, listing.Listing{})
+	g := lookAtGuest(w.program, w.cfg, listing.Listing{}).asCopy(refusalOf(w.program, w.settings))
 	if g.serviceErr != nil {
 		return Status{}, nil, g.serviceErr
 	}

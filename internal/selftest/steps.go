@@ -136,6 +136,7 @@ func (r *rehearsal) flags() []string {
 		"--config-file=" + r.path("config"),
 		"--config-dir=" + r.dir,
 		"--config-drive=none",
+		"--instance-id-file=" + os.DevNull,
 		"--tls-trust=user_data",
 		"--tls-export-bundle=false",
 		"--deploy-hooks-dir=none",

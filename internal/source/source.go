@@ -35,6 +35,19 @@ type Result struct {
 	Merge func(before Holding) Holding
 	// Ack, if not nil, consumes what was fetched. It is called only once the documents are on disk.
 	Ack func(ctx context.Context) error
+	// Dated, if not nil, says how old Documents are, for a source whose replicas may lag. The agent then
+	// keeps what it has if that is newer, and uses the Memo for it. It is good until the next Fetch.
+	Dated Dated
+}
+
+// Dated tells the age of what a source has just given, by its server's clock.
+type Dated interface {
+	// Written returns when the documents were written, or zero.
+	Written() time.Time
+	// Now returns when the server answered.
+	Now() time.Time
+	// Ignore tells the source that the documents were passed over.
+	Ignore()
 }
 
 // A Holding is all that is kept of a source between polls.

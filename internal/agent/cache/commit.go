@@ -3,6 +3,7 @@ package cache
 import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -32,7 +33,7 @@ func (c Cache) Begin(docs []source.Document) error {
 
 	// The backup is a courtesy, and is never restored from: it must not stop a deployment.
 	if err := c.backUp(); err != nil {
-		c.Log.Warn("cannot refresh the backup of the cache: " + err.Error())
+		logging.WarnOnce(c.Log, "cannot refresh the backup of the cache: "+err.Error())
 	}
 
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 )
 
 // claims are the files with deployments' inputs that this version made, and so may take away again.
@@ -64,7 +65,7 @@ func (c Cache) Claim(inv Inventory) error {
 // It must not hold up a deployment, so what it cannot do is logged, and left for the next run.
 func (c Cache) Forget(inv Inventory, committed bool) {
 	if err := c.forget(inv, committed); err != nil {
-		c.Log.Warn("cannot remove the inputs of old deployments from the cache: " + err.Error())
+		logging.WarnOnce(c.Log, "cannot remove the inputs of old deployments from the cache: "+err.Error())
 	}
 }
 

@@ -45,6 +45,17 @@ func (c Cache) LockService(ctx context.Context, waiting func()) (unlock func(), 
 	return c.lock(ctx, serviceLock, waiting)
 }
 
+// ServiceLockFile identifies the file that LockService locks, or returns "" if there is none. A lock on
+// a file that has been removed keeps nobody out.
+func (c Cache) ServiceLockFile() string {
+	info, err := os.Stat(c.state(serviceLock))
+	if err != nil {
+		return ""
+	}
+
+	return textfile.Identity(info)
+}
+
 // LockState waits until no other process is writing to .state.
 func (c Cache) LockState(ctx context.Context) (unlock func(), err error) {
 	return c.lock(ctx, stateLock, func() {})

@@ -105,7 +105,7 @@ func TestALockThatCannotBeTakenIsAnError(t *testing.T) {
 
 	c := Cache{Dir: testkit.Write(t, t.TempDir()+"/file", "")}
 	testkit.Problem(t, c.Save(t.Context(), source.Spec{Name: "s"}, nil), problem.CacheUnusable)
-	testkit.Problem(t, c.SaveSettings(t.Context(), "", testkit.JSON(t, "{}")), problem.CacheUnusable)
+	testkit.Problem(t, c.SaveSettings(t.Context(), Settings{}), problem.CacheUnusable)
 }
 
 func TestTheHandoverIsPrivateAndHasAFormat(t *testing.T) {

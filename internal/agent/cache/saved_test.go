@@ -2,6 +2,7 @@ package cache
 
 import (
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -104,7 +105,7 @@ func TestStateThatCannotBeReadIsAnError(t *testing.T) {
 	testkit.Problem(t, err, problem.CacheUnusable)
 	_, err = f.Latest("s")
 	testkit.Problem(t, err, problem.CacheUnusable)
-	_, err = f.Settings("")
+	_, err = f.Settings()
 	testkit.Problem(t, err, problem.CacheUnusable)
 }
 
@@ -146,14 +147,16 @@ func TestTheVersionChangesWithTheSavedData(t *testing.T) {
 	testkit.Equal(t, "unchanged", f.Version("s") == first, false)
 }
 
-func TestSettingsBelongToOneServer(t *testing.T) {
+func TestSettingsComeBackAsTheyWereSaved(t *testing.T) {
 	f := newFixture(t)
-	settings := testkit.JSON(t, `{"splay":1}`)
-	testkit.Check(t, f.SaveSettings(t.Context(), "one", settings))
+	working := Working{Name: "cfn", Values: map[string][]string{"cfn.path": {"a.b", "c.d"}}}
 
-	for server, want := range map[string]jsondoc.Value{"one": settings, "two": {}} {
-		got, err := f.Settings(server)
+	for _, history := range []*History{nil, {Boot: "b", Named: true, Known: []string{"k"}, Working: working}} {
+		want := Settings{Server: "one", Live: testkit.JSON(t, `{"splay":1}`), History: history}
+		testkit.Check(t, f.SaveSettings(t.Context(), want))
+
+		got, err := f.Settings()
 		testkit.Check(t, err)
-		testkit.Equal(t, server, got, want)
+		testkit.Equal(t, "the same", reflect.DeepEqual(got, want), true)
 	}
 }

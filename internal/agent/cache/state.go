@@ -1,12 +1,12 @@
 package cache
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
@@ -18,6 +18,7 @@ const (
 	pendingFile   = "pending.json"
 	commandFile   = "command.json"
 	settingsFile  = "settings.json"
+	instanceFile  = "instance.json"
 	claimsFile    = "claims.json"
 	signalledFile = "signalled"
 )
@@ -55,32 +56,11 @@ func (c Cache) readState(name string) (jsondoc.Value, error) {
 
 	state, _ := jsondoc.TakeStored(data) // a damaged one has no format
 	if state.Get("format") != jsondoc.NewInt(format) {
-		c.Log.Warn(c.state(name) + " is damaged or was written by a later version, and is ignored")
+		logging.WarnOnce(c.Log, c.state(name)+" is damaged or was written by a later version, and is ignored")
 		return jsondoc.Value{}, nil
 	}
 
 	return state, nil
-}
-
-// SaveSettings records the settings that the live metadata gave the server so identified.
-func (c Cache) SaveSettings(ctx context.Context, server string, settings jsondoc.Value) error {
-	unlock, err := c.LockState(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-
-	return c.writeState(settingsFile, field("server", jsondoc.NewString(server)), field("settings", settings))
-}
-
-// Settings returns what SaveSettings recorded for the same server, or an absent value.
-func (c Cache) Settings(server string) (jsondoc.Value, error) {
-	state, err := c.readState(settingsFile)
-	if err != nil || state.Get("server").Text() != server {
-		return jsondoc.Value{}, err
-	}
-
-	return state.Get("settings"), nil
 }
 
 // NoteSignal tells the agent that Heat was just signalled, so that a change is likely. It is only a

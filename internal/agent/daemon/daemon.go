@@ -12,11 +12,9 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
 // A Daemon is the service of one process.
@@ -61,9 +59,10 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.
 func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls agent.Controls) error {
-	unlock, waited := d.awaitTurn(ctx, current.Cache, controls)
-	defer unlock()
+	turn := &turn{cache: current.Cache}
+	defer turn.release()
 
+	waited := d.awaitTurn(ctx, turn, controls)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -74,7 +73,7 @@ func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls age
 	log := d.Planner.Log
 	log.Info("polling "+plan.SourceNames(current), "version", d.Planner.Version, "cachedir", current.Cache.Dir)
 
-	err := d.runAndShow(ctx, current, controls)
+	err := d.runAndShow(ctx, current, controls, turn)
 	if !errors.Is(err, agent.ErrMoved) {
 		log.Info("stopped")
 	}
@@ -82,72 +81,32 @@ func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls age
 	return err
 }
 
-// awaitTurn waits until the cache has no other service, or ctx ends.
-func (d Daemon) awaitTurn(ctx context.Context, c cache.Cache, controls agent.Controls) (unlock func(), waited bool) {
-	waiting, stop := context.WithCancel(ctx)
-	var heartbeats sync.WaitGroup
-	defer heartbeats.Wait()
-	defer stop()
-
-	heartbeats.Go(func() {
-		for waiting.Err() == nil {
-			select {
-			case <-waiting.Done():
-			case <-controls.Heartbeat:
-				controls.Alive()
-			}
-		}
-	})
-
-	unlock, err := c.LockService(ctx, func() {
-		message := "another agent is already running on " + c.Dir + "; waiting for it to stop"
-		d.Planner.Log.Error(message)
-		tellSystemd("STATUS=" + d.Planner.Logs.Clean(message))
-		waited = true
-	})
-	if err != nil {
-		// The service reports an unusable cache and recovers with it. Commands have a lock of their own.
-		return func() {}, waited
-	}
-
-	return unlock, waited
-}
-
 // runAndShow runs one service, and shows its state to systemd and to the status command.
-func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls agent.Controls) error {
-	changed := make(chan struct{}, 1)
+func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls agent.Controls, turn *turn) error {
+	display := newDisplay(d.Planner.Program)
+
+	// The service calls these in the goroutine in which it uses the Planner.
 	controls.Changed = func() {
-		select {
-		case changed <- struct{}{}:
-		default:
+		display.update(place{board: status.For(d.Planner.Config().StatusDir, current.Cache.Dir), term: turn.terms})
+	}
+	controls.Claim = func() bool {
+		before := turn.terms
+		isOurs := turn.claim(ctx)
+		if turn.terms != before {
+			controls.Changed()
 		}
+
+		return isOurs
 	}
 
 	service := agent.NewService(d.Agent, current, controls)
-	board := status.For(d.Planner.Config().StatusDir, current.Cache.Dir)
 
-	showing, stop := context.WithCancel(ctx)
-	var showers sync.WaitGroup
-	defer showers.Wait()
+	showing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var shower sync.WaitGroup
+	defer shower.Wait()
 	defer stop()
 
-	showers.Go(func() {
-		if err := board.Serve(showing, service.Report); err != nil {
-			d.Planner.Log.Warn("the status command will not see this service: " + err.Error() + ". Fix: set status_dir")
-		}
-	})
-	showers.Go(func() {
-		for showing.Err() == nil {
-			select {
-			case <-showing.Done():
-			case <-changed:
-			}
-
-			report := service.Report()
-			_ = board.Leave(report) // Serve has said if the folder is unusable
-			tellSystemd("STATUS=" + redact.Shorten(d.Planner.Logs.Clean(report.Summary()), 300))
-		}
-	})
+	shower.Go(func() { display.run(showing, service.Report) })
 
 	return service.Run(ctx)
 }

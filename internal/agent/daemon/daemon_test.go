@@ -32,6 +32,7 @@ cachedir = cache
 backup_cachedir = backup
 status_dir = run
 config_drive = none
+instance_id_file = instance-id
 [tls]
 user_data = none
 export_bundle = false

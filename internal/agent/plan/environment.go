@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
@@ -39,7 +40,7 @@ func (w *Wiring) withTrust(ctx context.Context, env process.Env) process.Env {
 
 	bundle, adds, err := w.exporter.Bundle(ctx)
 	if err != nil {
-		w.Log.Warn("the command gets only the system's CAs: " + problem.Describe(err))
+		logging.WarnOnce(w.Log, "the command gets only the system's CAs: "+problem.Describe(err))
 	}
 
 	path, err = filepath.Abs(path)
@@ -50,7 +51,7 @@ func (w *Wiring) withTrust(ctx context.Context, env process.Env) process.Env {
 		err = write(path, bundle, 0o644)
 	}
 	if err != nil {
-		w.Log.Warn("the command gets no CA bundle: " + err.Error())
+		logging.WarnOnce(w.Log, "the command gets no CA bundle: "+err.Error())
 
 		return env
 	}

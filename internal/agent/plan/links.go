@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
@@ -79,8 +80,8 @@ func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.En
 		var err error
 		switch {
 		case isDead:
-			log.Warn(fmt.Sprintf("%s cannot run, since %.200q is not installed; the built-in one is used. "+
-				"Fix: remove that file", found, interpreter))
+			logging.WarnOnce(log, fmt.Sprintf("%s cannot run, since %.200q is not installed; "+
+				"the built-in one is used. Fix: remove that file", found, interpreter))
 			dirs, err = addLink(dirs, 0, ahead)
 		case found == "":
 			dirs, err = addLink(dirs, len(dirs), behind)

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -85,48 +84,37 @@ func (p *Planner) offeredByAll(kinds []catalog.Kind) []jsondoc.Value {
 	return objects
 }
 
+// A resolution is the settings of one plan.
+type resolution struct {
+	inForce  *config.Config
+	refusals refusals
+
+	// candidate, if not nil, is what the metadata asks for. One of the transports toTry must work under
+	// it before it replaces the working one.
+	candidate *config.Config
+	working   string
+	toTry     []catalog.Kind
+}
+
 // resolve works out the settings in force. Metadata cannot make good settings bad: what is wrong in
 // it is ignored with a warning.
-func (p *Planner) resolve() *config.Config {
+func (p *Planner) resolve() resolution {
+	p.heritage = p.lookAtInstance()
+
 	unnamed, named := p.bootKinds()
-	objects := p.offeredByAll(slices.Concat(unnamed, named))
+	kept := p.heritage.sift(p.settings, p.offeredByAll(slices.Concat(unnamed, named)))
+	p.recall(kept, p.offeredByAll(named))
+	p.recordGrant()
 
-	if server := serverHash(objects, p.settings.Config); server != p.server {
-		p.server = server
-		// The first release left the boot data that was not named out of the hash.
-		p.live = p.savedSettings(server, serverHash(p.offeredByAll(named), p.settings.Config))
-		maps.DeleteFunc(p.offered, func(name string, _ jsondoc.Value) bool { return catalog.IsTransport(name) })
-	}
+	resolveAll := func() *config.Config { return kept.resolve(p.heard.Live) }
+	resolved := p.holdBack(resolveAll)
+	resolved.refusals = p.heritage.refuse(kept, resolved.inForce)
 
-	if p.live.IsSet() {
-		objects = append(objects, p.live)
-	}
-	if len(objects) == 0 {
-		return p.settings.Config
-	}
-
-	cfg, _ := p.settings.Layers.Resolve(objects...)
-
-	return cfg
+	return resolved
 }
 
-// savedSettings returns what Heat last sent to a server with one of the hashes, or an absent value.
-func (p *Planner) savedSettings(servers ...string) jsondoc.Value {
-	for _, server := range slices.Compact(servers) {
-		saved, err := p.CacheOf(p.settings.Config).Settings(server)
-		if err != nil && !p.isReadOnly() {
-			p.Log.Warn("the settings saved from the metadata are not in use: " + err.Error())
-		}
-		if err != nil || saved.IsSet() {
-			return saved
-		}
-	}
-
-	return jsondoc.Value{}
-}
-
-// serverHash identifies a server by its boot data and the transports in its own settings. Saved
-// settings are tied to it, so its form must not change.
+// serverHash identifies a server by its boot data and the transports in its own settings. Older
+// versions tied saved settings to it, so its form must not change.
 func serverHash(bootObjects []jsondoc.Value, own *config.Config) string {
 	hash := sha256.New()
 	for _, object := range bootObjects {
@@ -147,13 +135,22 @@ func serverHash(bootObjects []jsondoc.Value, own *config.Config) string {
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-// bootDigest returns source.Spec.Server.
-func (p *Planner) bootDigest() string {
+// bootObject returns the settings in the boot metadata, or an absent value.
+func (p *Planner) bootObject() jsondoc.Value {
 	for _, kind := range catalog.Kinds() {
 		if object := p.offered[kind.Name]; kind.NamesServer && object.IsSet() {
-			return fmt.Sprintf("%x", object.Digest())
+			return object
 		}
 	}
 
-	return ""
+	return jsondoc.Value{}
+}
+
+// digestOf returns "" for an absent value.
+func digestOf(object jsondoc.Value) string {
+	if !object.IsSet() {
+		return ""
+	}
+
+	return fmt.Sprintf("%x", object.Digest())
 }

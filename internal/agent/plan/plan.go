@@ -14,8 +14,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
-	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
@@ -67,9 +67,18 @@ type Planner struct {
 
 	// offered holds the object that each source last gave.
 	offered map[string]jsondoc.Value
-	// server identifies the boot metadata and settings under which live was received.
-	server string
-	live   jsondoc.Value
+	// owner is the server that the guest's own settings and boot data describe, and heard is what Heat
+	// has sent to it.
+	owner owner
+	heard cache.Settings
+	// candidate is cfg as it will be once the plan's Trial has worked. It is nil if there is none.
+	candidate *config.Config
+
+	// heritage is what the disk holds of other instances, and reviewed is of the files that say so.
+	heritage heritage
+	reviewed stamp.Stamp
+	// refusal is nil unless that leaves the guest with no way to reach Heat.
+	refusal error
 }
 
 // New returns a Planner. Start or Reload makes its first plan.
@@ -89,6 +98,7 @@ func (p *Planner) isReadOnly() bool { return p.purpose != Collect }
 func (p *Planner) Start(ctx context.Context, settings Settings) agent.Plan {
 	isFirst := p.cfg == nil
 	p.settings = settings
+	p.reviewed = stamp.Stamp{}
 
 	// The first plan sets up the log, but that is too late for the debug lines about the boot data.
 	if isFirst && settings.Config.Log.Debug {
@@ -121,7 +131,8 @@ func (p *Planner) Reload(ctx context.Context) (agent.Plan, error) {
 
 // Refresh makes the plan again, with any newer settings that another agent has saved.
 func (p *Planner) Refresh() agent.Plan {
-	p.server = ""
+	p.owner = owner{}
+	p.heard = cache.Settings{}
 
 	return p.makePlan(nil)
 }
@@ -130,24 +141,23 @@ func (p *Planner) Refresh() agent.Plan {
 func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document) (agent.Plan, bool) {
 	kind, _ := catalog.Lookup(name)
 	object := offeredBy(docs)
-	if kind.Role == catalog.Facts || jsondoc.Equal(object, p.offered[name]) {
+	isNew := !jsondoc.Equal(object, p.offered[name])
+
+	switch {
+	case kind.Role == catalog.Boot && isNew:
+		p.offered[name] = object
+
+	case kind.Role == catalog.Transport && len(docs) > 0:
+		p.offered[name] = object
+		isNew = isNew && object.IsSet() && !jsondoc.Equal(object, p.heard.Live)
+		p.hear(ctx, kind, object, isNew)
+
+	default:
 		return agent.Plan{}, false
 	}
 
-	p.offered[name] = object
-	if kind.Role == catalog.Boot {
-		return p.makePlan(nil), true
-	}
-	if !object.IsSet() || jsondoc.Equal(object, p.live) {
+	if !isNew {
 		return agent.Plan{}, false
-	}
-
-	p.live = object
-	if !p.isReadOnly() {
-		if err := p.CacheOf(p.cfg).SaveSettings(ctx, p.server, object); err != nil {
-			p.Log.Error("the settings in the metadata are in use, but will not survive a restart: " +
-				problem.Describe(err))
-		}
 	}
 
 	return p.makePlan(nil), true
@@ -170,7 +180,10 @@ func (p *Planner) configureLog(cfg *config.Config) {
 
 // makePlan is given the sources that have just read the boot data, if any have.
 func (p *Planner) makePlan(probes probes) agent.Plan {
-	cfg := p.resolve()
+	resolved := p.resolve()
+	cfg := resolved.inForce
+	p.candidate = resolved.candidate
+	p.refusal = resolved.refusals.total
 
 	p.configureLog(cfg)
 	if p.purpose == Collect || p.purpose == Preview {
@@ -178,8 +191,10 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 	}
 
 	wiring := p.wire(cfg, p.isReadOnly(), p.wiring)
+	wiring.refusals = resolved.refusals
 	plan := agent.Plan{
-		Sources:        wiring.specs(p.bootDigest(), probes),
+		Sources:        wiring.specs(p.owner.boot, probes),
+		Trial:          wiring.trial(resolved, p.owner.boot),
 		Cache:          p.CacheOf(cfg),
 		Command:        cfg.Command,
 		CommandTimeout: cfg.CommandTimeout.Duration(),

@@ -18,6 +18,7 @@ const scratch = `[DEFAULT]
 cachedir = @/cache
 backup_cachedir = @/backup
 config_drive = @/drive
+instance_id_file = @/instance-id
 [ec2]
 metadata_url = http://127.0.0.1:1/latest
 [tls]

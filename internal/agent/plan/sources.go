@@ -26,7 +26,8 @@ func (w *Wiring) specs(server string, probes probes) []source.Spec {
 	for _, name := range w.cfg.Collectors {
 		kind, _ := catalog.Lookup(name)
 		description := kind.Describe(w.cfg)
-		if isConfigured(kind, description, w.cfg) || isAskedFor(kind, w.cfg) {
+		isRefused := w.refusals.bySource[name] != nil
+		if isRefused || isConfigured(kind, description, w.cfg) || isAskedFor(kind, w.cfg) {
 			spec := w.spec(kind, description, server)
 			spec.Source = w.source(kind, description, spec, probes[probeKey(kind, description)])
 			specs = append(specs, spec)
@@ -73,9 +74,7 @@ func isAskedFor(kind catalog.Kind, cfg *config.Config) bool {
 
 // collectorsAreNamed reports whether the guest's own settings list the collectors.
 func collectorsAreNamed(cfg *config.Config) bool {
-	origin := cfg.Setting("DEFAULT.collectors").Origin
-
-	return origin != config.Default && origin != "metadata"
+	return cfg.IsOwn("DEFAULT.collectors")
 }
 
 func (w *Wiring) spec(kind catalog.Kind, description catalog.Description, server string) source.Spec {
@@ -96,6 +95,11 @@ func (w *Wiring) spec(kind catalog.Kind, description catalog.Description, server
 		spec.Server = server
 	}
 
+	if w.refusals.bySource[kind.Name] != nil {
+		spec.Identity = "refused" // no saved data has this one
+		spec.Optional = w.refusals.total == nil
+	}
+
 	return spec
 }
 
@@ -104,12 +108,16 @@ func (w *Wiring) spec(kind catalog.Kind, description catalog.Description, server
 func (w *Wiring) source(
 	kind catalog.Kind, description catalog.Description, spec source.Spec, probe source.Source,
 ) source.Source {
-	settings := fmt.Sprint(spec.Identity, spec.Server, description.Settings, sharedSettings(w.cfg))
+	limit := w.sourceTimeout(kind, description)
+	settings := fmt.Sprintln(kind.Name, spec.Identity, spec.Server, description.Settings, limit, sharedSettings(w.cfg))
+
 	built := w.sources[kind.Name]
-	if built == nil {
-		built = w.earlierSources[kind.Name]
+	for _, earlier := range w.earlier {
+		if built == nil && earlier.settings == settings {
+			built = earlier
+		}
 	}
-	if built == nil || built.settings != settings {
+	if built == nil {
 		built = w.build(kind, description, spec, probe)
 		built.settings = settings
 	}
@@ -122,6 +130,10 @@ func (w *Wiring) source(
 func (w *Wiring) build(
 	kind catalog.Kind, description catalog.Description, spec source.Spec, probe source.Source,
 ) *builtSource {
+	if err := w.refusals.bySource[kind.Name]; err != nil {
+		return &builtSource{source: source.Down{Err: err}}
+	}
+
 	if missing := missingKeys(kind, description, w.cfg); len(missing) > 0 {
 		err := problem.New(problem.SettingsIncomplete, "[%s] has no %s", kind.Name, strings.Join(missing, ", ")).
 			WithFix("set them in /etc/os-collect-config.conf, or check that the boot metadata has reached this guest " +
@@ -131,7 +143,7 @@ func (w *Wiring) build(
 	}
 
 	trust := w.store(trustChoice{ownCA: description.CA, insecureBy: description.InsecureBy})
-	client := w.client(trust, description.Timeout, routeOf(description))
+	client := w.client(trust, w.sourceTimeout(kind, description), routeOf(description))
 	store := w.CacheOf(w.cfg)
 
 	parts := catalog.Parts{
@@ -148,6 +160,15 @@ func (w *Wiring) build(
 	}
 
 	return &builtSource{source: kind.New(parts), client: client}
+}
+
+// sourceTimeout lets only a transport's grow: the others may be absent, and must not hold anything up.
+func (w *Wiring) sourceTimeout(kind catalog.Kind, description catalog.Description) timeout {
+	if kind.Role != catalog.Transport {
+		return timeout{first: description.Timeout}
+	}
+
+	return w.timeoutOf(kind.Name, description.Timeout, longestPoll)
 }
 
 func routeOf(description catalog.Description) route {

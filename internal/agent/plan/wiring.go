@@ -19,6 +19,28 @@ import (
 // fetchTimeout bounds the fetch of a pinned CA or of user_data, which other requests wait for.
 const fetchTimeout = 5 * time.Second
 
+// A timeout that the guest's own settings do not fix grows up to these. Front ends commonly give up
+// after a minute.
+const (
+	longestPoll   = 80 * time.Second
+	longestSignal = 120 * time.Second
+)
+
+// A timeout is that of a client's requests. It does not grow if longest is 0.
+type timeout struct {
+	first   time.Duration
+	longest time.Duration
+}
+
+// timeoutOf returns the timeout of a section, which has the value first.
+func (w *Wiring) timeoutOf(section string, first, longest time.Duration) timeout {
+	if w.cfg.IsOwn(section + ".timeout") {
+		return timeout{first: first}
+	}
+
+	return timeout{first: first, longest: longest}
+}
+
 // A Wiring is the sources, clients and trust that one Config gives. It takes over whatever is
 // unchanged from the one before.
 type Wiring struct {
@@ -26,10 +48,15 @@ type Wiring struct {
 	cfg      *config.Config
 	readOnly bool
 
-	sources        map[string]*builtSource
-	earlierSources map[string]*builtSource
-	stores         map[string]*tlspolicy.Store
-	exporter       tlspolicy.Exporter
+	refusals refusals
+
+	// sources are those in force, and onTrial those of the Trial, by name. earlier may be taken over.
+	sources map[string]*builtSource
+	onTrial map[string]*builtSource
+	earlier []*builtSource
+
+	stores   map[string]*tlspolicy.Store
+	exporter tlspolicy.Exporter
 }
 
 // Wire returns the Wiring of a program that makes no plan.
@@ -42,6 +69,7 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 		cfg:      cfg,
 		readOnly: readOnly,
 		sources:  map[string]*builtSource{},
+		onTrial:  map[string]*builtSource{},
 		stores:   map[string]*tlspolicy.Store{},
 	}
 
@@ -52,7 +80,7 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 		return w
 	}
 
-	w.earlierSources = previous.sources
+	w.earlier = previous.built()
 	if sharedSettings(previous.cfg) == sharedSettings(cfg) {
 		w.stores = previous.stores
 		if slices.Equal(catalog.OwnCAs(previous.cfg), exported.ExtraCAFiles) {
@@ -68,14 +96,20 @@ func sharedSettings(cfg *config.Config) string {
 	return fmt.Sprintf("%#v %q %q %d", cfg.TLS, cfg.ConfigDrive, cfg.CacheDir, cfg.MaxMetadataSize)
 }
 
+// built returns every source that w has.
+func (w *Wiring) built() []*builtSource {
+	return slices.AppendSeq(slices.Collect(maps.Values(w.sources)), maps.Values(w.onTrial))
+}
+
 // takeOver closes what w has not kept of previous, and reports whether any source is different.
 func (w *Wiring) takeOver(previous *Wiring) (changed bool) {
-	for name, old := range previous.sources {
-		if w.sources[name] != old && old.client != nil {
+	kept := w.built()
+	for _, old := range previous.built() {
+		if !slices.Contains(kept, old) && old.client != nil {
 			old.client.Close()
 		}
 	}
-	w.earlierSources = nil
+	w.earlier = nil
 
 	return !maps.Equal(w.sources, previous.sources)
 }
@@ -88,13 +122,14 @@ const (
 	direct  route = false
 )
 
-func (w *Wiring) client(trust *tlspolicy.Store, timeout time.Duration, by route) *transport.Client {
+func (w *Wiring) client(trust *tlspolicy.Store, limit timeout, by route) *transport.Client {
 	opts := transport.Options{
-		Trust:     trust,
-		Timeout:   timeout,
-		MaxBody:   w.cfg.MaxMetadataSize,
-		UserAgent: "os-collect-config/" + w.Version,
-		Log:       w.Log,
+		Trust:      trust,
+		Timeout:    limit.first,
+		MaxTimeout: limit.longest,
+		MaxBody:    w.cfg.MaxMetadataSize,
+		UserAgent:  "os-collect-config/" + w.Version,
+		Log:        w.Log,
 	}
 	if by == proxied {
 		opts.Getenv = w.Env.Get
@@ -106,11 +141,11 @@ func (w *Wiring) client(trust *tlspolicy.Store, timeout time.Duration, by route)
 // SignalClients returns the clients that send signals: one for Zaqar, and one for the rest. They have
 // all of the agent's trust, since a signal may go to any of Heat's endpoints.
 func (w *Wiring) SignalClients() (general, queue *transport.Client) {
-	timeout := w.cfg.Deploy.Timeout.Duration()
+	limit := w.timeoutOf("deploy", w.cfg.Deploy.Timeout.Duration(), longestSignal)
 	generalTrust := w.store(trustChoice{withOwnCAs: true})
 	queueTrust := w.store(trustChoice{withOwnCAs: true, insecureBy: catalog.ZaqarInsecureBy(w.cfg)})
 
-	return w.client(generalTrust, timeout, proxied), w.client(queueTrust, timeout, proxied)
+	return w.client(generalTrust, limit, proxied), w.client(queueTrust, limit, proxied)
 }
 
 // TrustInUse returns the trust of each source's own CA, and that of [tls] unless no source uses it.
@@ -210,7 +245,7 @@ func (f bareFetcher) fetch(ctx context.Context, url string) ([]byte, error) {
 	f.trust.Getenv = f.wiring.Env.Get
 	f.trust.Log = slog.New(slog.DiscardHandler)
 
-	client := f.wiring.client(tlspolicy.New(f.trust), fetchTimeout, f.by)
+	client := f.wiring.client(tlspolicy.New(f.trust), timeout{first: fetchTimeout}, f.by)
 	defer client.Close()
 
 	outer := retry.From(ctx)

@@ -63,7 +63,7 @@ func (b Board) Serve(ctx context.Context, report func() Report) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(b.socket())
+	defer b.removeSocket(b.socketFile())
 	context.AfterFunc(ctx, func() { listener.Close() })
 
 	for ctx.Err() == nil {
@@ -79,6 +79,23 @@ func (b Board) Serve(ctx context.Context, report func() Report) error {
 	}
 
 	return nil
+}
+
+// socketFile identifies the socket that is there now, or returns "".
+func (b Board) socketFile() string {
+	info, err := os.Stat(b.socket())
+	if err != nil {
+		return ""
+	}
+
+	return fmt.Sprint(textfile.Identity(info), info.ModTime().UnixNano())
+}
+
+// removeSocket leaves alone one that another service has put in the place of ours.
+func (b Board) removeSocket(ours string) {
+	if b.socketFile() == ours {
+		_ = os.Remove(b.socket()) // one that stays refuses connections, which means the same
+	}
 }
 
 func (b Board) listen() (net.Listener, error) {

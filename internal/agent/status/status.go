@@ -30,6 +30,8 @@ type Report struct {
 	Pending string   `json:"pending"`
 	Sources []Source `json:"sources"`
 	Command Command  `json:"command"`
+	// Unproven says why the newest settings in the metadata are not in use. It is absent if they are.
+	Unproven *Fault `json:"unproven,omitempty"`
 }
 
 // A Source is the state of one collector.
@@ -82,6 +84,9 @@ func (r Report) Summary() string {
 	state := "waiting for metadata"
 	if r.Applied {
 		state = "the metadata is applied"
+	}
+	if r.Unproven != nil {
+		state += "; " + r.Unproven.Message
 	}
 	other := r.outage(func(s Source) bool { return !s.Needed })
 

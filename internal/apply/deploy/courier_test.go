@@ -291,3 +291,19 @@ func TestAScriptThatCalledNotifyStillGetsItsOwnResultSentOnce(t *testing.T) {
 	r.run(0, 1, item("a", "", forResource(1)))
 	testkit.Lacks(t, r.logged.String(), "is not kept")
 }
+
+func TestASignalThatTimedOutIsGivenLongerByTheNextDeploy(t *testing.T) {
+	r := newRig(t)
+	a := item("a", counted)
+
+	var slow []bool
+	r.answer = func(ctx context.Context, _ notify.Signal) error {
+		slow = append(slow, retry.From(ctx).Slow)
+
+		return problem.New(problem.ConnectionTimeout, "timed out")
+	}
+	r.run(1, 1, a)
+	r.run(1, 2, a)
+
+	testkit.Equal(t, "taken for slow", fmt.Sprint(slow), "[false true]")
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
@@ -81,7 +82,19 @@ func (j *delivery) send(ctx context.Context, target notify.Target, when timing) 
 		return err
 	}
 
+	// The last attempt may have been an earlier deploy's, so the client knows nothing of it.
+	if when == delayed && j.hasTimedOut() {
+		ctx = retry.With(ctx, retry.Policy{Slow: true})
+	}
+
 	return j.Send(ctx, notify.Signal{Target: target, Result: j.result, BeforeRenewal: j.confirm})
+}
+
+// hasTimedOut reports whether the last attempt got no answer in time.
+func (j *delivery) hasTimedOut() bool {
+	r, _ := j.store.read(j.deployment) // without a record, nothing is known of it
+
+	return r.ErrorCode == string(problem.ConnectionTimeout)
 }
 
 // confirm returns nil if a new poll shows the deployment as current.

@@ -89,6 +89,10 @@ func (s Sender) waitAtAWSURL(ctx context.Context, request transport.Request, bod
 			err = sendJSON(once, s, request, body)
 		}
 
+		if policy.Outwaits(err) && ctx.Err() == nil {
+			continue
+		}
+
 		asked, passing := retry.Passing(err)
 		pause, again := policy.Wait(round, asked)
 		if !passing || !again || !retry.Sleep(ctx, pause) {

@@ -16,7 +16,11 @@ func (h handler) Enabled(_ context.Context, level slog.Level) bool {
 	return h.log.enabled(level)
 }
 
-func (h handler) Handle(_ context.Context, record slog.Record) error {
+func (h handler) Handle(ctx context.Context, record slog.Record) error {
+	if h.log.said.isRepeat(ctx, record) {
+		return nil
+	}
+
 	attrs := slices.AppendSeq(slices.Clone(h.attrs), record.Attrs)
 	h.log.write(record, attrs)
 

@@ -48,6 +48,8 @@ type Options struct {
 // A Log is a destination for a slog.Logger that can be reconfigured while in use. A destination that
 // stops taking lines holds up the program once, and briefly.
 type Log struct {
+	said said
+
 	mu   sync.Mutex
 	opts Options
 	// level, if not nil, overrides opts.Debug.
@@ -89,7 +91,7 @@ func (l *Log) Configure(opts Options) {
 	l.replace(opts, sinks)
 
 	for _, err := range errs {
-		l.Logger().Warn("logging to standard error instead: " + err.Error())
+		WarnOnce(l.Logger(), "logging to standard error instead: "+err.Error())
 	}
 }
 

@@ -18,6 +18,8 @@ const (
 	SettingsIncomplete Code = "settings.incomplete"
 	SettingsSuspect    Code = "settings.suspect"
 	SettingsNoSource   Code = "settings.no-source"
+	SettingsUnproven   Code = "settings.unproven"
+	OtherInstance      Code = "settings.other-instance"
 	SettingsNoUserData Code = "settings.no-user-data"
 
 	LookupFailed Code = "lookup.failed"

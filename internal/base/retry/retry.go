@@ -17,6 +17,8 @@ type Policy struct {
 	Until time.Time
 	// MaxWait caps each wait, including one that a server asks for.
 	MaxWait time.Duration
+	// Slow says that the server is known to be slow, so that the first attempt gets the longest timeout.
+	Slow bool
 }
 
 // For returns the Policy of a one-shot run, which keeps trying for a time.
@@ -47,6 +49,21 @@ func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
 
 	return wait, hasRetries && wait > 0
 }
+
+// Outwaits reports whether a request that failed with err is to be made again at once, however late it
+// is. A one-shot run has no later request that could profit from a longer timeout.
+func (p Policy) Outwaits(err error) bool {
+	_, gotLonger := errors.AsType[longerError](err)
+
+	return gotLonger && !p.Until.IsZero()
+}
+
+type longerError struct{ error }
+
+func (e longerError) Unwrap() error { return e.error }
+
+// Longer marks err as the timeout of a server that was reached, and that the next attempt gives more time.
+func Longer(err error) error { return longerError{error: err} }
 
 type policyKey struct{}
 

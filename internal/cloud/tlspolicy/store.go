@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
@@ -137,7 +138,11 @@ func (s *Store) load(ctx context.Context) (*Policy, error) {
 func (s *Store) logNews(ctx context.Context, p *Policy) {
 	logged := map[string]bool{}
 	logOnce := func(level slog.Level, message string) {
-		if !s.logged[message] {
+		switch {
+		case s.logged[message]:
+		case level == slog.LevelWarn:
+			logging.WarnOnce(s.opts.Log, message) // a process may have several Stores
+		default:
 			s.opts.Log.Log(ctx, level, message)
 		}
 		logged[message] = true

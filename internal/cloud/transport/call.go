@@ -25,6 +25,7 @@ type call struct {
 	reply   *Reply
 	retries int
 	wait    time.Duration
+	allowed allowance
 
 	// failure is the latest that is worth reporting, and failedReply is its reply, if it had one.
 	failure     error
@@ -55,6 +56,7 @@ func (c *call) run(ctx context.Context) (*Reply, error) {
 		return c.failedReply, c.failure
 	}
 	response.Body.Close()
+	c.client.patience.answered(time.Since(c.allowed.began))
 	return c.reply, nil
 }
 
@@ -101,7 +103,7 @@ func (c *call) readReply(response *http.Response) error {
 	}
 
 	if err := reply.readBody(response, c.req.Known, c.client.opts.MaxBody); err != nil {
-		return explainBody(err)
+		return c.noteFailure(explainBody(err), true)
 	}
 	c.reply = reply
 	return nil
@@ -121,6 +123,11 @@ func (c *call) checkRetry(ctx context.Context, _ *http.Response, err error) (boo
 	asked, passing := retry.Passing(c.failure)
 	if !passing || ctx.Err() != nil {
 		return false, nil
+	}
+
+	if c.policy.Outwaits(c.failure) {
+		c.wait = 0
+		return true, nil
 	}
 
 	var again bool

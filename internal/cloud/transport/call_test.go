@@ -178,7 +178,7 @@ func TestALongTimeoutIsHonoured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := &script{statuses: []int{200}, delay: 9 * time.Minute}
 		client := server.client(t)
-		client.opts.Timeout = 10 * time.Minute
+		client.patience = newPatience(Options{Timeout: 10 * time.Minute})
 
 		_, err := client.Get(t.Context(), "http://heat.test")
 		testkit.Check(t, err)

@@ -26,17 +26,20 @@ type Options struct {
 	// Getenv supplies the proxy variables. Nil means never to use a proxy.
 	Getenv func(string) string
 	// Timeout covers one attempt: connecting, the handshake and the whole body.
-	Timeout   time.Duration
-	MaxBody   int64
-	UserAgent string
-	Log       *slog.Logger
+	Timeout time.Duration
+	// MaxTimeout, if it is longer, lets the timeout double after each one that runs out, up to this.
+	MaxTimeout time.Duration
+	MaxBody    int64
+	UserAgent  string
+	Log        *slog.Logger
 	// Network replaces the real one, for simulations in virtual time.
 	Network http.RoundTripper
 }
 
 // A Client sends requests, and keeps connections between them.
 type Client struct {
-	opts Options
+	opts     Options
+	patience *patience
 	// connect opens a TCP connection. Tests give it a name server or a network of their own.
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -47,7 +50,7 @@ type Client struct {
 // New returns a Client.
 func New(opts Options) *Client {
 	dialer := &net.Dialer{KeepAlive: time.Minute}
-	return &Client{opts: opts, connect: dialer.DialContext, routes: map[string]*route{}}
+	return &Client{opts: opts, patience: newPatience(opts), connect: dialer.DialContext, routes: map[string]*route{}}
 }
 
 // A Request is one exchange, which may take several attempts.

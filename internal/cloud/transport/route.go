@@ -93,7 +93,7 @@ func (c *Client) install(r *route) {
 
 func (c *Client) newTransport(r *route) *http.Transport {
 	// net/http goes on with a handshake after its request has ended, so it needs its own limit.
-	handshakeTimeout := c.opts.Timeout
+	handshakeTimeout := c.patience.longest
 	if !r.smallHello {
 		handshakeTimeout = min(largeHelloPatience, c.opts.Timeout/2)
 	}

@@ -15,32 +15,33 @@ const maxConnections = 3
 // a kept one that had died, or a ClientHello too large for a middlebox.
 func (c *call) send(request *http.Request, target *url.URL) (*http.Response, error) {
 	ctx := request.Context()
-	var deadline time.Time
+	c.allowed = allowance{}
 
 	for connections := 1; ; connections++ {
 		route, err := c.client.route(ctx, target)
 		if err != nil {
 			return nil, err
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(c.client.opts.Timeout)
+		if c.allowed.began.IsZero() {
+			c.allowed = allowance{began: time.Now(), length: c.client.patience.timeout(ctx)}
 		}
 
 		progress := newProgress(route)
-		response, err := c.client.exchange(request, progress, deadline)
+		response, err := c.client.exchange(request, progress, c.allowed.deadline())
 		if err == nil {
 			return response, nil
 		}
 
 		again := c.client.abandon(progress, err)
 		err = route.explain(progress, err)
+		err = c.noteFailure(err, progress.stage() >= handshaking)
 		if !again || connections == maxConnections || ctx.Err() != nil {
 			return nil, err
 		}
 		c.client.opts.Log.Debug("trying a new connection", "endpoint", origin(target), "error", err)
 
 		if progress.stage() == reusing { // the time was lost on a dead connection, not by the server
-			deadline = time.Time{}
+			c.allowed = allowance{}
 		}
 		request, err = c.newRequest(ctx, target)
 		if err != nil {

@@ -69,6 +69,10 @@ type Description struct {
 	// not change. Marks are the settings that name the resource alone.
 	Identity string
 	Marks    map[string]string
+	// Names are the values that tell this server from another, whichever way Heat is reached, and
+	// Credential is what lets its holder pass for the server. Any of them may be "".
+	Names      []string
+	Credential string
 	// Settings changes whenever the source must be built again.
 	Settings string
 

@@ -26,6 +26,8 @@ func cfnKind() Kind {
 				Mentioned:      c.CFN.URL != "",
 				Identity:       fmt.Sprint(c.CFN.URL, " ", c.CFN.Stack, c.CFN.Paths),
 				Marks:          map[string]string{"stack_name": c.CFN.Stack, "access_key_id": c.CFN.AccessKey},
+				Names:          []string{c.CFN.Stack, firstResource(c.CFN.Paths), c.CFN.AccessKey},
+				Credential:     c.CFN.SecretKey,
 				Settings:       fmt.Sprintf("%#v", c.CFN),
 				DeploymentKeys: c.CFN.DeploymentKeys,
 				Timeout:        c.CFN.Timeout.Duration(),
@@ -34,6 +36,17 @@ func cfnKind() Kind {
 		},
 		New: func(parts Parts) source.Source { return newCFN(parts) },
 	}
+}
+
+// firstResource returns the resource of the first path, which is the server itself.
+func firstResource(paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+
+	resource, _, _ := strings.Cut(paths[0], ".")
+
+	return resource
 }
 
 func newCFN(parts Parts) *cfn.Source {
@@ -66,6 +79,8 @@ func heatKind() Kind {
 				Needs:          append(loginKeys(), "stack_id", "resource_name"),
 				Identity:       fmt.Sprintln(c.Heat.AuthURL, c.Heat.StackID, c.Heat.Resource),
 				Marks:          map[string]string{"stack_id": c.Heat.StackID, "resource_name": c.Heat.Resource},
+				Names:          []string{c.Heat.StackID, c.Heat.Resource},
+				Credential:     c.Heat.Password,
 				Settings:       fmt.Sprintf("%#v", c.Heat),
 				DeploymentKeys: c.DeploymentKeys,
 				Timeout:        c.Heat.Timeout.Duration(),
@@ -93,6 +108,8 @@ func requestKind() Kind {
 				Needs:          []string{"metadata_url"},
 				Identity:       object,
 				Marks:          map[string]string{"metadata_url": c.Request.URL},
+				Names:          []string{object},
+				Credential:     object,
 				Settings:       fmt.Sprintf("%#v", c.Request),
 				DeploymentKeys: c.DeploymentKeys,
 				Timeout:        c.Request.Timeout.Duration(),
@@ -113,6 +130,8 @@ func zaqarKind() Kind {
 				Needs:          append(loginKeys(), "queue_id"),
 				Identity:       fmt.Sprintln(c.Zaqar.AuthURL, c.Zaqar.ProjectID, c.Zaqar.Queue),
 				Marks:          map[string]string{"queue_id": c.Zaqar.Queue},
+				Names:          []string{c.Zaqar.Queue},
+				Credential:     c.Zaqar.Password,
 				Settings:       fmt.Sprintf("%#v %v", c.Zaqar, c.PollingInterval),
 				DeploymentKeys: c.DeploymentKeys,
 				Timeout:        c.Zaqar.Timeout.Duration(),

@@ -60,6 +60,10 @@ func (s *Source) failOver(ctx context.Context, urls []string, resource string) (
 			failures = addFailure(failures, err)
 		}
 
+		if policy.Outwaits(failures) && ctx.Err() == nil {
+			continue
+		}
+
 		wait, again := policy.Wait(round, 0)
 		if !worthRetrying || !again || !retry.Sleep(ctx, wait) {
 			return nil, failures

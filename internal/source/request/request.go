@@ -20,11 +20,12 @@ type Source struct {
 	url    string
 	client *transport.Client
 
-	// etag identifies the last good reply, or else known does. Last-Modified is not used: its
+	// etag identifies the last good reply, or else known does. Last-Modified is no condition: its
 	// one-second steps can hide a change.
 	etag   string
 	known  transport.Known
 	result source.Result
+	dates  dates
 }
 
 // New returns a Source.
@@ -46,6 +47,8 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 
 	notModified := reply.Status == http.StatusNotModified && s.etag != ""
 	if notModified || reply.Same {
+		s.dates.update(reply.Header)
+
 		return s.result, nil
 	}
 
@@ -60,7 +63,11 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return source.Result{}, err
 	}
 
+	s.dates = dates{}
+	s.dates.update(reply.Header)
+
 	s.result = source.One(Name, metadata)
+	s.result.Dated = s
 	s.etag = etag
 	s.known = known
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
@@ -74,7 +75,7 @@ func (s *Source) readQueue(ctx context.Context) (*backlog, []string, error) {
 		for _, m := range page.messages {
 			ids = append(ids, m.id)
 			if err := source.WantObject("a message", m.body); err != nil {
-				s.log.Warn("zaqar: " + err.Error() + ", and is skipped")
+				logging.WarnOnce(s.log, "zaqar: "+err.Error()+", and is skipped")
 				continue
 			}
 

@@ -87,6 +87,7 @@ cachedir = @/cache
 backup_cachedir = @/backup
 status_dir = @/run
 config_drive = @/drive
+instance_id_file = @/instance-id
 [ec2]
 metadata_url = %s
 [tls]

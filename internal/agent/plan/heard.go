@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// saveLimit bounds the wait for the lock on the cache's state, which is held for one write at a time.
+const saveLimit = time.Minute
+
+// An owner is the server that the guest's own settings and its boot data describe.
+type owner struct {
+	// boot is source.Spec.Server, and hash is serverHash.
+	boot string
+	hash string
+	// names are the marks of the values that name it.
+	names []string
+}
+
+// owns reports whether history is this server's. An edit of the settings makes another server only by
+// giving a name that this one has never had, or by leaving none.
+func (o owner) owns(history *cache.History) bool {
+	if history == nil || history.Boot != o.boot {
+		return false
+	}
+
+	return containsAll(history.Known, o.names) && (len(o.names) > 0 || !history.Named)
+}
+
+// recall finds what Heat has sent to the server that kept describes. namedObjects are the boot data of
+// the collectors that are named.
+func (p *Planner) recall(kept sifted, namedObjects []jsondoc.Value) {
+	before := p.owner
+	p.owner = owner{
+		boot:  p.heritage.serverOf(digestOf(p.bootObject())),
+		hash:  serverHash(kept.objects, kept.own),
+		names: nameMarks(kept.resolve(jsondoc.Value{})),
+	}
+	if p.owner.hash == before.hash && p.owner.boot == before.boot {
+		return
+	}
+
+	if !p.owner.owns(p.heard.History) {
+		p.heard = p.savedSettings(kept, namedObjects)
+		maps.DeleteFunc(p.offered, func(name string, _ jsondoc.Value) bool { return catalog.IsTransport(name) })
+	}
+
+	if p.heard.Live.IsSet() {
+		ctx, cancel := context.WithTimeout(context.Background(), saveLimit)
+		defer cancel()
+
+		p.keep(ctx, p.heard.Live, p.historyWith(p.heard.Live))
+	}
+}
+
+// savedSettings returns what is saved, if it is the owner's.
+func (p *Planner) savedSettings(kept sifted, namedObjects []jsondoc.Value) cache.Settings {
+	saved, err := p.CacheOf(p.settings.Config).Settings()
+	if err != nil && !p.isReadOnly() {
+		logging.WarnOnce(p.Log, "the settings saved from the metadata are not in use: "+err.Error())
+	}
+
+	isOurs := p.owner.owns(saved.History)
+	if saved.History == nil {
+		isOurs = p.ownsOlder(saved, kept, namedObjects)
+	}
+	if !isOurs || len(p.heritage.refusedIn(config.OfferedBy(saved.Live))) > 0 {
+		return cache.Settings{}
+	}
+
+	return saved
+}
+
+// ownsOlder is owns for what an older version saved, with nothing but a hash.
+func (p *Planner) ownsOlder(saved cache.Settings, kept sifted, namedObjects []jsondoc.Value) bool {
+	// The first release left the boot data that was not named out of the hash.
+	if saved.Server == p.owner.hash || saved.Server == serverHash(namedObjects, kept.own) {
+		return true
+	}
+
+	// The config file may have had no transport then, and been given values that were in force anyway.
+	known := marksOf(saved.Live)
+	for _, object := range kept.objects {
+		known = append(known, marksOf(object)...)
+	}
+	noSettings := config.OfferedBy(jsondoc.Value{})
+
+	return saved.Server == serverHash(kept.objects, noSettings) && containsAll(known, p.owner.names)
+}
+
+// historyWith returns the owner's history once Heat has sent live.
+func (p *Planner) historyWith(live jsondoc.Value) cache.History {
+	var history cache.History
+	if p.heard.History != nil {
+		history = *p.heard.History
+	}
+
+	history.Boot = p.owner.boot
+	history.Named = len(p.owner.names) > 0
+	history.Known = remember(history.Known, slices.Concat(marksOf(live), p.owner.names))
+
+	return history
+}
+
+// hear notes that a transport has worked, and has given object. isNews says that object replaces the
+// settings that Heat sent before.
+func (p *Planner) hear(ctx context.Context, kind catalog.Kind, object jsondoc.Value, isNews bool) {
+	live := p.heard.Live
+	if isNews {
+		live = object
+	}
+	if !live.IsSet() {
+		return
+	}
+
+	history := p.historyWith(live)
+
+	// Where several transports work, the one that counts is the one that Heat tells its news.
+	last := history.Working.Name
+	counts := isNews || last == kind.Name || !slices.Contains(p.cfg.Collectors, last)
+	if counts && isUsable(kind, p.cfg) {
+		history.Working = workingOf(kind, p.cfg, history.Known)
+	}
+
+	p.keep(ctx, live, history)
+}
+
+// keep makes live and history what has been heard, and saves them if that is a change.
+func (p *Planner) keep(ctx context.Context, live jsondoc.Value, history cache.History) {
+	before := p.heard
+	p.heard = cache.Settings{Server: p.owner.hash, Live: live, History: &history}
+	if p.isReadOnly() || reflect.DeepEqual(before, p.heard) {
+		return
+	}
+
+	if err := p.CacheOf(p.settings.Config).SaveSettings(ctx, p.heard); err != nil {
+		p.Log.Error("the settings in the metadata are in use, but will not survive a restart: " + problem.Describe(err))
+	}
+}

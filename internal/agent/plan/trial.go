@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
+)
+
+// isUsable reports whether cfg polls a transport, and has all that it needs.
+func isUsable(kind catalog.Kind, cfg *config.Config) bool {
+	return slices.Contains(cfg.Collectors, kind.Name) && len(missingKeys(kind, kind.Describe(cfg), cfg)) == 0
+}
+
+// isChosen reports whether the guest has chosen the value that a setting has in cfg, rather than
+// copied it from what Heat sent.
+func isChosen(cfg *config.Config, name string, items, known []string) bool {
+	return cfg.IsOwn(name) && !slices.Contains(known, mark(name, items...))
+}
+
+func workingOf(kind catalog.Kind, cfg *config.Config, known []string) cache.Working {
+	working := cache.Working{Name: kind.Name, Values: cfg.Offerable(kind.Name)}
+	for _, name := range slices.Sorted(maps.Keys(working.Values)) {
+		if isChosen(cfg, name, working.Values[name], known) {
+			working.Own = append(working.Own, name)
+		}
+	}
+
+	return working
+}
+
+// holdBack keeps the transport that last worked in force, if the metadata has changed it or taken it
+// away. What the guest itself has changed counts at once. resolveAll makes a new Config each time.
+func (p *Planner) holdBack(resolveAll func() *config.Config) resolution {
+	wanted := resolveAll()
+
+	history := p.heard.History
+	if history == nil || !catalog.IsTransport(history.Working.Name) {
+		return resolution{inForce: wanted}
+	}
+
+	working, _ := catalog.Lookup(history.Working.Name)
+	changed := changedByHeat(wanted, history)
+	isListed := slices.Contains(wanted.Collectors, working.Name)
+	isListChosen := wanted.IsOwn(collectorsSetting) && !slices.Contains(history.Known, collectorsMark(wanted))
+
+	if isListed && len(changed) == 0 || !isListed && isListChosen {
+		return resolution{inForce: wanted}
+	}
+
+	held := resolution{
+		inForce:   resolveAll(),
+		candidate: wanted,
+		working:   working.Name,
+		toTry:     successors(working, wanted),
+	}
+	for _, name := range changed {
+		held.inForce.Restore(name, history.Working.Values[name])
+	}
+	held.inForce.Collectors = held.collectors()
+
+	return held
+}
+
+// changedByHeat names the settings of the working transport to which the metadata has given other values.
+func changedByHeat(wanted *config.Config, history *cache.History) []string {
+	old := history.Working
+	values := wanted.Offerable(old.Name)
+
+	var changed []string
+	for _, setting := range wanted.Settings() {
+		name := setting.Name()
+		if setting.Section != old.Name || slices.Equal(values[name], old.Values[name]) {
+			continue
+		}
+
+		wasRemoved := slices.Contains(old.Own, name) && !wanted.IsOwn(name)
+		if !wasRemoved && !isChosen(wanted, name, values[name], history.Known) {
+			changed = append(changed, name)
+		}
+	}
+
+	return changed
+}
+
+// successors returns the transports that are to do the work of the one that has worked. If that stays,
+// only it counts: another may answer with what Heat left there long ago.
+func successors(working catalog.Kind, wanted *config.Config) []catalog.Kind {
+	usable := slices.DeleteFunc(transports(), func(kind catalog.Kind) bool { return !isUsable(kind, wanted) })
+
+	isOffered := len(wanted.Offered) == 0 || slices.Contains(wanted.Offered, working.Name)
+	if isUsable(working, wanted) && isOffered {
+		return []catalog.Kind{working}
+	}
+
+	return usable
+}
+
+// collectors returns the candidate's, with the working transport in the place of those to be tried.
+func (r resolution) collectors() []string {
+	var names []string
+	for _, name := range r.candidate.Collectors {
+		isTried := slices.ContainsFunc(r.toTry, func(kind catalog.Kind) bool { return kind.Name == name })
+
+		switch {
+		case !isTried && name != r.working:
+			names = append(names, name)
+		case !slices.Contains(names, r.working):
+			names = append(names, r.working)
+		}
+	}
+
+	if !slices.Contains(names, r.working) {
+		names = append(names, r.working)
+	}
+
+	return names
+}
+
+// trial builds the sources of r's candidate. server is source.Spec.Server.
+func (w *Wiring) trial(r resolution, server string) agent.Trial {
+	trial := agent.Trial{Replaces: r.working}
+
+	candidate := *w
+	candidate.cfg = r.candidate
+	candidate.sources = w.onTrial
+
+	for _, kind := range r.toTry {
+		description := kind.Describe(r.candidate)
+		spec := candidate.spec(kind, description, server)
+		spec.Source = candidate.source(kind, description, spec, nil)
+		trial.Sources = append(trial.Sources, spec)
+	}
+
+	return trial
+}
+
+// Prove implements agent.Planner.
+func (p *Planner) Prove(ctx context.Context, name string) agent.Plan {
+	kind, _ := catalog.Lookup(name)
+
+	history := p.historyWith(p.heard.Live)
+	history.Working = workingOf(kind, p.candidate, history.Known)
+	p.keep(ctx, p.heard.Live, history)
+
+	return p.makePlan(nil)
+}

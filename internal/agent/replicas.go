@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// Older documents are believed once they are all that so many polls have found, for so long. They are
+// then no replica that lags: a file was restored, or the server's clock was put back.
+const (
+	longestLag = 10 * time.Minute
+	lagPolls   = 3
+)
+
+// An age is the Memo of a source that dates its documents. Its times are by the server's clock.
+type age struct {
+	// Written is when the documents that are held were written.
+	Written time.Time `json:"written"`
+	// OlderPolls counts the polls in a row that have found older ones, up to lagPolls, since OlderSince.
+	OlderPolls int       `json:"older_polls,omitempty"`
+	OlderSince time.Time `json:"older_since,omitzero"`
+}
+
+func ageIn(memo jsondoc.Value) age {
+	var a age
+	_ = json.Unmarshal([]byte(memo.Compact()), &a) // documents of unknown age are older than any
+
+	return a
+}
+
+func (a age) memo() jsondoc.Value {
+	data, _ := json.Marshal(a) // a time beyond JSON's years leaves no memo
+	memo, _ := jsondoc.Parse(data)
+
+	return memo
+}
+
+// outlasts reports whether what is held is still to be preferred to older documents.
+func (a age) outlasts(now time.Time) bool {
+	wasMisdated := a.Written.Sub(now) > longestLag
+	hasPersisted := a.OlderPolls >= lagPolls && now.Sub(a.OlderSince).Abs() >= longestLag
+
+	return !wasMisdated && !hasPersisted
+}
+
+// isStale reports whether result comes from a replica that lags, and keeps the Memo up to date.
+func (h *holder) isStale(result source.Result) bool {
+	if result.Dated == nil {
+		return false
+	}
+
+	written := result.Dated.Written()
+	isSame := sameDocuments(h.Documents, result.Documents)
+
+	// Nearly every poll ends here.
+	if isSame && written.Equal(h.dated.written) && h.Memo == h.dated.memo {
+		return false
+	}
+
+	held := ageIn(h.Memo)
+	if !isSame && !written.IsZero() && written.Before(held.Written) && h.holdOut(held, result.Dated.Now()) {
+		result.Dated.Ignore()
+
+		return true
+	}
+
+	// A new date on the same documents is not worth a write: a server may date each reply afresh.
+	isNews := !isSame || held.OlderPolls > 0 || held.Written.IsZero() && !written.IsZero()
+	if !isSame || written.After(held.Written) {
+		held.Written = written
+	}
+
+	h.Memo = age{Written: held.Written}.memo()
+	h.unsaved = h.unsaved || isNews
+	h.dated = dated{written: written, memo: h.Memo}
+
+	return false
+}
+
+// dated is the date of the last documents that a holder took, and the Memo that they left it with.
+type dated struct {
+	written time.Time
+	memo    jsondoc.Value
+}
+
+// holdOut counts a poll that has found older documents, and reports whether they are to be ignored.
+func (h *holder) holdOut(held age, now time.Time) bool {
+	if held.OlderPolls == 0 {
+		held.OlderSince = now
+	}
+
+	isCounted := held.OlderPolls < lagPolls
+	if isCounted {
+		held.OlderPolls++
+	}
+
+	if !held.outlasts(now) {
+		h.cache.Log.Warn(h.spec.Name + ": the metadata is dated before what was there, and is taken all the same: " +
+			"it was restored, or the server's clock was wrong")
+
+		return false
+	}
+
+	if held.OlderPolls == 1 {
+		logging.WarnOnce(h.cache.Log, h.spec.Name+": the server gave metadata that is older than what we have, "+
+			"as a replica that lags would; it is ignored unless it stays for ten minutes")
+	}
+
+	h.Memo = held.memo()
+	h.unsaved = h.unsaved || isCounted
+
+	return true
+}

@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+func (s *Service) learn(ctx context.Context, from source.Collected) {
+	if plan, ok := s.Planner.Learn(ctx, from.Name, from.Documents); ok {
+		s.adopt(ctx, planned{plan: plan})
+	}
+}
+
+func (s *Service) reload(ctx context.Context) {
+	plan, err := s.Planner.Reload(ctx)
+	if err != nil {
+		s.handle(ctx, reloadFailed{err: err})
+		return
+	}
+
+	s.adopt(ctx, planned{plan: plan, reloaded: true})
+}
+
+// adopt gives each of the plan's sources a poller and its saved data, and then puts the plan in force.
+func (s *Service) adopt(ctx context.Context, e planned) {
+	if e.plan.Cache.Dir != s.state.plan.Cache.Dir {
+		s.handle(ctx, cacheMoved{})
+		return
+	}
+
+	// The old ones stop first, so that none saves over its successor's data.
+	s.stopPollers(e.plan)
+
+	e.newTrial = s.trier == nil || !e.plan.Trial.isSameAs(s.state.plan.Trial)
+	if e.newTrial {
+		s.replaceTrier(ctx)
+	}
+
+	e.saved = map[string]holding{}
+	for _, spec := range e.plan.distinct() {
+		if s.pollers[spec.Name] != nil {
+			continue
+		}
+
+		h := holder{spec: spec, cache: e.plan.Cache}
+		_ = h.load() // the first poll tries again, and reports it
+		e.saved[spec.Name] = h.holding
+		s.pollers[spec.Name] = newPoller(ctx, spec, s.events, e.delay)
+	}
+
+	s.handle(ctx, e)
+}
+
+func (s *Service) replaceTrier(ctx context.Context) {
+	if s.trier != nil {
+		s.trier.stop()
+	}
+
+	s.trier = newPoller(ctx, source.Spec{}, s.events, 0)
+}
+
+// stopPollers stops those whose source is not in plan.
+func (s *Service) stopPollers(plan Plan) {
+	specs := plan.distinct()
+	for name, p := range s.pollers {
+		isKept := func(spec source.Spec) bool { return spec.Name == name && spec.Source == p.spec.Source }
+		if !slices.ContainsFunc(specs, isKept) {
+			p.stop()
+			delete(s.pollers, name)
+		}
+	}
+}

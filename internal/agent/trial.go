@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// A Trial is a new way to reach Heat. If it were used at once and were wrong, the correction could never
+// arrive, so the source that it would replace stays until it has worked. The zero Trial is none.
+type Trial struct {
+	// Replaces names that source.
+	Replaces string
+	// Sources are tried in order. There are none if the new settings leave no way to reach Heat.
+	Sources []source.Spec
+}
+
+// IsSet reports whether there is a Trial.
+func (t Trial) IsSet() bool { return t.Replaces != "" }
+
+func (t Trial) isSameAs(other Trial) bool {
+	isSameSource := func(a, b source.Spec) bool { return a.Source == b.Source }
+
+	return t.Replaces == other.Replaces && slices.EqualFunc(t.Sources, other.Sources, isSameSource)
+}
+
+// Try returns the name of the first source that gives metadata. It writes and consumes nothing.
+func (t Trial) Try(ctx context.Context, c cache.Cache) (name string, err error) {
+	for _, spec := range t.Sources {
+		failure := tryOne(ctx, c, spec)
+		if failure == nil {
+			return spec.Name, nil
+		}
+
+		err = cmp.Or(err, fmt.Errorf("%s: %w", spec.Name, failure))
+	}
+
+	err = cmp.Or(err, errors.New("they leave no transport to Heat that has all its settings"))
+
+	return "", problem.New(problem.SettingsUnproven,
+		"the new settings in the metadata do not work, so %s keeps those that last did: %w", t.Replaces, err).
+		WithFix("correct os-collect-config in the server's metadata, or what Heat makes it from; " +
+			"the agent goes on trying both")
+}
+
+func tryOne(ctx context.Context, c cache.Cache, spec source.Spec) error {
+	ctx, cancel := context.WithTimeout(ctx, pollLimit(spec))
+	defer cancel()
+
+	docs, err := Peek(ctx, c, spec)
+	if err == nil && len(docs) == 0 {
+		return errors.New("it answers, but has given no metadata") // as a queue of any name would
+	}
+
+	return err
+}

@@ -1,0 +1,71 @@
+package diagnose
+
+import (
+	"context"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+)
+
+// refusalOf returns why the guest cannot reach Heat, if that is because it is another's snapshot.
+func refusalOf(program plan.Program, settings plan.Settings) error {
+	if !program.MayBeCopy(settings.Config) {
+		return nil
+	}
+
+	planner := plan.New(program, plan.Assist)
+	planner.Start(context.Background(), settings)
+
+	return planner.Refusal()
+}
+
+// asCopy returns g as a guest that has refused its original's credentials, if refusal is not nil. Heat
+// then waits for none of the deployments on its disk.
+func (g guest) asCopy(refusal error) guest {
+	if refusal != nil {
+		g.refusal = refusal
+		g.list = nil
+		g.deployments = nil
+		g.unfinished = false
+	}
+
+	return g
+}
+
+// judgeFooting says so if the agent has refused its credentials, or is holding on to old settings.
+func (g guest) judgeFooting(findings *Findings) {
+	if g.refusal != nil {
+		findings.Add("settings", Error, g.refusal)
+	}
+
+	if fault := g.service.Unproven; fault != nil && g.isServed() {
+		findings.Add("settings", Warning, problem.New(fault.Code, "%s", fault.Message).WithFix("%s", fault.Fix))
+	}
+}
+
+// examineTrial tries the settings that have yet to work, and goes on with them if they do.
+func (d *doctor) examineTrial(ctx context.Context) {
+	if !d.plan.Trial.IsSet() {
+		return
+	}
+
+	name, err := d.plan.Trial.Try(ctx, d.plan.Cache)
+	if err != nil {
+		d.findings.Add("settings", Warning, err)
+
+		return
+	}
+
+	d.plan = d.planner.Prove(ctx, name)
+}
+
+// withoutRepeats returns those of more that do not say again what findings say about the guest's footing.
+func withoutRepeats(more, findings Findings) Findings {
+	return slices.DeleteFunc(more, func(f Finding) bool {
+		isAboutFooting := f.Code == problem.OtherInstance || f.Code == problem.SettingsUnproven
+		isSaid := func(earlier Finding) bool { return earlier.Code == f.Code && earlier.Level == f.Level }
+
+		return isAboutFooting && slices.ContainsFunc(findings, isSaid)
+	})
+}
