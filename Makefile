@@ -33,7 +33,7 @@ lint: $(LINT)
 	go vet -tags e2e,stress,bench ./...
 	$(LINT) run
 	shellcheck $(SCRIPTS)
-	flake8 --max-line-length 120 testdata/lab/lab testdata/lab/serve.py testdata/lab/replay.py
+	flake8 --max-line-length 120 testdata/lab/lab testdata/lab/*.py
 
 # The next three need root on Debian 12, and install packages. RUN picks tests by name.
 e2e: build package
