@@ -64,7 +64,8 @@ func (im image) has(path string) bool {
 func (im image) runsItsPhases() bool {
 	im.t.Helper()
 	im.write("/var/lib/os-collect-config/local-data/site", `{"site": {"name": "north"}}`)
-	im.write("/usr/libexec/os-refresh-config/configure.d/30-site", "#!/bin/sh\nos-apply-config --key site.name >/site\n")
+	im.write("/usr/libexec/os-refresh-config/configure.d/30-site",
+		"#!/bin/sh\nos-apply-config --key site.name >/site\n")
 	im.run("os-collect-config --force local")
 
 	return im.has("/site") && im.read("/site") == "north\n"
@@ -135,7 +136,8 @@ func buildRelease(t *testing.T) string {
 
 func TestAnUpgradeFromOurReleaseChangesNothing(t *testing.T) {
 	released := buildRelease(t)
-	const snapshot = "grep -r '' /etc/os-collect-config*; ls -l /etc/os-collect-config.conf* /etc/systemd/system/*.wants"
+	const snapshot = "grep -r '' /etc/os-collect-config*; " +
+		"ls -l /etc/os-collect-config.conf* /etc/systemd/system/*.wants"
 
 	for name, change := range map[string]string{
 		"untouched": "",
@@ -234,7 +236,7 @@ func TestAnUpgradeFromRDOsPackage(t *testing.T) {
 func TestAnUpgradeFromDebiansPackage(t *testing.T) {
 	const tailored = plainUnit + "[Service]\nEnvironment=REQUESTS_CA_BUNDLE=/etc/cloud-ca.pem\n"
 
-	for name, unit := range map[string]string{"a tailored unit, enabled": tailored, "a plain one, disabled": plainUnit} {
+	for name, unit := range map[string]string{"tailored and enabled": tailored, "plain and disabled": plainUnit} {
 		t.Run(name, func(t *testing.T) {
 			im := newImage(t)
 			// Its hundreds of dependencies play no part; two stand-ins let its own scripts run.

@@ -12,16 +12,19 @@ func TestAnsiblesArguments(t *testing.T) {
 
 	for options, want := range map[string]string{
 		`null`: "-i | localhost,",
-		`{"tags": "", "skip_tags": null, "modulepath": []}`:    "-i | localhost,",
-		`{"tags": "a,b", "skip_tags": 7, "modulepath": "/m"}`:  "-i | localhost, | --module-path=/m | --skip-tags=7 | --tags=a,b",
-		`{"tags": "--check", "skip_tags": "a b; $(c) --diff"}`: "-i | localhost, | --skip-tags=a b; $(c) --diff | --tags=--check",
-		`{"inventory": "hosts/-v"}`:                            "-i | %/hosts/-v",
+		`{"tags": "", "skip_tags": null, "modulepath": []}`: "-i | localhost,",
+		`{"tags": "a,b", "skip_tags": 7, "modulepath": "/m"}`: "-i | localhost, | " +
+			"--module-path=/m | --skip-tags=7 | --tags=a,b",
+		`{"tags": "--check", "skip_tags": "a b; $(c) --diff"}`: "-i | localhost, | " +
+			"--skip-tags=a b; $(c) --diff | --tags=--check",
+		`{"inventory": "hosts/-v"}`: "-i | %/hosts/-v",
 	} {
 		job := toolJob(t, config("- hosts: all")+`, "options": `+options, showArguments)
 		want = strings.ReplaceAll("% | "+want+files, "%", "@/heat-config-ansible")
 
 		testkit.Equal(t, options, linesOf(job, resultOf(t, ansible{}, job)), want)
-		testkit.Equal(t, "playbook", testkit.Read(t, job.WorkDir+"/heat-config-ansible/id_playbook.yaml"), "- hosts: all")
+		playbook := testkit.Read(t, job.WorkDir+"/heat-config-ansible/id_playbook.yaml")
+		testkit.Equal(t, "playbook", playbook, "- hosts: all")
 	}
 }
 

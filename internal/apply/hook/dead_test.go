@@ -72,7 +72,8 @@ func TestAHookWhoseInterpreterIsGone(t *testing.T) {
 				testkit.Write(t, job.WorkDir+"/"+path, text)
 			}
 
-			d, found := Finder{Dirs: []string{job.WorkDir + "/a", job.WorkDir + "/b"}, Env: job.Env}.Find(job.Deployment)
+			finder := Finder{Dirs: []string{job.WorkDir + "/a", job.WorkDir + "/b"}, Env: job.Env}
+			d, found := finder.Find(job.Deployment)
 			job.Deployment = d
 			testkit.Equal(t, "log before the run", logged.String(), "")
 			testkit.Equal(t, "worth waiting for", IsMissing(found, job.Env), test.status == "127")
