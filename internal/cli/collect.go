@@ -26,7 +26,7 @@ func (a *app) bareCommand() *cobra.Command {
 		Use:   "os-collect-config [flags] [collector...]",
 		Short: "Collect an OpenStack server's metadata from Heat, and apply it",
 		Long: `os-collect-config polls Heat for this server's metadata over verified TLS, caches it, and runs a
-command when it changes. With 'os-collect-config deploy' as that command, it runs the stack's
+command when it changes. With 'os-collect-config refresh' as that command, it runs the stack's
 software deployments and signals their results.
 
 With no subcommand it takes the Python agent's flags and exits as that does: it prints the metadata

@@ -12,9 +12,9 @@ func (a *app) deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "deploy [flags]",
 		Short: "Run Heat's software deployments and signal their results",
-		Long: `Run each deployment in OS_CONFIG_FILES once, and signal its result to Heat. Use it as the agent's
-command: 'command = os-collect-config deploy'. Of the configs that Heat lists for one resource, only
-the newest is run or signalled.
+		Long: `Run each deployment in OS_CONFIG_FILES once, and signal its result to Heat. It is one step of
+refresh, and can be the agent's whole command in an image with no phase scripts or templates. Of the
+configs that Heat lists for one resource, only the newest is run or signalled.
 
 It exits 3 while a deployment is pending, and the agent then calls it again. A script that fails is
 signalled as a failure, and is not an error here.`,
