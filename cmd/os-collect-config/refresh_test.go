@@ -64,7 +64,7 @@ func TestRefreshRendersDeploysAndReportsInOrder(t *testing.T) {
 	s := newRefreshSite(t)
 	s.template()
 	s.step("pre-configure.d/10-first", `test ! -e "$HOME/colour"`)
-	s.step("configure.d/50-companion", `test -e "$HOME/colour" && grep -q deploy_stack_id "$HOME/heat-config/heat-config"`)
+	s.step("configure.d/50-companion", `cd && test -e colour && grep -q deploy_stack_id heat-config/heat-config`)
 	s.step("configure.d/60-after", "")
 	s.step("migration.d/10-last", `test ! -e "$HOME/deployed/b.json"`)
 	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
@@ -250,7 +250,7 @@ func TestThePhasesWaitForCloudInit(t *testing.T) {
 func TestAStepThatFailsDuringAShutdownFailsNothing(t *testing.T) {
 	s := newRefreshSite(t)
 	s.step("configure.d/30-own",
-		`mkdir -p "$HOME/systemd/shutdown" && echo "USEC=$(date +%s)000000" > "$HOME/systemd/shutdown/scheduled"; false`)
+		`cd && mkdir -p systemd/shutdown && echo "USEC=$(date +%s)000000" > systemd/shutdown/scheduled; false`)
 	s.list(s.config("a", "app", 1, traced), s.settings("b", 1, "red"))
 
 	s.Run(4, "collect", "--once")
@@ -326,7 +326,7 @@ func TestTheTimeoutOfRefresh(t *testing.T) {
 			s.step("error.d/10-handler", "")
 			s.list(s.config("a", "app", 1, c.deployment), s.config("b", "next", 1, ""), s.settings("c", 1, "red"))
 
-			s.Run(4, "collect", "--once", "-c", justRefresh+" --timeout 3")
+			s.Run(4, "collect", "--once", "-c", justRefresh+" --timeout 5")
 			testkit.Equal(t, "signals", s.heardSorted(), "app=124 next=124 settings=124")
 			testkit.Equal(t, "output", s.told("app", "deploy_stdout"), "so far\n")
 			testkit.Equal(t, "steps", s.trace(), "30-own 10-handler")

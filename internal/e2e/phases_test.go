@@ -60,8 +60,8 @@ printf '@ %s\n' "${V_LINES-}" "$0" | sed 's/^/@/' >&2
 		return text + f.pick("exit 1", "exit 3", "exit 11", "exit 255", "kill -9 $$", "no-such-program 2>&-")
 	case f.oneIn(12):
 		return text + `read -r line; echo "read $line"`
-	case f.oneIn(12):
-		return text + `mkdir -p "$HOME/phases/migration.d"; install -m755 "$HOME/late" "$HOME/phases/migration.d/77-late"`
+	case f.oneIn(11):
+		return text + `install -D "$HOME/late" "$HOME/phases/migration.d/77-late"`
 	}
 
 	return text + "export V_LEAK=1"

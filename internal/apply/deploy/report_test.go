@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -95,7 +96,8 @@ func TestAnInstalledDeployStepKeepsItsDeployments(t *testing.T) {
 func TestWhatTripleOsScriptCannotSignalIsNamed(t *testing.T) {
 	r := newRig(t)
 	r.Phases = Phases{Deploys: true, ReportScript: "/phases/99-refresh-completed"}
-	byQueue := `"inputs": [` + input("deploy_queue_id", "q") + "," + input("deploy_auth_url", "https://keystone.test") + "]"
+	byQueue := fmt.Sprintf(`"inputs": [%s, %s]`,
+		input("deploy_queue_id", "q"), input("deploy_auth_url", "https://keystone.test"))
 
 	statuses := r.Statuses(r.list(data("by-url"), data("by-queue", byQueue)).Deployments)
 	testkit.Equal(t, "a problem with a URL", statuses[0].Problem, nil)

@@ -46,7 +46,8 @@ func (r *Runner) unappliedProblem(d deployment.Deployment) error {
 
 	if r.isBeyondScript(d) {
 		return problem.New(problem.DeploymentUnapplied,
-			"it is left to %s, and TripleO's script of that name cannot signal by its transport", r.Phases.ReportScript).
+			"it is left to %s, and TripleO's script of that name cannot signal by its transport",
+			r.Phases.ReportScript).
 			WithFix("remove that script, so that refresh signals it; "+otherwise, d.Group)
 	}
 

@@ -227,10 +227,11 @@ func (w *world) send(ctx context.Context, signal notify.Signal) error {
 
 	c := w.configs[filepath.Base(signal.Target.URL)]
 	w.checkCurrent(c, "signalled")
-	if c.group == "script" && hook.StatusOf(signal.Result) == "0" && (outputOf(signal) != c.id || c.runs == c.cutShort) {
+	status := hook.StatusOf(signal.Result)
+	if c.group == "script" && status == "0" && (outputOf(signal) != c.id || c.runs == c.cutShort) {
 		w.faults = append(w.faults, c.id+" succeeded without finishing a run")
 	}
-	w.checkReport(c, hook.StatusOf(signal.Result))
+	w.checkReport(c, status)
 	c.heard = true
 
 	// Heat has it, but the guest may not live to record that.

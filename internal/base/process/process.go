@@ -92,5 +92,10 @@ func stat(pid int) status {
 	parent, _ := strconv.Atoi(string(fields[parentField]))
 	session, _ := strconv.Atoi(string(fields[sessionField]))
 
-	return status{state: string(fields[stateField]), parent: parent, session: session, start: string(fields[startField])}
+	return status{
+		state:   string(fields[stateField]),
+		parent:  parent,
+		session: session,
+		start:   string(fields[startField]),
+	}
 }
