@@ -117,6 +117,8 @@ func (r *refreshRun) runNested(ctx context.Context) error {
 }
 
 func (r *refreshRun) run(ctx context.Context) (Rest, error) {
+	r.runner.Observe(ctx, r.given)
+
 	// Scripts need not be safe to run every few seconds, and a signal may be refused for hours.
 	isRecall := r.takePhasesDone() && !r.runner.HasWork(r.given.Deployments)
 

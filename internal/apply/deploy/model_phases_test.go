@@ -34,6 +34,8 @@ func (w *world) command(ctx context.Context, given listing.Listing) error {
 		return err
 	}
 
+	r.Observe(ctx, given)
+
 	ids := idsOf(given)
 	isRecall := w.recalled == ids && !r.HasWork(given.Deployments)
 	w.recalled = "none"

@@ -110,6 +110,27 @@ func (r *Runner) HasUnreported(list []deployment.Deployment) bool {
 	return false
 }
 
+// Observe records that given has been seen, before phases that may never get as far as Run. A stale list
+// can then not bring back what given has replaced. Run reports whatever keeps it from doing so.
+func (r *Runner) Observe(ctx context.Context, given listing.Listing) {
+	isOurs := func(d deployment.Deployment) bool {
+		return r.followsPhases(d) || r.Phases.Deploys && !r.ignores(d.Group)
+	}
+	if !slices.ContainsFunc(given.Deployments, isOurs) {
+		return
+	}
+
+	s := newSession(r, given)
+	if s.store.lock(ctx, func() { s.Log.Info("waiting for another deploy") }) != nil {
+		return
+	}
+	defer s.store.release()
+
+	if s.store.load() == nil {
+		s.judge.observe(given)
+	}
+}
+
 // Hold says why the phases must not start yet, if that is so. They are held with the deployments, since
 // they may need what cloud-init installs, and a step that fails for want of it would fail the stack.
 func (r *Runner) Hold(ctx context.Context, given listing.Listing) (Outcome, error) {

@@ -73,6 +73,18 @@ func TestAReportIsNeverTakenForARunThatWasCutShort(t *testing.T) {
 	testkit.Equal(t, "the phases must run again", r.HasWork(r.list(data("a")).Deployments), true)
 }
 
+func TestAReplacementIsRememberedThoughThePhasesCrash(t *testing.T) {
+	r := newRefreshRig(t)
+	old := data("old", forResource(1))
+	both := r.list(old, data("new", forResource(2)))
+	r.Observe(t.Context(), both)
+
+	// A stale list comes next.
+	r.unseen = &both
+	r.report(nil, old)
+	testkit.Equal(t, "signals", r.statuses(), "")
+}
+
 func TestDeployDeliversWhatRefreshCouldNot(t *testing.T) {
 	r := newRefreshRig(t)
 	r.answerWith(errors.New("no route"))
