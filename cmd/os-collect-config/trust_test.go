@@ -173,3 +173,22 @@ func TestCheckWarnsOfACANearItsEnd(t *testing.T) {
 
 	testkit.Contains(t, shown, `[tls.ca-expiring] "CN=Old" in /usr/local/share/ca-certificates/old.crt expires`)
 }
+
+func TestTheSystemsCAsAreReadOnlyWhenOursDoNotVerify(t *testing.T) {
+	heat := testkit.NewHeat(t, "{}")
+	other := testkit.Issue(t, pki.CA("Other"), nil)
+	const damaged = "-----BEGIN CERTIFICATE-----\n!\n-----END CERTIFICATE-----\n"
+
+	g := guest.Of(t, program(t), heat, "true")
+	g.Env = append(g.Env, "SSL_CERT_FILE="+g.Write("system.pem", damaged+heat.CA.PEM()))
+	testkit.Lacks(t, g.Run(0, "collect", "--once").Stderr, "system.pem")
+
+	// The warning shows that the file has been read.
+	g.Write("certs/ca.pem", other.PEM())
+	testkit.Contains(t, g.Run(0, "collect", "--once").Stderr, "system.pem: PEM block 1")
+	testkit.Contains(t, g.Run(0, "doctor").Stdout, "from system: ")
+	testkit.Contains(t, g.Run(0, "trust", "list").Stdout, "from system: ", "from dirs: ")
+
+	g.Write("system.pem", "")
+	testkit.Contains(t, g.Run(3, "collect", "--once").Stderr, "unknown authority", "looked in system: ")
+}

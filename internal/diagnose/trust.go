@@ -42,6 +42,7 @@ func casInUse(ctx context.Context, wiring *plan.Wiring) ([]TrustedCA, error) {
 	all := []TrustedCA{}
 	seen := map[TrustedCA]bool{}
 	for _, store := range wiring.TrustInUse() {
+		store.IncludeSystem()
 		policy, err := store.Current(ctx)
 		if err != nil {
 			return nil, err

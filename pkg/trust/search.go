@@ -2,8 +2,8 @@ package trust
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -29,12 +29,29 @@ func (s *fileSearch) searchLooseFiles(dir string) {
 	s.found.Searched = append(s.found.Searched, Origin{Loader: s.loader, Path: dir})
 	s.found.Inputs = append(s.found.Inputs, dir)
 
-	entries, _ := os.ReadDir(dir) // it need not exist
+	for _, name := range looseFilesIn(dir) {
+		s.walk(filepath.Join(dir, name))
+	}
+}
+
+// looseFilesIn returns their names in order. os.ReadDir would sort the hundreds of links too.
+func looseFilesIn(dir string) []string {
+	folder, err := textfile.Open(dir)
+	if err != nil {
+		return nil // it need not exist
+	}
+	defer folder.Close()
+
+	var names []string
+	entries, _ := folder.ReadDir(-1)
 	for _, entry := range entries {
 		if isLoose(entry) {
-			s.walk(filepath.Join(dir, entry.Name()))
+			names = append(names, entry.Name())
 		}
 	}
+	slices.Sort(names)
+
+	return names
 }
 
 // isLoose reports whether entry is a regular file that is neither hidden nor a system bundle.

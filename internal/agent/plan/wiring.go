@@ -56,6 +56,7 @@ type Wiring struct {
 	earlier []*builtSource
 
 	stores   map[string]*tlspolicy.Store
+	dirs     *tlspolicy.DirCache
 	exporter tlspolicy.Exporter
 }
 
@@ -71,6 +72,10 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 		sources:  map[string]*builtSource{},
 		onTrial:  map[string]*builtSource{},
 		stores:   map[string]*tlspolicy.Store{},
+		dirs:     &tlspolicy.DirCache{},
+	}
+	if previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg) {
+		w.dirs = previous.dirs
 	}
 
 	exported := w.trustOptions()
@@ -220,10 +225,12 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 		Loaders:         settings.Trust,
 		Dirs:            settings.CADirs,
 		UserData:        places,
+		DirCache:        w.dirs,
 		UserDataCache:   w.UserData,
 		UserDataURL:     settings.UserDataURL,
 		FetchUserData:   userData.fetch,
 		Getenv:          w.Env.Get,
+		DeferSystem:     true,
 		CertFile:        settings.CertFile,
 		KeyFile:         settings.KeyFile,
 		ClientDir:       tlspolicy.ConventionalClientDir,

@@ -36,12 +36,29 @@ func (s *Store) loadCAs(ctx context.Context, p *Policy) error {
 				s.opts.CAFile)
 	}
 
+	if !p.exclusive && slices.Contains(s.opts.Loaders, systemLoader) {
+		result = s.withSystem(ctx, p, result)
+	}
+
 	p.Trust = result
 	p.inputs = append(p.inputs, result.Inputs...)
 	for _, warning := range result.Warnings {
 		p.warn(&problem.Error{Code: problem.CASkipped, Err: warning})
 	}
 	return nil
+}
+
+// withSystem returns the system's CAs followed by own, unless those can wait.
+func (s *Store) withSystem(ctx context.Context, p *Policy, own trust.Result) trust.Result {
+	// A revocation list is checked against every CA of its issuer's name.
+	p.defersSystem = s.opts.DeferSystem && !s.needsSystem.Load() && len(own.Anchors) > 0 && s.opts.CRLFile == ""
+	if p.defersSystem {
+		return own
+	}
+
+	loaded := trust.LoaderFunc(func(context.Context) (trust.Result, error) { return own, nil })
+	all, _ := trust.Union(trust.System(s.opts.Getenv), loaded).Load(ctx) // neither fails
+	return all
 }
 
 func (s *Store) configuredLoaders() []trust.Loader {
@@ -55,13 +72,13 @@ func (s *Store) configuredLoaders() []trust.Loader {
 	return loaders
 }
 
+// discoveringLoaders returns all but the system's.
 func (s *Store) discoveringLoaders(p *Policy) []trust.Loader {
 	var loaders []trust.Loader
-	if slices.Contains(s.opts.Loaders, systemLoader) {
-		loaders = append(loaders, trust.System(s.opts.Getenv))
-	}
 	if slices.Contains(s.opts.Loaders, dirsLoader) {
-		loaders = append(loaders, trust.Dirs(s.opts.Dirs...))
+		for _, dir := range s.opts.Dirs {
+			loaders = append(loaders, s.opts.DirCache.loader(dir))
+		}
 	}
 	if !slices.Contains(s.opts.Loaders, userDataLoader) {
 		return loaders

@@ -28,6 +28,7 @@ func NewExporter(opts Options) Exporter {
 		ExtraCAFiles:  opts.ExtraCAFiles,
 		Loaders:       slices.DeleteFunc(slices.Clone(opts.Loaders), isSystem),
 		Dirs:          opts.Dirs,
+		DirCache:      opts.DirCache,
 		UserDataURL:   opts.UserDataURL,
 		FetchUserData: opts.FetchUserData,
 		Getenv:        opts.Getenv,
@@ -49,14 +50,33 @@ func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err err
 		return bundle, false, err
 	}
 
-	for _, anchor := range policy.Trust.Anchors {
-		text := certfile.Encode(anchor.Certificate)
-		if !bytes.Contains(bundle, text) {
-			bundle = append(bundle, text...)
-			adds = true
+	added := lackedBy(bundle, policy.Trust.Anchors)
+	return append(bundle, added...), len(added) > 0, nil
+}
+
+// lackedBy returns, as PEM, those of anchors that bundle does not have. It reads bundle once.
+func lackedBy(bundle []byte, anchors []trust.Anchor) []byte {
+	var texts []string
+	lacked := map[string]bool{}
+	for _, anchor := range anchors {
+		text := string(certfile.Encode(anchor.Certificate))
+		texts = append(texts, text)
+		lacked[text] = true
+	}
+
+	for piece := range bytes.SplitAfterSeq(bundle, []byte("-----END CERTIFICATE-----\n")) {
+		if start := bytes.Index(piece, []byte("-----BEGIN CERTIFICATE-----")); start >= 0 {
+			delete(lacked, string(piece[start:]))
 		}
 	}
-	return bundle, adds, nil
+
+	var added []byte
+	for _, text := range texts {
+		if lacked[text] {
+			added = append(added, text...)
+		}
+	}
+	return added
 }
 
 // systemBundle copies one of the distributions' bundles as it is, since parsing it would be a quarter

@@ -20,8 +20,10 @@ type Policy struct {
 	opts *Options
 	// exclusive says that the CAs were configured, and so none was discovered.
 	exclusive bool
-	crls      []crl
-	client    tls.Certificate
+	// defersSystem says that the system's CAs have been left out for now.
+	defersSystem bool
+	crls         []crl
+	client       tls.Certificate
 	// clientFrom says where client came from, or why there is none.
 	clientFrom string
 
@@ -59,7 +61,7 @@ func (p *Policy) hash() [sha256.Size]byte {
 	for _, der := range p.client.Certificate {
 		hash.Write(der)
 	}
-	fmt.Fprintln(hash, p.Warnings, p.Trust.Searched)
+	fmt.Fprintln(hash, p.Warnings, p.Trust.Searched, p.defersSystem)
 
 	return [sha256.Size]byte(hash.Sum(nil))
 }

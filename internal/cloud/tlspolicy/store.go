@@ -6,9 +6,12 @@ package tlspolicy
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
@@ -32,11 +35,15 @@ type Options struct {
 	// Loaders holds any of "system", "dirs" and "user_data".
 	Loaders       []string
 	Dirs          []string
+	DirCache      *DirCache
 	UserData      userdata.Places
 	UserDataCache *userdata.Cache
 	UserDataURL   string
 	FetchUserData Fetcher
 	Getenv        func(string) string
+	// DeferSystem leaves the system's CAs unread while there are others, until IncludeSystem is called.
+	// Parsing them is a fifth of a one-shot run, and a guest that was given a CA seldom needs them.
+	DeferSystem bool
 
 	CertFile string
 	KeyFile  string
@@ -56,6 +63,8 @@ type Options struct {
 type Store struct {
 	opts     Options
 	userData userdata.Reader
+	// needsSystem ends Options.DeferSystem.
+	needsSystem atomic.Bool
 	// turn is a lock that a caller can give up waiting for. It guards all that follows.
 	turn chan struct{}
 
@@ -82,7 +91,7 @@ func (s *Store) Current(ctx context.Context) (*Policy, error) {
 		return nil, fmt.Errorf("load the trusted CAs: %w", ctx.Err())
 	}
 
-	if s.stamp.Current() && !s.policy.hasNewlyOutdatedCRL() {
+	if s.stamp.Current() && s.policyHolds() {
 		return s.policy, nil
 	}
 
@@ -102,6 +111,27 @@ func (s *Store) Current(ctx context.Context) (*Policy, error) {
 		s.policy = policy
 	}
 	return s.policy, nil
+}
+
+// policyHolds reports whether nothing but a change of files could outdate the policy.
+func (s *Store) policyHolds() bool {
+	isTooNarrow := s.policy.defersSystem && s.needsSystem.Load()
+	return !isTooNarrow && !s.policy.hasNewlyOutdatedCRL()
+}
+
+// IncludeSystem makes every later policy have the system's CAs, if the options name them.
+func (s *Store) IncludeSystem() { s.needsSystem.Store(true) }
+
+// Reconsider is told that a handshake under p has failed, and reports whether the next policy may
+// accept the server after all.
+func (s *Store) Reconsider(p *Policy, failure error) bool {
+	_, wasRefused := errors.AsType[*tls.CertificateVerificationError](failure)
+	if !wasRefused || !p.defersSystem {
+		return false
+	}
+
+	s.IncludeSystem()
+	return true
 }
 
 func (s *Store) load(ctx context.Context) (*Policy, error) {
@@ -152,7 +182,7 @@ func (s *Store) logNews(ctx context.Context, p *Policy) {
 		logOnce(slog.LevelWarn, problem.Describe(warning))
 	}
 	for _, anchor := range p.Trust.Anchors {
-		if anchor.Origin.Loader != systemLoader {
+		if anchor.Origin.Loader != systemLoader && s.opts.Log.Enabled(ctx, slog.LevelDebug) {
 			logOnce(slog.LevelDebug, fmt.Sprintf("trusting %q from %s", anchor.Certificate.Subject, anchor.Origin))
 		}
 	}

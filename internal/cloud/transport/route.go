@@ -147,7 +147,7 @@ func (c *Client) abandon(p *progress, err error) bool {
 	r := p.route
 	r.transport.CloseIdleConnections()
 
-	if p.stage() == reusing {
+	if p.stage() == reusing || c.opts.Trust.Reconsider(r.policy, err) {
 		return true
 	}
 	if r.smallHello || !helloWentUnanswered(p, err) {

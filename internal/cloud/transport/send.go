@@ -8,11 +8,12 @@ import (
 	"time"
 )
 
-// maxConnections allows for a kept connection that has died, and then a hello that is swallowed.
-const maxConnections = 3
+// maxConnections allows for a kept connection that has died, then a hello that is swallowed, and
+// then a server that only the system's CAs verify.
+const maxConnections = 4
 
 // send makes one request. It makes it again at once when the fault lay with the connection itself:
-// a kept one that had died, or a ClientHello too large for a middlebox.
+// a kept one that had died, a ClientHello too large for a middlebox, or CAs that had yet to be read.
 func (c *call) send(request *http.Request, target *url.URL) (*http.Response, error) {
 	ctx := request.Context()
 	c.allowed = allowance{}

@@ -15,6 +15,11 @@ func (c *Client) Upgrader(
 	overHTTP := *target
 	overHTTP.Scheme = strings.Replace(target.Scheme, "ws", "http", 1)
 
+	// This handshake cannot be made again at once, so it needs all of the trust from the start.
+	if isHTTPS(&overHTTP) {
+		c.opts.Trust.IncludeSystem()
+	}
+
 	r, err := c.route(ctx, &overHTTP)
 	if err != nil {
 		return nil, nil, err

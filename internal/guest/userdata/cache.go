@@ -71,7 +71,8 @@ func (c *Cache) readAgain(places Places, needs Needs) reading {
 	var next reading
 	began := time.Now()
 
-	for _, raw := range places.readUserData() {
+	present := places.withoutAbsentDrives()
+	for _, raw := range present.readUserData() {
 		c.take(&next, raw, needs)
 	}
 
@@ -82,7 +83,7 @@ func (c *Cache) readAgain(places Places, needs Needs) reading {
 			continue
 		}
 
-		for _, raw := range places.readVendorData(file) {
+		for _, raw := range present.readVendorData(file) {
 			raw.excluded = rule.excluded
 			c.take(&next, raw, needs)
 		}

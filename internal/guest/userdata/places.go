@@ -55,6 +55,17 @@ func (p Places) Watched() []string {
 	return paths
 }
 
+// withoutAbsentDrives saves looking for each of a drive's files where there is no drive.
+func (p Places) withoutAbsentDrives() Places {
+	p.Drives = slices.DeleteFunc(slices.Clone(p.Drives), func(drive string) bool {
+		_, err := os.Stat(drive)
+
+		return textfile.IsAbsent(err)
+	})
+
+	return p
+}
+
 func (p Places) vendorFiles() []vendorFile {
 	if p.NoVendorData {
 		return nil
