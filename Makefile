@@ -1,4 +1,4 @@
-VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),0.1.0)
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),0.2.0)
 COMMIT  ?= $(or $(shell git rev-parse --short=12 HEAD 2>/dev/null),unknown)
 # Dates in manual pages and packages come from the last commit, so that a build can be repeated.
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),946684800)
@@ -18,9 +18,13 @@ SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci packaging testdata/lab)
 
 .PHONY: build demo test lint e2e stress fuzz bench manuals install install-files package clean
 
+# Inlining adds a megabyte to the binary, so only the packages that have hot loops get it.
+HOT := runtime internal/... crypto/internal/... math/... bytes strings bufio ./internal/base/jsondoc
+
 # The agent speaks only HTTP/1.1, as the Python agent does; the tag leaves HTTP/2 out of its memory.
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 \
+		-gcflags=all=-l $(HOT:%=-gcflags=%=) \
 		-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
 
 demo: build
