@@ -75,16 +75,15 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 	}
 
 	var files []file
-	root := &node{value: data}
 	room := maxOutput
 	for _, name := range names {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 
-		seen := root
+		seen := data
 		if name == config.MainFile {
-			seen = &node{value: config.EscapeDollars(data)}
+			seen = config.EscapeDollars(data)
 		}
 
 		source := filepath.Join(opts.Templates, name)
@@ -106,9 +105,9 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 	return files, nil
 }
 
-func renderOne(ctx context.Context, opts Options, source string, data *node, out *output) error {
+func renderOne(ctx context.Context, opts Options, source string, data jsondoc.Value, out *output) error {
 	if isExecutable(source) {
-		return runTemplate(ctx, opts, source, data.value, out)
+		return runTemplate(ctx, opts, source, data, out)
 	}
 
 	text, err := textfile.Read(source, maxTemplate)

@@ -72,7 +72,7 @@ func TestApplyWritesTheTree(t *testing.T) {
 
 func TestAfterOneFailureNothingIsWritten(t *testing.T) {
 	cases := []struct{ name, contents, want string }{
-		{name: "t/z", contents: "\n{{/password}}", want: "t/z: line 2: unmatched close tag"},
+		{name: "t/z", contents: "\n{{/password}}", want: `t/z: line 2: the section "password"`},
 		{name: "t/z", contents: "#!/bin/sh\ncat; exit 3", want: "t/z: the executable template failed: exit status 3"},
 		{name: "t/z", contents: "#!/no/such/shell\n", want: "t/z: the interpreter that its #! line names"},
 		{name: "t/a.oac", contents: "\nmode: 644", want: "t/a.oac: line 2: mode must be a number up to 0777"},

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +18,7 @@ const sample = `{"s": "<é&>", "blank": " ", "empty": "", "null": null, "zero": 
 
 func expanded(source string, data jsondoc.Value, room int) (string, error) {
 	out := &output{room: room}
-	err := expand([]byte(source), &node{value: data}, out)
+	err := expand([]byte(source), data, out)
 
 	return string(slices.Concat(out.pieces...)), err
 }
@@ -65,9 +66,9 @@ func TestAPartialReadsNoFile(t *testing.T) {
 
 func TestABadTemplateNamesItsLine(t *testing.T) {
 	cases := map[string]string{
-		"a\n{{#s}}\nb\n":                       "line 2: Section s has no closing tag",
-		"{{#s}}\n{{! a\nb }}\n{{x\ny}}{{/no}}": "line 5: interleaved closing tag: no",
-		"\n\n{{/s}}\n":                         "line 3: unmatched close tag",
+		"a\n{{#s}}\nb\n":                       "line 2: the section \"s\" has no closing tag",
+		"{{#s}}\n{{! a\nb }}\n{{x\ny}}{{/no}}": "line 5: the section \"no\" is closed, but the open one is \"s\"",
+		"\n\n{{/s}}\n":                         "line 3: the section \"s\" is closed, but was never opened",
 		"\n{{=x=}}":                            `line 2: "x" is not two delimiters`,
 		"a\r\ncaf\xe9":                         "line 2: the text is not UTF-8",
 		strings.Repeat("{{#s}}\n", 101):        "line 101: sections are nested deeper than the limit of 100",
@@ -86,7 +87,7 @@ func TestABadTemplateNamesItsLine(t *testing.T) {
 func TestCostIsBounded(t *testing.T) {
 	data := testkit.JSON(t, `{"l": ["`+strings.Repeat("x", 10_000)+`", 2]}`)
 	nested := func(inner string) string {
-		return strings.Repeat("{{#l}}", 60) + inner + strings.Repeat("{{/l}}", 60)
+		return strings.Repeat("{{#l}}", 25) + inner + strings.Repeat("{{/l}}", 25)
 	}
 
 	for inner, want := range map[string]string{"": "repeat past the limit", "{{l}}": "output passes the limit"} {
@@ -96,6 +97,17 @@ func TestCostIsBounded(t *testing.T) {
 		}
 		testkit.Contains(t, err.Error(), want)
 	}
+}
+
+func TestOnlyTheValuesThatATemplateNamesCount(t *testing.T) {
+	data := testkit.JSON(t, `{"a": 1, "long": [`+strings.Repeat("0,", maxValues)+`0]}`)
+
+	got, err := expanded("{{a}}", data, maxOutput)
+	testkit.Check(t, err)
+	testkit.Equal(t, "output", got, "1")
+
+	_, err = expanded("{{#long}}{{/long}}", data, maxOutput)
+	testkit.Contains(t, fmt.Sprint(err), "reach more than the limit of 250000 values")
 }
 
 func FuzzTemplate(f *testing.F) {
