@@ -75,7 +75,7 @@ func (c renderCase) compare(t *testing.T, ours, theirs string) int {
 	cmd := exec.Command(binary(t), c.Args...)
 	cmd.Args[0] = "os-apply-config"
 	cmd.Dir = ours
-	cmd.Env = append(c.Env, "PATH=/usr/bin:/bin")
+	cmd.Env = append([]string{"PATH=/usr/bin:/bin"}, c.Env...)
 	cmd.Stdout = &stdout
 	cmd.Stderr = &stderr
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -167,4 +168,24 @@ func FuzzControl(f *testing.F) {
 			t.Fatalf("the mode is %v", c.mode)
 		}
 	})
+}
+
+func TestTrustOutlastsTheAgentsOwnConfig(t *testing.T) {
+	const (
+		template = "t/" + config.MainFile
+		kept     = "out/" + config.KeptFile
+		edited   = "# mine\n[tls]\nca_file = /edited\n"
+	)
+	opts := scratch(t, map[string]string{template: "[DEFAULT]\n", "out/" + config.MainFile: "[tls]\nca_file = /ca\n"})
+
+	testkit.Check(t, Apply(t.Context(), opts))
+	testkit.Contains(t, testkit.Read(t, kept), "[tls]\nca_file = /ca\n")
+
+	testkit.Write(t, kept, edited)
+	testkit.Check(t, Apply(t.Context(), opts))
+	testkit.Equal(t, "after another run", testkit.Read(t, kept), edited)
+
+	testkit.Write(t, template, "[tls]\nca_file = /new\n")
+	testkit.Check(t, Apply(t.Context(), opts))
+	testkit.Lacks(t, written(t), kept)
 }
