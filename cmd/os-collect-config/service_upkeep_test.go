@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -58,7 +60,7 @@ func TestAReloadMovesTheStatusFolder(t *testing.T) {
 
 func TestAFaultThatLastsIsWarnedOfOnce(t *testing.T) {
 	heat := testkit.NewHeat(t, "{}")
-	g := guest.Of(t, program(t), heat, guest.Count)
+	g := guest.Of(t, program(t), heat, guest.Deploy)
 	g.Write("file", "in the way")
 	g.Write("cache/.state/claims.json", "damaged")
 	g.Write("cache/.state/settings.json", "damaged")
@@ -83,4 +85,24 @@ allow_common_name = true
 	} {
 		testkit.Equal(t, warning, strings.Count(log, warning), 1)
 	}
+}
+
+// A poll at rest is not retried, but that must not show when a balancer drops the connections that it keeps.
+func TestAPollAtRestOutlastsADroppedConnection(t *testing.T) {
+	heat := testkit.NewHeat(t, "{}")
+
+	var used sync.Map
+	heat.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		if _, isKept := used.LoadAndDelete(r.RemoteAddr); isKept {
+			panic(http.ErrAbortHandler)
+		}
+
+		used.Store(r.RemoteAddr, true)
+		heat.Heat.ServeHTTP(w, r)
+	})
+
+	agent := guest.Of(t, program(t), heat, guest.Count).Start()
+	testkit.Eventually(t, "polls at rest", func() bool { return heat.Polls() > 12 })
+
+	testkit.Lacks(t, agent.Log(), "ERROR", "WARNING")
 }

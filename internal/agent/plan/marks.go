@@ -98,7 +98,7 @@ func remember(known, marks []string) []string {
 	}
 
 	all := slices.DeleteFunc(slices.Clone(known), func(old string) bool { return slices.Contains(marks, old) })
-	all = append(all, marks...)
+	all = append(all, slices.Compact(slices.Sorted(slices.Values(marks)))...)
 
 	return all[max(len(all)-maxMarks, 0):]
 }

@@ -164,3 +164,21 @@ func TestSavedDataIsTiedToTheBootMetadataExceptAQueues(t *testing.T) {
 	testkit.Equal(t, "cfn", specOf(t, plan, "cfn").Server, fmt.Sprintf("%x", digest))
 	testkit.Equal(t, "zaqar", specOf(t, plan, "zaqar").Server, "")
 }
+
+func TestAnEditThatComesWithTheUpgradeKeepsWhatTheFirstReleaseSaved(t *testing.T) {
+	const (
+		boot         = `{"cfn": {"stack_name": "demo"}}`
+		noTransports = " []\n  \n\n\n  \n\n"
+	)
+	server := sha256.Sum256(fmt.Appendf(nil, "%x%s", testkit.JSON(t, boot).Digest(), noTransports))
+
+	for stack, isFound := range map[string]bool{"demo": true, "another": false} {
+		r := newRig(t, "[cfn]\nstack_name = "+stack)
+		r.write("cfn-init-data", offering(boot))
+		r.write("cache/.state/settings.json",
+			fmt.Sprintf(`{"format":1,"server":"%x","settings":{"polling_interval":7}}`, server))
+		_, plan := r.start(Collect)
+
+		testkit.Equal(t, stack, plan.Interval == 7*time.Second, isFound)
+	}
+}

@@ -53,6 +53,8 @@ func (p Program) ConfigureLog(cfg *config.Config, destination Destination) {
 		opts.Syslog = settings.Syslog
 		opts.Facility = settings.Facility
 		opts.Journal = settings.Journal
+		// The agent has the same destinations, and has said what is wrong with them.
+		opts.Quiet = p.Loader.Helper && p.Env.Get(config.HandoverVariable) != ""
 	}
 
 	p.Logs.Configure(opts)

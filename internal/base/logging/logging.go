@@ -41,6 +41,8 @@ type Options struct {
 	Stderr bool
 	// StderrIsJournal says that systemd reads standard error, and adds the time itself.
 	StderrIsJournal bool
+	// Quiet leaves out the warning about a destination that cannot be opened.
+	Quiet bool
 	// Secrets are masked, as a second line of defence.
 	Secrets []string
 }
@@ -89,6 +91,9 @@ func (l *Log) Configure(opts Options) {
 	opts.Secrets = slices.DeleteFunc(opts.Secrets, func(secret string) bool { return len(secret) < minSecret })
 
 	l.replace(opts, sinks)
+	if opts.Quiet {
+		return
+	}
 
 	for _, err := range errs {
 		WarnOnce(l.Logger(), "logging to standard error instead: "+err.Error())

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
@@ -75,7 +76,7 @@ func (s *Source) switchToV2(address string, refusal *transport.Reply) bool {
 
 	signer.version2 = true
 	notice := fmt.Errorf("%s: using signature version 2 from now on", redact.URL(address))
-	s.opts.Log.Warn("cfn: " + problem.Describe(headerDropped(notice)))
+	logging.WarnOnce(s.opts.Log, "cfn: "+problem.Describe(headerDropped(notice)))
 
 	return true
 }
