@@ -29,7 +29,7 @@ func (s *state) report(now time.Time) status.Report {
 	}
 
 	w := &s.work
-	isBehind := w.due || w.forNews || w.isCommandRunning()
+	isBehind := w.due || w.forNews || w.isCommandRunning() || s.rereading
 	switch {
 	case report.Command.Waiting != "":
 		report.Pending = report.Command.Waiting

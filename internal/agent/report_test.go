@@ -80,7 +80,9 @@ func TestWhatIsPending(t *testing.T) {
 		{name: "a look that runs", events: []event{cacheTouched{}, tick{}, started}, wantPending: "why"},
 		{name: "a change", events: []event{gives("cfn")}, wantPending: uncompared},
 		{name: "an attempt", events: attempting(), wantPending: uncompared},
-		{name: "a success", events: attempting(started, commandEnded{}, succeeded())},
+		{name: "a success", events: attempting(started, commandEnded{}, succeeded()), wantPending: uncompared},
+		{name: "and its reload", events: attempting(succeeded(), reloaded(nil), tick{}, applied{})},
+		{name: "or bad settings", events: attempting(succeeded(), reloadFailed{err: errors.New("bad")})},
 		{name: "the next change", events: attempting(started, succeeded(), gives("cfn")), wantPending: uncompared},
 		{
 			name:        "a failure",
@@ -95,7 +97,10 @@ func TestWhatIsPending(t *testing.T) {
 			wantWaiting: "held",
 		},
 		{name: "a recalled run", events: attempting(held, pollAsked{}, tick{}, started), wantPending: "why"},
-		{name: "its success", events: attempting(held, pollAsked{}, tick{}, succeeded())},
+		{
+			name:   "its success",
+			events: attempting(held, pollAsked{}, tick{}, succeeded(), reloaded(nil), tick{}, applied{}),
+		},
 		{
 			name:        "its failure",
 			events:      attempting(held, pollAsked{}, tick{}, failed()),

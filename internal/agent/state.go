@@ -23,6 +23,8 @@ type state struct {
 	settleBy time.Time
 	// reloadWanted says that the settings have yet to be read after a SIGHUP.
 	reloadWanted bool
+	// rereading says that they have yet to be read after a command, which may have changed them.
+	rereading bool
 	// afterReload waits for the reload that follows a command, so that it reaches the sources that the
 	// reload replaces, too.
 	afterReload nudge
@@ -204,6 +206,8 @@ func (t *step) adopt(e planned) {
 func (t *step) finishReload() {
 	t.nudgeAll(t.afterReload)
 	t.afterReload = 0
+	t.do.changed = t.do.changed || t.rereading
+	t.rereading = false
 	t.reloadWanted = false
 }
 

@@ -174,6 +174,7 @@ func (t *step) finishAttempt(e applied) {
 	}
 
 	t.do.reload = e.ran || t.reloadWanted
+	t.rereading = e.ran
 
 	// Heat's answer to what the command did is the likeliest next change.
 	switch {
