@@ -102,6 +102,11 @@ func (c *call) readReply(response *http.Response) error {
 		return explainStatus(reply, c.secrets(response.Request))
 	}
 
+	if c.req.download != nil {
+		c.reply = reply
+		return c.req.download.save(response)
+	}
+
 	if err := reply.readBody(response, c.req.Known, c.client.opts.MaxBody); err != nil {
 		return c.noteFailure(explainBody(err), true)
 	}

@@ -68,6 +68,9 @@ type Request struct {
 	Known Known
 	// Secrets are masked if the server repeats them in an error.
 	Secrets []string
+
+	// download, if not nil, takes the body in place of the Reply.
+	download *download
 }
 
 // Do sends req, retrying as ctx's retry.Policy allows. A status of 400 or more, or a redirect that

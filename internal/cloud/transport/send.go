@@ -28,7 +28,7 @@ func (c *call) send(request *http.Request, target *url.URL) (*http.Response, err
 		}
 
 		progress := newProgress(route)
-		response, err := c.client.exchange(request, progress, c.allowed.deadline())
+		response, err := c.exchange(request, progress, c.allowed.deadline())
 		if err == nil {
 			return response, nil
 		}
@@ -52,13 +52,18 @@ func (c *call) send(request *http.Request, target *url.URL) (*http.Response, err
 }
 
 // exchange puts request on the route that p follows. The deadline covers the response's body too.
-func (c *Client) exchange(request *http.Request, p *progress, deadline time.Time) (*http.Response, error) {
-	network := c.opts.Network
+func (c *call) exchange(request *http.Request, p *progress, deadline time.Time) (*http.Response, error) {
+	network := c.client.opts.Network
 	if network == nil {
 		network = p.route.transport
 	}
 
-	ctx, cancel := context.WithDeadline(p.watch(request.Context()), deadline)
+	withDeadline := context.WithDeadline
+	if c.req.download != nil {
+		withDeadline = c.req.download.withDeadline
+	}
+
+	ctx, cancel := withDeadline(p.watch(request.Context()), deadline)
 	response, err := network.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		cancel()
