@@ -1,0 +1,230 @@
+package cfninit
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// unchanged stands for an attribute that is not asked for, as it does for chown.
+	unchanged = -1
+	// maxLinks is how many links Linux follows.
+	maxLinks = 40
+)
+
+// attributes are what a file has beside its contents.
+type attributes struct {
+	uid    int
+	gid    int
+	mode   int
+	isLink bool
+}
+
+func attributesIn(info fs.FileInfo) attributes {
+	stat, _ := info.Sys().(*syscall.Stat_t)
+
+	return attributes{uid: int(stat.Uid), gid: int(stat.Gid), mode: int(stat.Mode & 0o7777)}
+}
+
+// orThoseOf fills in what is not asked for from the file that is there, which may be nil.
+func (a attributes) orThoseOf(present fs.FileInfo) attributes {
+	kept := attributes{uid: unchanged, gid: unchanged, mode: 0o644}
+	if present != nil {
+		kept = attributesIn(present)
+	}
+
+	if a.uid == unchanged {
+		a.uid = kept.uid
+	}
+	if a.gid == unchanged {
+		a.gid = kept.gid
+	}
+	if a.mode == unchanged {
+		a.mode = kept.mode
+	}
+
+	return a
+}
+
+// match reports whether there is a file, and it has all that a asks for.
+func (a attributes) match(present fs.FileInfo) bool {
+	a.isLink = false
+
+	return present != nil && a.orThoseOf(present) == attributesIn(present)
+}
+
+// giveTo sets the owner first, since that clears the setuid bit, and the mode must not hold for another owner.
+func (a attributes) giveTo(file *os.File) error {
+	if err := file.Chown(a.uid, a.gid); err != nil {
+		return err
+	}
+
+	return unix.Fchmod(int(file.Fd()), uint32(a.mode))
+}
+
+// followLinks returns the file that a write to path would reach, which need not exist.
+func followLinks(path string) (string, error) {
+	for range maxLinks {
+		dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
+			return path, nil // the folder is yet to be made
+		}
+
+		path = filepath.Join(dir, filepath.Base(path))
+		target, err := os.Readlink(path)
+		if err != nil {
+			return path, nil // it is no link
+		}
+
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(dir, target)
+		}
+		path = target
+	}
+
+	return "", syscall.ELOOP
+}
+
+// holds reports whether path is a regular file with just these contents.
+func holds(path string, content io.Reader) bool {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+
+	_, same, err := compare(file, content)
+
+	return same && err == nil
+}
+
+// compare reads fresh for as long as it repeats old. If they differ, it returns all of fresh, so that a stream
+// need not be read twice.
+func compare(old *os.File, fresh io.Reader) (whole io.Reader, same bool, err error) {
+	const chunk = 32 << 10
+	var oldPart, freshPart bytes.Buffer
+
+	for matched := int64(0); ; matched += chunk {
+		oldPart.Reset()
+		freshPart.Reset()
+		if _, err := freshPart.ReadFrom(io.LimitReader(fresh, chunk)); err != nil {
+			return nil, false, err
+		}
+
+		_, err := oldPart.ReadFrom(io.NewSectionReader(old, matched, chunk))
+		if err != nil || !bytes.Equal(oldPart.Bytes(), freshPart.Bytes()) {
+			return io.MultiReader(io.NewSectionReader(old, 0, matched), &freshPart, fresh), false, nil
+		}
+		if freshPart.Len() < chunk {
+			return io.NewSectionReader(old, 0, matched+int64(freshPart.Len())), true, nil
+		}
+	}
+}
+
+// replaceFile writes path in one step. Only we can read it until it has its owner and mode.
+func replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted attributes) error {
+	if _, err := content.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if present != nil && !canBeReplaced(path, present) {
+		return writeInPlace(path, present, content, wanted)
+	}
+
+	dir := filepath.Dir(path)
+	next, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return fmt.Errorf("cannot write in %s: %w", dir, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer next.Cleanup() //nolint:errcheck // the write's own error says more
+
+	if _, err := io.Copy(next, content); err != nil {
+		return err
+	}
+	copyLabel(path, next.File)
+	if err := wanted.giveTo(next.File); err != nil {
+		return err
+	}
+	if err := next.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+
+	return syncFolder(dir)
+}
+
+// canBeReplaced is false for a device, a kernel setting, and a file that is mounted, as /etc/hosts is in
+// a container.
+func canBeReplaced(path string, present fs.FileInfo) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, path, 0, 0, &stat)
+	isMounted := err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+
+	var system unix.Statfs_t
+	err = unix.Statfs(path, &system)
+	isKernels := err == nil && (system.Type == unix.PROC_SUPER_MAGIC || system.Type == unix.SYSFS_MAGIC)
+
+	return present.Mode().IsRegular() && !isMounted && !isKernels
+}
+
+func writeInPlace(path string, present fs.FileInfo, content io.Reader, wanted attributes) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	if !wanted.match(present) {
+		if err := wanted.giveTo(file); err != nil {
+			return err
+		}
+	}
+	_, err = io.Copy(file, content)
+
+	return err
+}
+
+// copyLabel gives next the SELinux label of the file that it replaces, if there is one.
+func copyLabel(path string, next *os.File) {
+	const name = "security.selinux"
+
+	label := make([]byte, 1024)
+	if size, err := unix.Getxattr(path, name, label); err == nil {
+		_ = unix.Fsetxattr(int(next.Fd()), name, label[:size], 0) // it then has its folder's
+	}
+}
+
+func replaceLink(path, target string, wanted attributes) error {
+	if err := renameio.Symlink(target, path); err != nil {
+		// The error would quote the target, which is the file's content.
+		return fmt.Errorf("cannot make the link: %w", cmp.Or(errors.Unwrap(err), err))
+	}
+	if err := os.Lchown(path, wanted.uid, wanted.gid); err != nil {
+		return err
+	}
+
+	return syncFolder(filepath.Dir(path))
+}
+
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+
+	return dir.Sync()
+}

@@ -1,0 +1,104 @@
+package cfninit
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+// maxEntries limits the files in one archive.
+const maxEntries = 1_000_000
+
+func (r *run) applySources(ctx context.Context, sources jsondoc.Value) error {
+	for dir, address := range sources.Members() {
+		err := r.applySource(ctx, dir, address.Text())
+		if err == nil {
+			continue
+		}
+
+		if err := r.tolerate(ctx, fmt.Errorf("the source of %q: %w", dir, err)); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (r *run) applySource(ctx context.Context, dir, address string) error {
+	format, err := formatOf(address)
+	if err != nil {
+		return err
+	}
+	if !r.step("unpack %s in %q", shown(address), dir) {
+		r.changed[item{section: "sources", name: dir}] = true
+
+		return nil
+	}
+
+	// Commands that follow count on the folder even when the download has failed.
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+
+	file, err := r.fetch(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	// An archive that is damaged or too large changes nothing, so it is read through once first.
+	packed := archive{format: format, file: file}
+	check := inspection{limit: r.MaxSize}
+	if err := packed.walk(ctx, check.add); err != nil {
+		return fmt.Errorf("%s: %w", shown(address), err)
+	}
+
+	changed, err := r.unpack(ctx, packed, dir)
+	if changed {
+		r.changed[item{section: "sources", name: dir}] = true
+	}
+
+	return err
+}
+
+// An inspection holds an archive to the limits.
+type inspection struct {
+	limit   int64
+	size    int64
+	entries int
+}
+
+func (in *inspection) add(e entry) error {
+	if !filepath.IsLocal(e.name) || e.kind == hardLink && !filepath.IsLocal(e.target) {
+		return fmt.Errorf("its entry %.200q leads outside the folder", e.name)
+	}
+
+	in.entries++
+	if in.entries > maxEntries {
+		return fmt.Errorf("it has more entries than the limit of %d", maxEntries)
+	}
+
+	// What an entry says of its size only makes the refusal quicker.
+	room := in.limit - in.size
+	size := e.size
+	if size <= room {
+		var err error
+		size, err = io.Copy(io.Discard, io.LimitReader(e.content, room+1))
+		if err != nil {
+			return damaged(err)
+		}
+	}
+	if size > room {
+		return problem.New(problem.TooLarge, "unpacked, it is %w", textfile.TooLarge(in.limit)).
+			WithFix("raise [cfntools] max_download_size if it is genuine")
+	}
+	in.size += size
+
+	return nil
+}

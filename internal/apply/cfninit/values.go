@@ -1,0 +1,99 @@
+package cfninit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+)
+
+// isEmpty reports whether v is one of the ways in which templates write "nothing".
+func isEmpty(v jsondoc.Value) bool {
+	return !v.IsSet() || slices.Contains([]string{"{}", "[]", `""`}, v.Compact())
+}
+
+func isMap(v jsondoc.Value) bool { return v.Kind() == jsondoc.Object || isEmpty(v) }
+
+// isTrue reads a boolean, which most templates write as text.
+func isTrue(v jsondoc.Value) bool {
+	return slices.Contains([]string{"true", "yes", "1"}, strings.ToLower(strings.TrimSpace(v.Text())))
+}
+
+func keysOf(v jsondoc.Value) []string {
+	var keys []string
+	for key := range v.Members() {
+		keys = append(keys, key)
+	}
+
+	return keys
+}
+
+// itemsOf returns the items of a list, and takes anything else for a list of one.
+func itemsOf(v jsondoc.Value) []jsondoc.Value {
+	if v.Kind() == jsondoc.Array || isEmpty(v) {
+		return slices.Collect(v.Items())
+	}
+
+	return []jsondoc.Value{v}
+}
+
+func textsOf(v jsondoc.Value) []string {
+	var texts []string
+	for _, item := range itemsOf(v) {
+		texts = append(texts, item.Text())
+	}
+
+	return texts
+}
+
+// checkName refuses a name that a program would take for an option or an operator.
+func checkName(name string) error {
+	first, _ := utf8.DecodeRuneInString(name)
+	startsWell := unicode.IsLetter(first) || unicode.IsDigit(first) || strings.ContainsRune("_@/", first)
+	if !startsWell || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("%.100q is not a name: it must start with a letter or a digit, and be one line", shown(name))
+	}
+
+	return nil
+}
+
+// shown returns a name, which may be a URL, as the log may have it.
+func shown(name string) string {
+	if strings.Contains(name, "://") {
+		return redact.URL(name)
+	}
+
+	return name
+}
+
+// SecretsIn returns what must not reach the log when a program prints it: each line of the block's files, and
+// the values of its commands' variables.
+func SecretsIn(block jsondoc.Value) []string {
+	var secrets []string
+	for _, config := range block.Members() {
+		for _, file := range config.Get("files").Members() {
+			content, _ := contentOf(file) // what cannot be decoded is never written
+			secrets = appendLines(secrets, string(content))
+		}
+
+		for _, command := range config.Get("commands").Members() {
+			for _, value := range command.Get("env").Members() {
+				secrets = appendLines(secrets, value.Text())
+			}
+		}
+	}
+
+	return secrets
+}
+
+func appendLines(lines []string, text string) []string {
+	for line := range strings.Lines(text) {
+		lines = append(lines, strings.TrimSpace(line))
+	}
+
+	return lines
+}
