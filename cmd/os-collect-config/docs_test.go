@@ -35,3 +35,7 @@ func TestFrontEndSettingsAreThoseThatTheTestsRun(t *testing.T) {
 		testkit.Contains(t, run, block[1])
 	}
 }
+
+func TestTheCloudFormationTemplateIsTheOneThatTheTestsRun(t *testing.T) {
+	testkit.Contains(t, doc(t, "cloudformation.md"), "```yaml\n"+repoFile(t, "testdata/cloudformation/web.yaml")+"```")
+}

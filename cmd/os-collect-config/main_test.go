@@ -21,6 +21,12 @@ func TestMain(m *testing.M) {
 		"heat-config-notify": main,
 		"os-apply-config":    main,
 		"os-refresh-config":  main,
+
+		"cfn-init":                main,
+		"cfn-signal":              main,
+		"cfn-hup":                 main,
+		"cfn-get-metadata":        main,
+		"cfn-create-aws-symlinks": main,
 	})
 }
 

@@ -59,6 +59,7 @@ func Main(ctx context.Context, p Process) int {
 	if filepath.Base(p.Args[0]) == refresh.OldName {
 		p.Args = slices.Insert(slices.Clone(p.Args), 1, "refresh")
 	}
+	p.Args = withCFNCommand(p.Args)
 
 	a := newApp(p)
 	defer a.program.Logs.Close()
@@ -137,6 +138,7 @@ func (a *app) root() *cobra.Command {
 	addGroup(root, "Collect", a.collectCommand())
 	addGroup(root, "Apply everything", a.refreshCommand())
 	addGroup(root, "Apply one thing", a.deployCommand(), a.renderCommand())
+	a.addCFNGroup(root, "Apply one thing")
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.configCommand())
 	addGroup(root, "Get into a guest", a.trustCommand(), a.checkCommand(), a.selftestCommand())

@@ -48,7 +48,7 @@ func listCommands(parent *cobra.Command, groupID string) string {
 	var lines strings.Builder
 	for _, cmd := range parent.Commands() {
 		if cmd.GroupID == groupID && cmd.IsAvailableCommand() {
-			fmt.Fprintf(&lines, "  %-11s %s\n", cmd.Name(), cmd.Short)
+			fmt.Fprintf(&lines, "  %-*s %s\n", cmd.NamePadding(), cmd.Name(), cmd.Short)
 		}
 	}
 

@@ -3,14 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
@@ -19,10 +18,10 @@ type signalFlags struct {
 	tokenFile string
 
 	// Each of these can make the signal a failure.
-	status   string
-	success  string
-	failure  bool
-	exitCode int
+	status  string
+	success string
+	failure bool
+	cfnSignalFlags
 }
 
 func (a *app) signalCommand() *cobra.Command {
@@ -31,7 +30,8 @@ func (a *app) signalCommand() *cobra.Command {
 		Use:   "signal [flags] URL",
 		Short: "Signal a wait condition handle",
 		Long: `Signal a wait condition handle at its signed URL or, with its token attribute, at its endpoint
-attribute. The signal is a success unless a flag says otherwise.
+attribute. The signal is a success unless a flag says otherwise. It takes any command line of
+cfn-signal.
 
 It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		Example: `  ./install.sh; os-collect-config signal --exit-code $? "$handle_url"
@@ -44,7 +44,7 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 	flags.StringVar(&f.status, "status", "success", "The outcome: success or failure.")
 	flags.BoolVar(&f.failure, "failure", false, "Signal a failure.")
 	flags.StringVarP(&f.success, "success", "s", "true", "The outcome as cfn-signal takes it: true or false.")
-	flags.IntVarP(&f.exitCode, "exit-code", "e", 0, "Signal a failure unless this is 0.")
+	f.addTo(flags)
 	flags.StringVarP(&f.wait.Reason, "reason", "r", "", "Why, for the stack's events.")
 	flags.StringVarP(&f.wait.ID, "id", "i", "",
 		"What tells this signal from others. (default this server's own for an AWS-style URL, else a new one)")
@@ -54,7 +54,7 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 	flags.StringVar(&f.wait.Token, "token", "",
 		"The token itself, which other users can then see in the list of processes.")
 
-	return a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline"))
+	return a.withCFNSignalSpellings(a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline")))
 }
 
 func (a *app) signal(ctx context.Context, url string, f signalFlags) error {
@@ -63,6 +63,7 @@ func (a *app) signal(ctx context.Context, url string, f signalFlags) error {
 		return err
 	}
 
+	a.applyInsecure(f.cfnSignalFlags)
 	applier, err := apply.New(a.program)
 	if err != nil {
 		return err
@@ -71,22 +72,33 @@ func (a *app) signal(ctx context.Context, url string, f signalFlags) error {
 	return applier.Signal(ctx, wait, f.tokenFile)
 }
 
-func (f signalFlags) toWait(url string) (notify.Wait, error) {
-	success, isBool := config.ParseBool(f.success)
+func (f signalFlags) toWait(arg string) (notify.Wait, error) {
 	status := strings.ToLower(f.status)
-	if !isBool || status != "success" && status != "failure" {
-		return notify.Wait{}, badUsage("--status takes success or failure, and --success takes true or false")
+	if status != "success" && status != "failure" {
+		return notify.Wait{}, badUsage("--status takes success or failure")
+	}
+
+	url, err := handleURL(arg)
+	if err != nil {
+		return notify.Wait{}, err
+	}
+
+	// As for cfn-signal, an exit code comes before a --success that is no boolean, and one that is no number fails.
+	code, err := strconv.ParseInt(cmp.Or(f.code(), "0"), 0, 0)
+	codeIsGood := err == nil && code == 0
+	success, isBool := config.ParseBool(f.success)
+	if !isBool {
+		success = f.code() != ""
 	}
 
 	wait := f.wait
-	wait.URL = strings.TrimSpace(url)
-	if _, err := transport.ParseURL(wait.URL); err != nil {
-		return notify.Wait{}, badUsage("%w", err)
+	wait.URL = url
+	wait.Success = success && status == "success" && !f.failure && codeIsGood
+	if !codeIsGood {
+		wait.Reason = cmp.Or(wait.Reason, "Exit code "+f.code())
 	}
-
-	wait.Success = success && status == "success" && !f.failure && f.exitCode == 0
-	if f.exitCode != 0 {
-		wait.Reason = cmp.Or(wait.Reason, fmt.Sprintf("Exit code %d", f.exitCode))
+	if !isBool && !success {
+		wait.Reason = cmp.Or(wait.Reason, "--success was neither true nor false")
 	}
 
 	return wait, nil

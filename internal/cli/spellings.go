@@ -74,6 +74,40 @@ func (sp spellings) normalize(_ *pflag.FlagSet, name string) pflag.NormalizedNam
 	return pflag.NormalizedName(name)
 }
 
+// withAbbreviations lets the named flags of cmd be abbreviated, as they can be for the Python program that has
+// them. They come before the settings, and a newer flag never breaks such an abbreviation.
+func (a *app) withAbbreviations(cmd *cobra.Command, names ...string) *cobra.Command {
+	own := spellings{exact: map[string]string{}, python: map[string]string{}}
+	for _, name := range append(names, "help") {
+		own.add(name, name, true)
+	}
+
+	cmd.Flags().SetNormalizeFunc(func(flags *pflag.FlagSet, name string) pflag.NormalizedName {
+		if len(own.resolve(name)) == 0 {
+			return a.spellings.normalize(flags, name)
+		}
+
+		return own.normalize(flags, name)
+	})
+
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		unknown, ok := errors.AsType[*pflag.NotExistError](err)
+		if ok && unknown.GetSpecifiedShortnames() == "" {
+			if meant := own.resolve(unknown.GetSpecifiedName()); len(meant) > 1 {
+				return ambiguous(unknown.GetSpecifiedName(), meant)
+			}
+		}
+
+		return a.explainFlagError(cmd, err)
+	})
+
+	return cmd
+}
+
+func ambiguous(name string, meant []string) error {
+	return badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
+}
+
 func (a *app) explainFlagError(cmd *cobra.Command, err error) error {
 	// The library's message would show the flag's value, which may be a secret.
 	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
@@ -90,7 +124,7 @@ func (a *app) explainFlagError(cmd *cobra.Command, err error) error {
 		return badUsage("unknown flag -%s", name)
 	}
 	if meant := a.spellings.resolve(name); len(meant) > 1 {
-		return badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
+		return ambiguous(name, meant)
 	}
 
 	return badUsage("unknown flag --%s%s", name, hintFor(cmd, name))

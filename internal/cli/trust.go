@@ -68,7 +68,8 @@ func (a *app) trustEmbedCommand() *cobra.Command {
 		Args:    exactly(1, "one argument, the CA's file, or - for standard input"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.embed(cmd.Context(), args[0], format) },
 	}
-	cmd.Flags().StringVar(&format, "format", "cloud-config", "cloud-config, ignition, or heat for a template fragment.")
+	cmd.Flags().StringVar(&format, "format", "cloud-config",
+		"cloud-config, ignition, heat for a template fragment, or script for the top of a shell script.")
 
 	return cmd
 }

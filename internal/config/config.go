@@ -37,6 +37,8 @@ type Config struct {
 	TLS    TLS
 	Deploy Deploy
 
+	CFNTools CFNTools
+
 	// Warnings describe what was read as meant rather than as written, or was ignored.
 	Warnings []error
 	// Files are the config files that were read.

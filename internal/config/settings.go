@@ -18,6 +18,7 @@ func (c *Config) declare() []*Setting {
 		section("tls", inherited, c.TLS.declare()),
 		c.declareSources(),
 		section("deploy", inherited, c.Deploy.declare()),
+		section("cfntools", inherited, c.CFNTools.declare()),
 		section("keystone", python, declareKeystone()),
 	)
 }

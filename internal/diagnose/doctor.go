@@ -48,6 +48,7 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 
 	guest := lookAtGuest(program, d.planner.Config(), polled).asCopy(d.planner.Refusal())
 	d.examineSignals(ctx, guest.list)
+	d.findings = append(d.findings, examineCFN(d.planner.Config(), program.Env)...)
 	d.findings = append(d.findings, withoutRepeats(guest.findings(), d.findings)...)
 	d.findings = append(d.findings, guest.sourcesDownInService(d.reached)...)
 	if ctx.Err() != nil {
@@ -77,6 +78,11 @@ func (d *doctor) examineSettings() {
 
 	hasTransport := slices.ContainsFunc(d.plan.Sources, func(spec source.Spec) bool { return spec.Transport })
 	if hasTransport || len(d.plan.Sources) == 0 || d.planner.Refusal() != nil || cfg.IsSet("DEFAULT.collectors") {
+		return
+	}
+
+	// A server that a script sets up needs no transport.
+	if _, hasScript := userScript(cfg); hasScript {
 		return
 	}
 

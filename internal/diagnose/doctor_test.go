@@ -32,6 +32,9 @@ path = %[1]s/cfn-init-data
 [tls]
 ca_file = %[1]s/ca.pem
 user_data = none
+[cfntools]
+data_dir = %[1]s/heat-cfntools
+cache_dir = %[1]s/cfn-cache
 [deploy]
 hooks_dir = none
 deployed_dir = %[1]s/deployed

@@ -20,11 +20,11 @@ func (w *Wiring) commandEnvironment(ctx context.Context) []string {
 	env = WithNotifier(env, w.CacheOf(w.cfg).StateDir())
 	env = WithOldNames(env, w.CacheOf(w.cfg).StateDir(), w.Log)
 
-	return w.withTrust(ctx, env)
+	return w.WithTrust(ctx, env)
 }
 
-// withTrust writes the agent's CAs to a bundle, and names it in env.
-func (w *Wiring) withTrust(ctx context.Context, env process.Env) process.Env {
+// WithTrust writes the agent's CAs to a bundle, and names it in env.
+func (w *Wiring) WithTrust(ctx context.Context, env process.Env) process.Env {
 	path := w.cfg.TLS.ExportBundle
 	export, isBool := config.ParseBool(path)
 	if isBool && !export {

@@ -25,7 +25,7 @@ func OldNames() []string { return []string{NotifierName, "os-apply-config", "os-
 
 // LinkDir returns the installed folder of links to this program under other names, or "".
 func LinkDir() string {
-	self, err := executable()
+	self, err := Executable()
 	if err != nil {
 		return ""
 	}
@@ -114,7 +114,7 @@ func addLink(dirs []string, place int, path string) ([]string, error) {
 
 // linkSelf makes path a link to this program, and returns it in full.
 func linkSelf(path string) (string, error) {
-	self, err := executable()
+	self, err := Executable()
 	if err != nil {
 		return "", err
 	}
@@ -134,9 +134,9 @@ func linkSelf(path string) (string, error) {
 	return path, renameio.Symlink(self, path)
 }
 
-// executable returns this program's file. Without /proc, as in a chroot, it goes by the name that
+// Executable returns this program's file. Without /proc, as in a chroot, it goes by the name that
 // started it.
-func executable() (string, error) {
+func Executable() (string, error) {
 	self, err := os.Executable()
 	if err == nil {
 		return self, nil

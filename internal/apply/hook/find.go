@@ -19,6 +19,7 @@ func builtIn() map[string]Hook {
 	return map[string]Hook{
 		"ansible":      ansible{},
 		"apply-config": applyConfig{},
+		"cfn-init":     cfnInit{},
 		"puppet":       puppet{},
 		"script":       script{},
 	}

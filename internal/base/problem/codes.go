@@ -89,6 +89,11 @@ const (
 	RefreshRunning     Code = "refresh.running"
 	RefreshInterpreter Code = "refresh.interpreter-missing"
 
+	CFNHelperMissing Code = "cfn.helper-missing"
+	CFNInitFailed    Code = "cfn.init-failed"
+	CFNInitRunning   Code = "cfn.init-running"
+	CFNStepFailed    Code = "cfn.step-failed"
+
 	ServiceStopped    Code = "service.stopped"
 	ServiceSourceDown Code = "service.source-down"
 	CommandFailed     Code = "service.command-failed"

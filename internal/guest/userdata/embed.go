@@ -10,20 +10,22 @@ import (
 )
 
 // Embed returns user_data that carries certs to a guest. The format is "cloud-config", "ignition",
-// or "heat" for a template fragment.
+// "heat" for a template fragment, or "script" for lines to put at the top of a shell script.
 func Embed(certs []*x509.Certificate, format string) (string, error) {
 	switch format {
 	case "cloud-config":
 		return "#cloud-config\n" + caCerts(certs), nil
 	case "heat":
 		return heatFragment + indent(caCerts(certs), 8), nil
+	case "script":
+		return fmt.Sprintf(scriptLines, certfile.Encode(certs...)), nil
 	case "ignition":
 		bundle := base64.StdEncoding.EncodeToString(certfile.Encode(certs...))
 
 		return fmt.Sprintf(ignitionConfig, bundle), nil
 	}
 
-	return "", fmt.Errorf("unknown format %q: choose cloud-config, ignition or heat", format)
+	return "", fmt.Errorf("unknown format %q: choose cloud-config, ignition, heat or script", format)
 }
 
 // caCerts returns the key of a cloud-config that makes the guest trust certs.
@@ -53,6 +55,21 @@ resources:
     type: OS::Heat::CloudConfig
     properties:
       cloud_config:
+`
+
+// The lines hold no $, which a template's Fn::Sub or str_replace might take for its own, and they do not end a
+// script that has set -e.
+const scriptLines = `# Put these lines right below the script's first. They make the guest trust the cloud's CA.
+mkdir -p /etc/os-collect-config/certs
+cat > /etc/os-collect-config/certs/user-data-ca.crt <<'END_OF_CA'
+%sEND_OF_CA
+if [ -d /etc/pki/ca-trust/source/anchors ]; then
+  cp /etc/os-collect-config/certs/user-data-ca.crt /etc/pki/ca-trust/source/anchors/
+  update-ca-trust || true
+elif [ -d /usr/local/share/ca-certificates ]; then
+  cp /etc/os-collect-config/certs/user-data-ca.crt /usr/local/share/ca-certificates/
+  update-ca-certificates || true
+fi
 `
 
 // Ignition's own certificateAuthorities serve only its own fetches, so the CA is written as a file

@@ -41,5 +41,5 @@ func TestWhatIsEmbeddedIsReadBack(t *testing.T) {
 func TestAnUnknownFormatNamesTheChoices(t *testing.T) {
 	_, err := userdata.Embed(nil, "xml")
 
-	testkit.Contains(t, fmt.Sprint(err), `"xml"`, "cloud-config, ignition or heat")
+	testkit.Contains(t, fmt.Sprint(err), `"xml"`, "cloud-config, ignition, heat or script")
 }

@@ -181,12 +181,20 @@ func readHint(path string) (string, error) {
 	}
 
 	hint := strings.TrimSpace(string(textfile.Decode(data)))
-	hint = strings.TrimRight(hint, "/")
 	if _, err := transport.ParseURL(hint); err != nil {
 		return "", err
 	}
 
-	return strings.TrimSuffix(hint, "/v1") + "/v1/", nil
+	return EndpointAt(hint), nil
+}
+
+// EndpointAt returns the API's URL at a server whose own may or may not end in /v1/. It leaves "" as it is.
+func EndpointAt(server string) string {
+	if server == "" {
+		return ""
+	}
+
+	return strings.TrimSuffix(strings.TrimRight(server, "/"), "/v1") + "/v1/"
 }
 
 // SeenAs returns the host that Heat believes it was asked for, and the host that we sign. They

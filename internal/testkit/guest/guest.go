@@ -99,6 +99,12 @@ heat_metadata_hint = @/hint
 path = @/cfn-init-data
 [local]
 path = @/local-data
+[cfntools]
+data_dir = @/heat-cfntools
+cache_dir = @/cfn-cache
+config_dir = @/cfn
+log_dir = @/.
+link_dir = @/aws
 [deploy]
 deployed_dir = @/deployed
 hooks_dir = @/hooks

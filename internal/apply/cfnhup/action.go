@@ -1,0 +1,99 @@
+package cfnhup
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+)
+
+// An event is why a hook runs, with the values at its path.
+type event struct {
+	trigger string
+	before  jsondoc.Value
+	after   jsondoc.Value
+}
+
+// act runs a hook's action to its end.
+func (p *pass) act(ctx context.Context, hook Hook, e event) error {
+	p.Log.Info(fmt.Sprintf("run %s for %s", hook, e.trigger))
+
+	action := cfninit.Program{Args: cfninit.Shell(hook.Action), Env: p.Machine.Env}
+	action.Env = p.withValue(action.Env, "CFN_OLD_METADATA", e.before)
+	action.Env = p.withValue(action.Env, "CFN_NEW_METADATA", e.after)
+	if err := p.runAs(ctx, &action, hook.RunAs); err != nil {
+		return fmt.Errorf("%s: %w", hook, err)
+	}
+
+	// If we are killed, the next pass must not start the action beside itself.
+	action.Started = func(id process.ID) {
+		p.state.Action = id
+		p.logFailure(ctx, p.saveState())
+	}
+
+	ending, err := action.Run(ctx)
+	if err != nil {
+		return fmt.Errorf("%s: %w", hook, err)
+	}
+
+	p.state.Action = process.ID{}
+	p.logFailure(ctx, p.saveState())
+
+	// An action may well print its two variables.
+	values := []string{action.Env.Get("CFN_OLD_METADATA"), action.Env.Get("CFN_NEW_METADATA")}
+
+	return ending.Err(hook.String(), slices.Concat(values, secretsIn(e.before), secretsIn(e.after), p.Machine.Secrets))
+}
+
+// withValue sets a variable to value as JSON, or to "" if there is none.
+func (p *pass) withValue(env process.Env, name string, value jsondoc.Value) process.Env {
+	if !value.IsSet() {
+		return env.With(name, "")
+	}
+
+	text := value.Line()
+	if len(name)+len("=")+len(text) > command.MaxVariable {
+		p.Log.Warn(name + " is not set, since it would pass Linux's limit of 128 KiB; give the hook a narrower path")
+
+		return env.Without(name)
+	}
+
+	return env.With(name, text)
+}
+
+// secretsIn returns the secrets of an Init block that value is, or holds.
+func secretsIn(value jsondoc.Value) []string {
+	return slices.Concat(cfninit.SecretsIn(value), cfninit.SecretsIn(value.Get(cfninit.Key)))
+}
+
+// runAs gives action the ids, groups and home of the named user.
+func (p *pass) runAs(ctx context.Context, action *cfninit.Program, name string) error {
+	account, found := p.Machine.FindUser(ctx, name)
+	if !found {
+		return fmt.Errorf("there is no user %q to run it as", name)
+	}
+	if account.UID == os.Geteuid() {
+		return nil
+	}
+
+	action.User = &syscall.Credential{Uid: uint32(account.UID), Gid: uint32(account.GID)}
+	member := user.User{Username: name, Gid: strconv.Itoa(account.GID)}
+	groups, _ := member.GroupIds() // without them, the action only has fewer rights
+	for _, group := range groups {
+		if gid, err := strconv.ParseUint(group, 10, 32); err == nil {
+			action.User.Groups = append(action.User.Groups, uint32(gid))
+		}
+	}
+
+	action.Env = action.Env.With("HOME", account.Home).With("USER", name).With("LOGNAME", name)
+
+	return nil
+}

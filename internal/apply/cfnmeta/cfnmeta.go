@@ -1,0 +1,110 @@
+// Package cfnmeta keeps a resource's metadata where heat-cfntools does, and reads the keys that fetch it.
+package cfnmeta
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
+)
+
+// ErrNone is in the chain of the error that says that there is no copy of the metadata.
+var ErrNone = errors.New("this server has no copy of its metadata")
+
+// A Store is the copies of the metadata on this machine.
+type Store struct {
+	// DataDir holds the one that came with user_data, and CacheDir those that were used last.
+	DataDir  string
+	CacheDir string
+	MaxSize  int64
+}
+
+// BootFile returns the file in which cloud-init saves the metadata that came with user_data.
+func (s Store) BootFile() string { return filepath.Join(s.DataDir, "cfn-init-data") }
+
+// cacheFiles returns the file of resource, if that is not "", and the one of whichever was used last.
+func (s Store) cacheFiles(resource string) []string {
+	last := filepath.Join(s.CacheDir, "last_metadata")
+	if resource == "" {
+		return []string{last}
+	}
+	if strings.ContainsAny(resource, "/\x00") {
+		resource = url.PathEscape(resource)
+	}
+
+	return []string{last + "_" + resource, last}
+}
+
+// Last returns the copy that was used last, and its file.
+func (s Store) Last(resource string) (jsondoc.Value, string, error) {
+	return s.first(s.cacheFiles(resource))
+}
+
+// Newest returns the copy that was used last or else the one from the boot, and its file.
+func (s Store) Newest(resource string) (jsondoc.Value, string, error) {
+	return s.first(append(s.cacheFiles(resource), s.BootFile()))
+}
+
+// first does not pass over a damaged copy, since the next may be out of date.
+func (s Store) first(paths []string) (jsondoc.Value, string, error) {
+	for _, path := range paths {
+		metadata, err := s.Read(path)
+		if !textfile.IsAbsent(err) {
+			return metadata, path, err
+		}
+	}
+
+	return jsondoc.Value{}, "", fmt.Errorf("%w in %s", ErrNone, strings.Join(paths, " or "))
+}
+
+// Read returns the metadata in a file.
+func (s Store) Read(path string) (jsondoc.Value, error) {
+	data, err := textfile.Read(path, s.MaxSize)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	return source.ParseObject(path, textfile.Decode(data))
+}
+
+// Save makes metadata the copy that was used last.
+func (s Store) Save(resource string, metadata jsondoc.Value) error {
+	if err := os.MkdirAll(s.CacheDir, 0o700); err != nil {
+		return err
+	}
+
+	text := []byte(metadata.Line())
+	for _, path := range s.cacheFiles(resource) {
+		if err := durable.Update(path, text, 0o600); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// Query follows keys with dots between them. A key that holds a dot is written in single quotes.
+func Query(metadata jsondoc.Value, query string) jsondoc.Value {
+	for query != "" {
+		key, rest, _ := strings.Cut(query, ".")
+		if quoted, isQuoted := strings.CutPrefix(query, "'"); isQuoted {
+			inside, after, isClosed := strings.Cut(quoted, "'")
+			if isClosed && (after == "" || after[0] == '.') {
+				key = inside
+				rest = strings.TrimPrefix(after, ".")
+			}
+		}
+
+		metadata = metadata.Get(key)
+		query = rest
+	}
+
+	return metadata
+}

@@ -1,0 +1,170 @@
+// Package cfntools does the work of heat-cfntools' programs. It builds cfninit, cfnhup and cfnmeta from the
+// settings, with the agent's trust, proxies and retries.
+package cfntools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+)
+
+// The names of the Python programs.
+const (
+	InitName        = "cfn-init"
+	SignalName      = "cfn-signal"
+	HupName         = "cfn-hup"
+	GetMetadataName = "cfn-get-metadata"
+	LinksName       = "cfn-create-aws-symlinks"
+)
+
+// Names returns every name that the binary answers to for these programs.
+func Names() []string { return []string{InitName, SignalName, HupName, GetMetadataName, LinksName} }
+
+// ErrLogged is in the chain of an error that standard error and the log have already been given.
+var ErrLogged = errors.New("see the log")
+
+// Tools is one run of one of the programs.
+type Tools struct {
+	plan.Program
+	applier *apply.Applier
+	cfg     *config.Config
+	store   cfnmeta.Store
+	client  *transport.Client
+	logging logging.Options
+}
+
+// New reads the settings.
+func New(program plan.Program) (*Tools, error) {
+	applier, err := apply.New(program)
+	if err != nil {
+		return nil, err
+	}
+
+	cfg := applier.Config()
+	t := &Tools{
+		Program: program,
+		applier: applier,
+		cfg:     cfg,
+		store:   StoreOf(cfg),
+		logging: logging.Options{
+			Debug:           cfg.Log.Debug,
+			JSON:            cfg.Log.JSON,
+			DateFormat:      cfg.Log.DateFormat,
+			Secrets:         cfg.Secrets(),
+			Stderr:          true,
+			StderrIsJournal: program.StderrIsJournal,
+		},
+	}
+	t.Logs.Configure(t.logging)
+	t.client, _ = program.Wire(cfg).SignalClients()
+
+	return t, nil
+}
+
+// StoreOf returns the copies of the metadata that cfg names.
+func StoreOf(cfg *config.Config) cfnmeta.Store {
+	return cfnmeta.Store{DataDir: cfg.CFNTools.DataDir, CacheDir: cfg.CFNTools.CacheDir, MaxSize: cfg.MaxMetadataSize}
+}
+
+// LogFile returns the log of the program called name.
+func LogFile(cfg *config.Config, name string) string {
+	return filepath.Join(cfg.CFNTools.LogDir, name+".log")
+}
+
+// logAs adds a program's own file to the log.
+func (t *Tools) logAs(name string) {
+	t.logging.File = LogFile(t.cfg, name)
+	t.Logs.Configure(t.logging)
+}
+
+// keepSecret masks secret in the log, and in what programs print.
+func (t *Tools) keepSecret(secret string) {
+	t.logging.Secrets = append(t.logging.Secrets, secret)
+	t.Logs.Configure(t.logging)
+}
+
+// logged writes err, if it is not nil, to the log.
+func (t *Tools) logged(err error) error {
+	if err == nil {
+		return nil
+	}
+
+	for _, one := range problem.Split(err) {
+		t.Log.Error(problem.Describe(one))
+	}
+
+	return errors.Join(ErrLogged, err)
+}
+
+// retrying returns a context whose request is retried as a signal is.
+func (t *Tools) retrying(ctx context.Context) context.Context {
+	window := cmp.Or(t.cfg.Deadline, t.cfg.Deploy.Timeout).Duration()
+
+	return retry.With(ctx, retry.For(window, 10*time.Second))
+}
+
+func (t *Tools) runner() cfninit.Runner {
+	limit := t.cfg.CFNTools.MaxDownloadSize
+	_, err := os.Stat(filepath.Join(t.cfg.Deploy.SystemdDir, "system"))
+
+	return cfninit.Runner{
+		Env: withSystemPath(t.Env),
+		Download: func(ctx context.Context, url string, file *os.File) error {
+			err := t.client.Download(t.retrying(ctx), url, file, limit)
+			if problem.CodeOf(err) == problem.TooLarge {
+				return problem.New(problem.TooLarge, "%w", err).
+					WithFix("raise [cfntools] max_download_size if it is genuine")
+			}
+
+			return err
+		},
+		TempDir: cmp.Or(t.Env.Get("TMPDIR"), "/var/tmp"), // /tmp is often in memory
+		MaxSize: limit,
+		Systemd: err == nil,
+		Secrets: t.logging.Secrets,
+		Log:     t.Log,
+	}
+}
+
+// withSystemPath adds the folders that cron leaves out of PATH, and that hold useradd and service.
+func withSystemPath(env process.Env) process.Env {
+	dirs := filepath.SplitList(env.Get("PATH"))
+	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		if !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+
+	return env.With("PATH", strings.Join(dirs, ":"))
+}
+
+// withTrust names a bundle of our CAs in env, unless an agent has. The file is not the agent's, whose command
+// may be reading that one.
+func (t *Tools) withTrust(ctx context.Context, env process.Env) process.Env {
+	if env.Get("OS_CONFIG_CA_BUNDLE") != "" {
+		return env
+	}
+
+	cfg := *t.cfg
+	if export, isBool := config.ParseBool(cfg.TLS.ExportBundle); export || !isBool {
+		cfg.TLS.ExportBundle = filepath.Join(t.CacheOf(t.cfg).StateDir(), "cfn-ca-bundle.pem")
+	}
+
+	return t.Wire(&cfg).WithTrust(ctx, env)
+}

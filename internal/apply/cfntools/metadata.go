@@ -1,0 +1,145 @@
+package cfntools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
+)
+
+// An Origin says where to get a resource's metadata. Without keys, that is this machine's newest copy.
+type Origin struct {
+	// Stack is a name or an ARN.
+	Stack    string
+	Resource string
+	Keys     cfnmeta.Keys
+	// KeyFile, if it is not "", comes before Keys.
+	KeyFile string
+	// URL is the cfn API's, in place of the one that the server was given.
+	URL string
+}
+
+// GetMetadata returns a resource's metadata as one line of JSON, or the part of it that query names. It returns
+// "" if there is nothing, which is no failure to the Python program either.
+func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (string, error) {
+	if origin.Stack == "" || origin.Resource == "" {
+		return "", errors.New("the names of the stack and the resource must not be empty")
+	}
+
+	metadata, err := t.retrieve(ctx, origin)
+	if errors.Is(err, cfnmeta.ErrNone) {
+		t.Log.Warn(problem.Describe(err))
+
+		return "", nil
+	}
+	if err == nil {
+		err = t.store.Save(origin.Resource, metadata)
+	}
+	if err != nil {
+		return "", err
+	}
+
+	value := cfnmeta.Query(metadata, query)
+	if !value.IsSet() {
+		t.Log.Warn(fmt.Sprintf("the metadata has nothing at %q", query))
+
+		return "", nil
+	}
+
+	return value.Line(), nil
+}
+
+func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, error) {
+	api, err := t.apiFor(origin)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+	if api != nil {
+		return t.ask(ctx, api, origin.Stack, origin.Resource)
+	}
+
+	metadata, path, err := t.store.Newest(origin.Resource)
+	if errors.Is(err, cfnmeta.ErrNone) {
+		return metadata, problem.New(problem.NotFound, "%w", err).
+			WithFix("give -s, -r, --access-key and --secret-key to ask Heat, or check that cloud-init has run")
+	}
+	t.Log.Debug("no keys were given, so the metadata is read from " + path)
+
+	return metadata, err
+}
+
+// apiFor returns nil if origin has no keys.
+func (t *Tools) apiFor(origin Origin) (*cfn.Source, error) {
+	keys := origin.Keys
+	if origin.KeyFile != "" {
+		var err error
+		keys, err = cfnmeta.ReadKeys(origin.KeyFile)
+		if err != nil {
+			return nil, err
+		}
+	}
+	t.keepSecret(keys.Secret)
+
+	if (keys.Access == "") != (keys.Secret == "") {
+		t.Log.Warn("only one of --access-key and --secret-key is given, so Heat is not asked")
+	}
+	if keys.Access == "" || keys.Secret == "" {
+		return nil, nil
+	}
+
+	return cfn.New(cfn.Options{
+		URL:              cmp.Or(cfn.EndpointAt(origin.URL), t.cfg.CFN.URL, t.bootURL()),
+		HintFile:         t.cfg.CFN.Hint,
+		Fallbacks:        t.cfg.CFN.Fallbacks,
+		Stack:            origin.Stack,
+		AccessKey:        keys.Access,
+		SecretKey:        keys.Secret,
+		SignatureVersion: t.cfg.CFN.SignatureVersion,
+		Client:           t.client,
+		Log:              t.Log,
+	}), nil
+}
+
+// bootURL returns the API's URL on a server that takes software deployments, to which Heat gives no hint file.
+func (t *Tools) bootURL() string {
+	if _, err := os.Stat(t.cfg.CFN.Hint); err == nil {
+		return ""
+	}
+
+	boot, _ := t.store.Read(t.store.BootFile()) // without it, the error is about the hint file
+
+	return boot.Get(config.MetadataKey, cfn.Name, "metadata_url").Text()
+}
+
+func (t *Tools) ask(ctx context.Context, api *cfn.Source, stack, resource string) (jsondoc.Value, error) {
+	if stack == "" || resource == "" {
+		return jsondoc.Value{}, errors.New("keys were given, so Heat is asked, and that needs --stack and --resource")
+	}
+
+	metadata, err := api.Metadata(t.retrying(ctx), resource)
+	if err == nil {
+		return metadata, nil
+	}
+
+	// The source's own fixes for these name the agent's settings.
+	failure := problem.New(problem.CodeOf(err), "cannot get the metadata of %q: %w", resource, err)
+	switch failure.Code {
+	case problem.CredentialsRefused:
+		failure.Fix = "check the keys, and that the front end preserves Host"
+	case problem.Forbidden:
+		failure.Fix = "list the resource in the AllowedResources of the user's OS::Heat::AccessPolicy"
+	case problem.NotFound:
+		failure.Fix = "check the names of the stack and the resource, and that the API's URL ends in /v1/"
+	case problem.UnknownCA:
+		failure.Fix = "start the user script with what `os-collect-config trust embed --format script CA.pem` prints"
+	}
+
+	return jsondoc.Value{}, failure
+}

@@ -1,0 +1,102 @@
+package cfntools
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
+)
+
+const (
+	recordFormat  = 1
+	maxRecordSize = 16 << 20
+)
+
+// A Record is how the last cfn-init went. Its texts are as the log has them.
+type Record struct {
+	Format   int        `json:"format"`
+	Process  process.ID `json:"process"`
+	Resource string     `json:"resource"`
+	// Configs are those that it, or an earlier run for the same resource, has begun. The latest is last.
+	Configs []string `json:"configs"`
+
+	Ended bool `json:"ended"`
+	// Failure is what ended it, and Fix may say what to do about that.
+	Failure   string   `json:"failure,omitempty"`
+	Fix       string   `json:"fix,omitempty"`
+	Tolerated []string `json:"tolerated,omitempty"`
+}
+
+func recordPath(cfg *config.Config) string {
+	return filepath.Join(cfg.CFNTools.CacheDir, "cfn-init.json")
+}
+
+// LastInit returns the record of the last cfn-init, if there is one that can be read.
+func LastInit(cfg *config.Config) (Record, bool) {
+	data, err := textfile.Read(recordPath(cfg), maxRecordSize)
+
+	var record Record
+	if err != nil || json.Unmarshal(data, &record) != nil || record.Format != recordFormat {
+		return Record{}, false
+	}
+
+	return record, true
+}
+
+// Running reports whether that cfn-init is still at work.
+func (r Record) Running() bool { return !r.Ended && r.Process.Alive() }
+
+func (t *Tools) beginRecord(resource string) Record {
+	record := Record{Format: recordFormat, Process: process.Of(os.Getpid()), Resource: resource}
+	if earlier, _ := LastInit(t.cfg); earlier.isAbout(resource) {
+		record.Configs = earlier.Configs
+	}
+	t.writeRecord(record)
+
+	return record
+}
+
+// isAbout takes a run that names no resource for one about this server's own.
+func (r Record) isAbout(resource string) bool {
+	return r.Resource == resource || r.Resource == "" || resource == ""
+}
+
+func (t *Tools) endRecord(record Record, outcome cfninit.Outcome, err error) {
+	record.Ended = true
+
+	record.Configs = slices.DeleteFunc(record.Configs, func(name string) bool {
+		return slices.Contains(outcome.Configs, name)
+	})
+	record.Configs = append(record.Configs, outcome.Configs...)
+
+	for _, failure := range outcome.Tolerated {
+		record.Tolerated = append(record.Tolerated, t.Logs.Clean(failure))
+	}
+	if err != nil {
+		record.Failure = t.Logs.Clean(err.Error())
+		record.Fix = t.Logs.Clean(problem.FixOf(err))
+	}
+
+	t.writeRecord(record)
+}
+
+// writeRecord only warns of a failure, since the server's setup matters more than its record.
+func (t *Tools) writeRecord(record Record) {
+	data, err := json.Marshal(record)
+	if err == nil {
+		err = os.MkdirAll(t.cfg.CFNTools.CacheDir, 0o700)
+	}
+	if err == nil {
+		err = durable.Write(recordPath(t.cfg), data, 0o600)
+	}
+	if err != nil {
+		t.Log.Warn("this run cannot be recorded for doctor and cfn-signal: " + err.Error())
+	}
+}

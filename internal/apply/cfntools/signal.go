@@ -1,0 +1,101 @@
+package cfntools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+)
+
+// DefaultData is what cfn-signal sends without --data.
+const DefaultData = "Application has completed configuration."
+
+// A Verdict is cfn-signal's two ways to give an outcome, as the text that was typed.
+type Verdict struct {
+	ExitCode string
+	Success  string
+}
+
+// Succeeded reads v as the Python program does: an exit code comes first, and only "0" and "true" are good.
+func (v Verdict) Succeeded() bool {
+	if v.ExitCode != "" {
+		return v.ExitCode == "0"
+	}
+
+	return v.Success == "true"
+}
+
+// Signal signals a wait condition handle, with cfn-signal's defaults for what wait leaves empty.
+func (t *Tools) Signal(ctx context.Context, wait notify.Wait, verdict Verdict) error {
+	t.logAs(SignalName)
+
+	wait.Success = verdict.Succeeded()
+	if verdict.ExitCode == "" && verdict.Success != "true" && verdict.Success != "false" {
+		t.Log.Warn(fmt.Sprintf("--success %.40q counts as a failure, since it is not `true`", verdict.Success))
+	}
+
+	outcome := "success"
+	reason := "Configuration Complete"
+	if !wait.Success {
+		outcome = "failure"
+		reason = t.reasonForFailure(verdict)
+	}
+	wait.Reason = cmp.Or(wait.Reason, reason)
+	wait.ID = cmp.Or(wait.ID, t.instanceID())
+
+	err := t.applier.Signal(ctx, wait, "")
+	if code := problem.CodeOf(err); code == problem.SignalExpired || code == problem.SignalRefused {
+		// The sender's own fix is for a deployment.
+		err = problem.New(code, "%w", err).
+			WithFix("signal sooner, have the cloud raise Keystone's [credential] auth_ttl, or use an " +
+				"OS::Heat::WaitConditionHandle with `os-collect-config signal`")
+	}
+	if err != nil {
+		return t.logged(err)
+	}
+	t.Log.Info(fmt.Sprintf("signalled %s to %s", outcome, redact.URL(wait.URL)))
+
+	return nil
+}
+
+// reasonForFailure tells the stack why cfn-init failed, if it has since the boot.
+func (t *Tools) reasonForFailure(verdict Verdict) string {
+	if record, _ := LastInit(t.cfg); record.Failure != "" && !record.Process.Rebooted() {
+		return InitName + ": " + record.Failure
+	}
+	if verdict.ExitCode != "" {
+		return "Exit code " + verdict.ExitCode
+	}
+
+	return "Configuration failed"
+}
+
+// instanceID returns the server's UUID, or else the host's name. Unlike the Python program, it does not ask the
+// metadata service, which may never answer.
+func (t *Tools) instanceID() string {
+	nova, _ := t.store.Read(filepath.Join(t.store.DataDir, "nova_meta.json")) // only the Python program writes it
+	if id := nova.Get("uuid").Text(); id != "" {
+		return id
+	}
+
+	isUUID := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
+	for _, path := range machine.IdentityFiles() {
+		data, _ := textfile.Read(path, 4096) // most guests lack one or another
+		if id := strings.ToLower(strings.TrimSpace(string(data))); isUUID(id) {
+			return id
+		}
+	}
+
+	host, _ := os.Hostname() // without one, the signal gets an id of its own
+
+	return host
+}

@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+)
+
+const cfnGroup = "cfn"
+
+// withCFNCommand puts the words of the command into a command line that calls us by one of heat-cfntools' names.
+func withCFNCommand(args []string) []string {
+	name := filepath.Base(args[0])
+	if !slices.Contains(cfntools.Names(), name) {
+		return args
+	}
+
+	return slices.Insert(slices.Clone(args), 1, cfnGroup, strings.TrimPrefix(name, "cfn-"))
+}
+
+// addCFNGroup adds the group of commands, unless the command line has "cfn" as the collector's name, as the
+// Python agent's does.
+func (a *app) addCFNGroup(root *cobra.Command, title string) {
+	isCalled := a.Args == nil || callsCFNGroup(a.Args)
+	if !isCalled && slices.Contains(a.Args, cfnGroup) {
+		return
+	}
+
+	group := &cobra.Command{
+		Use:   cfnGroup,
+		Short: "Do the work of cfn-init, cfn-signal and cfn-hup, for CloudFormation templates",
+		Long: `Apply a resource's AWS::CloudFormation::Init, signal its wait condition, and keep its services running.
+Each command also answers to its old name, such as cfn-init. With no command after it, cfn is the
+name of a collector.`,
+		GroupID: title,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	root.AddCommand(group)
+
+	// The service never needs these, and would keep them in memory.
+	if isCalled {
+		group.AddCommand(a.cfnInitCommand(), a.cfnSignalCommand(), a.cfnHupCommand())
+		group.AddCommand(a.cfnGetMetadataCommand(), a.cfnLinksCommand())
+	}
+}
+
+// callsCFNGroup reports whether a command line names one of the group's commands, or asks about them.
+func callsCFNGroup(args []string) bool {
+	at := slices.Index(args, cfnGroup)
+	if at < 1 {
+		return false
+	}
+	if args[at-1] == "help" || strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) {
+		return true
+	}
+	if at == len(args)-1 {
+		return false
+	}
+
+	next := args[at+1]
+
+	return next == "--help" || next == "-h" || slices.Contains(cfntools.Names(), "cfn-"+next)
+}
+
+// cfnSettings is the scope of the settings that the commands which reach Heat show.
+func cfnSettings() scope { return only("cfntools.", "tls.", "deploy.timeout", "DEFAULT.deadline") }
+
+// addOriginFlags adds the flags that say where the metadata comes from.
+func addOriginFlags(flags *pflag.FlagSet, origin *cfntools.Origin) {
+	flags.StringVarP(&origin.Stack, "stack", "s", "", "The stack's `name` or ARN.")
+	flags.StringVarP(&origin.Resource, "resource", "r", "", "The resource's `name` in the template.")
+	flags.StringVar(&origin.Keys.Access, "access-key", "",
+		"Ask Heat with this `key`. Without keys, this server's newest copy of the metadata is read.")
+	flags.StringVar(&origin.Keys.Secret, "secret-key", "", "The `secret` that goes with --access-key.")
+	flags.StringVar(&origin.KeyFile, "credential-file", "",
+		"Take the keys from this `file`, which has the lines AWSAccessKeyId=... and AWSSecretKey=...")
+	flags.StringVarP(&origin.URL, "url", "u", "", "The cfn API's `URL`, in place of the one that the server was given.")
+	flags.String("region", "", "Accepted, and not used.")
+}
+
+// runTool calls do with the tools, and does not repeat an error that they have logged.
+func (a *app) runTool(do func(*cfntools.Tools) error) error {
+	tools, err := cfntools.New(a.program)
+	if err != nil {
+		return err
+	}
+
+	err = do(tools)
+	if errors.Is(err, cfntools.ErrLogged) {
+		return &exit{code: exitFor(err).code}
+	}
+
+	return err
+}
+
+func (a *app) cfnInitCommand() *cobra.Command {
+	var request cfntools.InitRequest
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "init [flags]",
+		Short: "Apply a resource's AWS::CloudFormation::Init",
+		Long: `Install the packages, unpack the sources, add the groups and users, write the files, run the commands
+and start the services that the metadata lists. Called by the name cfn-init, the program does just this.
+
+It exits 1 if there is nothing to apply, a file cannot be written or a command fails. After a package,
+download, user, group or service that fails, it goes on and exits 0, unless --strict is given.`,
+		Example: `  cfn-init -s "$stack" -r Server --access-key "$key" --secret-key "$secret"
+  os-collect-config cfn init --dry-run --metadata-file metadata.json`,
+		Args: exactly(0, "no arguments"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if dryRun {
+				request.DryRun = func(step string) { a.say("would %s", step) }
+			}
+
+			return a.runTool(func(tools *cfntools.Tools) error { return tools.Init(cmd.Context(), request) })
+		},
+	}
+
+	flags := cmd.Flags()
+	addOriginFlags(flags, &request.Origin)
+	flags.StringVarP(&request.Sets, "configsets", "c", "", "The configSets to apply, as a `list` with commas.")
+	flags.StringVar(&request.File, "metadata-file", "", "Read the metadata in this JSON `file`, and keep no record.")
+	flags.BoolVar(&request.Strict, "strict", false, "Stop, and exit 1, at a failure of any kind.")
+	flags.BoolVar(&dryRun, "dry-run", false, "List the steps, and take none.")
+
+	a.withSettings(cmd, cfnSettings())
+
+	return a.withAbbreviations(cmd, "stack", "resource", "access-key", "secret-key", "region", "configsets")
+}
+
+func (a *app) cfnHupCommand() *cobra.Command {
+	var hooksDir string
+	var verbose bool
+	cmd := &cobra.Command{
+		Use:   "hup [flags]",
+		Short: "Start the services that have stopped, and run the hooks for what has changed",
+		Long: `Make one pass over the hooks in /etc/cfn: fetch the metadata of each resource that they name, start its
+ensureRunning services that have stopped, and run the hooks for service.restarted and post.update.
+Called by the name cfn-hup, the program does just this. Run it from cron or a timer.
+
+It exits 1 if its config is wrong or Heat cannot be asked. A post.update action that fails is
+logged, and the next pass runs it again.`,
+		Args: exactly(0, "no arguments"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.runTool(func(tools *cfntools.Tools) error { return tools.Hup(cmd.Context(), hooksDir, verbose) })
+		},
+	}
+
+	flags := cmd.Flags()
+	flags.StringVarP(&hooksDir, "config", "c", "", "Read the hooks in this `folder`, in place of /etc/cfn/hooks.d.")
+	flags.BoolP("no-daemon", "f", false, "Accepted: there is one pass with or without it.")
+	flags.BoolVarP(&verbose, "verbose", "v", false, "Log what is checked, too.")
+
+	a.withSettings(cmd, cfnSettings())
+
+	return a.withAbbreviations(cmd, "config", "no-daemon", "verbose")
+}
+
+func (a *app) cfnGetMetadataCommand() *cobra.Command {
+	var origin cfntools.Origin
+	var query string
+	cmd := &cobra.Command{
+		Use:     "get-metadata [flags]",
+		Short:   "Print a resource's metadata as JSON",
+		Example: `  cfn-get-metadata -s web -r Server --credential-file /etc/cfn/cfn-credentials -k "app.'db.host'"`,
+		Args:    exactly(0, "no arguments"),
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed("stack") || !cmd.Flags().Changed("resource") {
+			return badUsage("get-metadata needs --stack and --resource")
+		}
+
+		return a.runTool(func(tools *cfntools.Tools) error {
+			line, err := tools.GetMetadata(cmd.Context(), origin, query)
+			if line == "" {
+				return err
+			}
+
+			return a.printLine(line)
+		})
+	}
+
+	addOriginFlags(cmd.Flags(), &origin)
+	cmd.Flags().StringVarP(&query, "key", "k", "",
+		"Print only what is at these `keys`, with dots between them. Put one that holds a dot in single quotes.")
+
+	a.withSettings(cmd, cfnSettings())
+
+	return a.withAbbreviations(cmd,
+		"stack", "resource", "access-key", "secret-key", "region", "credential-file", "url", "key")
+}
+
+func (a *app) cfnLinksCommand() *cobra.Command {
+	var request cfntools.LinkRequest
+	cmd := &cobra.Command{
+		Use:   "create-aws-symlinks [flags]",
+		Short: "Link cfn-init and the other names in /opt/aws/bin to this program",
+		Args:  exactly(0, "no arguments"),
+		RunE: func(*cobra.Command, []string) error {
+			return a.runTool(func(tools *cfntools.Tools) error {
+				return tools.CreateLinks(request, func(line string) { a.say("%s", line) })
+			})
+		},
+	}
+
+	// It takes no settings as flags, since one of them is --force.
+	flags := cmd.Flags()
+	flags.StringVarP(&request.Target, "target", "t", "", "Make the links in this `folder`, in place of /opt/aws/bin.")
+	flags.StringVarP(&request.Source, "source", "s", "", "Link the cfn-* files in this `folder`, and not this program.")
+	flags.BoolVarP(&request.Force, "force", "f", false, "Replace what is there.")
+	flags.BoolP("help", "h", false, "Show this help.")
+
+	return a.withAbbreviations(cmd, "target", "source", "force")
+}
