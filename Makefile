@@ -75,6 +75,9 @@ install-files:
 	for name in heat-config-notify os-apply-config os-refresh-config; do \
 		ln -sf ../../bin/os-collect-config "$(DESTDIR)$(PREFIX)/libexec/os-collect-config/$$name" || exit; \
 	done
+	for name in cfn-create-aws-symlinks cfn-get-metadata cfn-hup cfn-init cfn-signal; do \
+		test -e "$(DESTDIR)$(PREFIX)/bin/$$name" || ln -sf os-collect-config "$(DESTDIR)$(PREFIX)/bin/$$name" || exit; \
+	done
 	sed 's|/usr/bin/|$(PREFIX)/bin/|' packaging/os-collect-config.service \
 		>"$(DESTDIR)$(PREFIX)/lib/systemd/system/os-collect-config.service"
 	cd bin/share && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;

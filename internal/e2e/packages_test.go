@@ -274,6 +274,7 @@ func TestElement(t *testing.T) {
 
 	const install = "/tmp/in_target.d/install.d/*; /tmp/in_target.d/post-install.d/*; os-collect-config trust list"
 	testkit.Contains(t, chroot(t, root, install), "selftest passed", "CN=Lab Root CA")
+	testkit.Contains(t, chroot(t, root, "cfn-create-aws-symlinks"), "cfn-init -> /usr/bin/os-collect-config")
 
 	g := guest.New(t, binary(t), "")
 	testkit.Contains(t, g.Run(0, "check", "--strict", "--root", root).Stdout, "0 errors, 0 warnings")
