@@ -82,6 +82,7 @@ func TestASnapshotDoesNothingForItsOriginal(t *testing.T) {
 			o.bootOutsideHeat()
 
 			testkit.Contains(t, o.Try("deploy").Stderr, "i-original", "i-copy")
+			testkit.Contains(t, o.Try("refresh").Stderr, "i-original")
 			testkit.Contains(t, o.Try("notify", "deployed/first.json").Stderr, "i-original")
 			testkit.Contains(t, o.Try("status").Stdout, otherInstance)
 			testkit.Contains(t, o.Try("doctor").Stdout, otherInstance)

@@ -71,6 +71,12 @@ func (a *Applier) Refresh(ctx context.Context, opts RefreshOptions) (Rest, error
 
 	r := &refreshRun{Applier: a, opts: opts, lock: lock}
 	r.given, r.listErr = listing.Load(a.givenFiles())
+	if len(r.given.Deployments) > 0 {
+		if err := a.checkInstance(ctx, r.given); err != nil {
+			return Rest{}, err
+		}
+	}
+
 	r.runner = a.runner(r.given)
 	r.runner.Env = a.hookEnvironment()
 	r.folder = refresh.Find("", r.runner.Env)
