@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -65,7 +66,6 @@ func TestAFullLogPipeDoesNotKeepARunFromEnding(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	testkit.Eventually(t, "the end", func() bool { return len(ended) > 0 })
-	<-ended
 
-	testkit.Equal(t, "the exit code", cmd.ProcessState.ExitCode(), 4)
+	testkit.Equal(t, "the end", fmt.Sprint(<-ended), "exit status 4")
 }

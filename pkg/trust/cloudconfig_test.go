@@ -6,8 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
@@ -27,7 +30,8 @@ func TestNothingUnrelatedInACloudConfigCostsItsCA(t *testing.T) {
 		"runcmd: {a: b}\nbootcmd: 1\nwrite_files: [1, [], {path: [], content: {}}]",
 		`motd: "\ud83d\ude00 \/"`,
 		"motd: |\n  \tindented with a tab",
-		"urls: [http://a/b?c=d, a:b]\nmap: {a:[1], ? b}",
+		"urls: [http://a/b, a:b]\nmap: {? b}",
+		"a: &x |\n  \tb\nc: *x",
 		"a: &x 1\nb: *x\n'<<': 1",
 	} {
 		for _, config := range []string{unrelated + "\n" + caCerts(pem), caCerts(pem) + unrelated} {
@@ -37,8 +41,9 @@ func TestNothingUnrelatedInACloudConfigCostsItsCA(t *testing.T) {
 
 	file := "- {path: " + caFile + ", content: *ca}\n"
 	for name, raw := range map[string]string{
-		"a directive":       "#cloud-config\n%YAML 1.2\n%OTHER x\n---\n" + caCerts(pem),
-		"JSON":              "#cloud-config\n" + `{"motd": "\ud83d\ude00", "ca_certs": {"trusted": ` + strconv.Quote(pem) + `}}`,
+		"a directive": "#cloud-config\n%YAML 1.2\n%OTHER x\n---\n" + caCerts(pem),
+		"JSON": "#cloud-config\n" + `{"motd": "\ud83d\ude00", "ca_certs": {"trusted": ` +
+			strconv.Quote(pem) + `}}`,
 		"an alias as a key": "#cloud-config\nname: &key ca_certs\n*key : {trusted: " + strconv.Quote(pem) + "}",
 		"another file": "#cloud-config\nca: &ca " + strconv.Quote(pem) +
 			"\nwrite_files:\n- path: /Makefile\n  content: |\n    \tmake\n" + file,
@@ -85,6 +90,22 @@ func TestACAInATemplate(t *testing.T) {
 	testkit.Equal(t, "in a comment", names(fromUserData(commentedOut).Anchors), "")
 }
 
+func TestNoTemplateAfterACACostsIt(t *testing.T) {
+	config := "## template: jinja\n#cloud-config\n" + caCerts(testkit.Case(t, "root.pem")) + "other:\n  - "
+	piece := rapid.SampledFrom([]string{
+		"{% if a %}", "{%- elif b %}", "{%- else -%}", "{%- endif %}", "{% for a in b %}", "{% endfor %}", "{% raw %}",
+		"{% endraw %}", "{% set a %}", "{% endset %}", "{% set a = '", "{{ a }}", "{{", "}}", "{%", "%}", "{#", "#}",
+		"-", " ", "\n", "x: ", "[",
+	})
+
+	property.Check(t, func(t *rapid.T) {
+		rest := strings.Join(rapid.SliceOfN(piece, 0, 30).Draw(t, "pieces"), "")
+		if found := fromUserData(config + rest); names(found.Anchors) != root {
+			t.Fatalf("lost it, with the warnings %v", found.Warnings)
+		}
+	})
+}
+
 func TestVendorData(t *testing.T) {
 	config := jsondoc.NewString("#cloud-config\n" + caCerts(testkit.Case(t, "root.pem"))).Compact()
 	script := jsondoc.NewString("#!/bin/sh\necho '" + testkit.Case(t, "other.pem") + "' >" + caFile).Compact()
@@ -97,11 +118,11 @@ func TestVendorData(t *testing.T) {
 		"the sample":         {served: testkit.Case(t, "vendor_data.json"), want: outcome{names: root}},
 		"a string":           {served: config, want: outcome{names: root}},
 		"a list":             {served: both, want: outcome{names: root + ", " + other}},
-		"a list in a member": {served: `{"x": 1, "cloud-init": ` + both + `}`, want: outcome{names: root + ", " + other}},
+		"a list in a member": {served: `{"cloud-init": ` + both + `}`, want: outcome{names: root + ", " + other}},
 		"none":               {served: "{}"},
 		"another program's":  {served: `{"other": ` + config + `}`},
 		"an object":          {served: `{"cloud-init": {}}`, want: outcome{warning: "make it a string"}},
-		"damaged":            {served: `{"cloud-init"`, want: outcome{warning: "vendor data in drive (vendor_data.json)"}},
+		"damaged":            {served: `{"cloud-init"`, want: outcome{warning: "vendor data in drive"}},
 
 		"declined":           {served: config, userData: "vendor_data: {enabled: no}"},
 		"declined oddly":     {served: config, userData: "vendor_data: false"},

@@ -72,6 +72,8 @@ func carriers(pem string) map[string]string {
 		"written script":  writeFile("/opt/setup", "b64", b64(script)),
 		"base64 script":   "#!/bin/sh\nbase64 -d >a.crt <<EOF\n" + b64(pem) + "\nEOF\nupdate-ca-certificates\n",
 
+		"conditions": "## template: jinja\n#cloud-config\n{% set a %}b{% endset -%}\n{# c #}" +
+			"{%- if d %}e: {{ a }}{% else %}{% raw %}f: g{% endraw %}{% endif %}\n\n" + caCerts,
 		"appended file": writeFile(caFile, "b64", b64(pem[:99])) +
 			"- {path: " + caFile + ", append: true, content: " + strconv.Quote(pem[99:]) + "}",
 		"runcmd": "#cloud-config\nruncmd:\n" +

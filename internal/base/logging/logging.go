@@ -7,12 +7,9 @@ import (
 	"io"
 	"log/slog"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
@@ -225,61 +222,4 @@ func (l *Log) notice(dropped int) entry {
 	message := fmt.Sprintf("this log was not being read; lines dropped: %d", dropped)
 
 	return l.format(slog.NewRecord(time.Now(), slog.LevelWarn, message, 0), nil)
-}
-
-func (l *Log) format(record slog.Record, attrs []slog.Attr) entry {
-	format := l.formatText
-	if l.opts.JSON {
-		format = l.formatJSON
-	}
-	e := format(record, attrs)
-
-	e.onStderr = e.line + "\n"
-	if l.opts.StderrIsJournal {
-		e.onStderr = fmt.Sprintf("<%d>%s\n", e.priority(), e.message)
-	}
-
-	return e
-}
-
-func (l *Log) formatText(record slog.Record, attrs []slog.Attr) entry {
-	message := l.clean(record.Message)
-	for _, attr := range attrs {
-		value := l.clean(attr.Value.String())
-		if value == "" || strings.ContainsAny(value, ` "=`) {
-			value = strconv.Quote(value)
-		}
-
-		message += " " + attr.Key + "=" + value
-	}
-
-	line := strftime(l.opts.DateFormat, record.Time) + " " + levelName(record.Level) + " " + message
-
-	return entry{level: record.Level, line: line, message: message}
-}
-
-func (l *Log) formatJSON(record slog.Record, attrs []slog.Attr) entry {
-	// The names are those of oslo.log's JSON lines.
-	members := []jsondoc.Member{
-		member("asctime", strftime(l.opts.DateFormat, record.Time)),
-		member("levelname", levelName(record.Level)),
-		member("name", programName),
-		member("message", l.clean(record.Message)),
-	}
-	for _, attr := range attrs {
-		members = append(members, member(attr.Key, l.clean(attr.Value.String())))
-	}
-
-	line := jsondoc.NewObject(members...).Line()
-
-	return entry{level: record.Level, line: line, message: line}
-}
-
-func member(key, value string) jsondoc.Member {
-	return jsondoc.Member{Key: key, Value: jsondoc.NewString(value)}
-}
-
-// levelName returns Python's name for level.
-func levelName(level slog.Level) string {
-	return strings.Replace(level.String(), "WARN", "WARNING", 1)
 }

@@ -28,7 +28,7 @@ func (p *parser) readPatch(text []byte) {
 		}
 
 		config := p.field(operation, "value")
-		steps := strings.Split(string(p.scalarField(operation, "path")), "/")
+		steps := strings.SplitN(string(p.scalarField(operation, "path")), "/", MaxDepth)
 		for _, step := range slices.Backward(steps[1:]) {
 			if strings.Trim(step, "-0123456789") == "" {
 				config = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{config}}

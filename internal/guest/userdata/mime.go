@@ -6,6 +6,7 @@ import (
 	"mime/quotedprintable"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
@@ -82,6 +83,10 @@ func isMIME(data []byte) bool {
 
 // readMessage takes in a MIME message: its headers, and then its body.
 func (p *parser) readMessage(data []byte, depth int) {
+	// Only a message whose lines all end in CR is converted, since another may have a binary part.
+	if !bytes.Contains(bytes.TrimSpace(data), []byte("\n")) {
+		data = textfile.Newlines(data)
+	}
 	header, body := cutHeaders(data)
 
 	// A multipart counts its own level.

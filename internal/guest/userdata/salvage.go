@@ -11,6 +11,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
+// maxSalvagedLines bounds the work of salvage, which may parse each line on its own.
+const maxSalvagedLines = 50_000
+
 // forOurParser rewrites what cloud-init's YAML parser takes and ours does not: the halves of a character
 // as JSON escapes them, as in "\ud83d\ude00", and directives.
 func forOurParser(text []byte) []byte {
@@ -22,18 +25,32 @@ func forOurParser(text []byte) []byte {
 // salvage returns text without the top-level keys that do not parse. Of a key with several entries,
 // such as write_files, only the faulty entries are left out.
 func salvage(text []byte) []byte {
+	text = textfile.Newlines(text)
+	if bytes.Count(text, []byte("\n")) > maxSalvagedLines {
+		return nil
+	}
+
+	// The anchor that an entry needs may be among what is left out.
+	if kept := keepEntries(text, parsesBarAliases); parses(kept) {
+		return kept
+	}
+
+	return keepEntries(text, parses)
+}
+
+func keepEntries(text []byte, isSound func([]byte) bool) []byte {
 	var kept []byte
-	for _, section := range splitEntries(textfile.Newlines(text)) {
-		if parses(section) {
+	for _, section := range splitEntries(text) {
+		if isSound(section) {
 			kept = append(kept, section...)
 
 			continue
 		}
 
 		key, body, _ := bytes.Cut(section, []byte("\n"))
-		entries := slices.DeleteFunc(splitEntries(body), func(entry []byte) bool { return !parses(entry) })
+		entries := slices.DeleteFunc(splitEntries(body), func(entry []byte) bool { return !isSound(entry) })
 		section = slices.Concat(key, []byte("\n"), bytes.Join(entries, nil))
-		if len(entries) > 0 && parses(section) {
+		if len(entries) > 0 && isSound(section) {
 			kept = append(kept, section...)
 		}
 	}
@@ -41,14 +58,25 @@ func salvage(text []byte) []byte {
 	return kept
 }
 
-// parses reports whether text is a mapping or a list, leaving aside the anchors that it takes from elsewhere.
+// parses reports whether text is a mapping or a list to which more lines could be added.
 func parses(text []byte) bool {
 	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
-		return strings.Contains(err.Error(), "unknown anchor")
+	if yaml.Unmarshal(text, &document) != nil || len(document.Content) == 0 {
+		return false
 	}
+	top := document.Content[0]
 
-	return len(document.Content) > 0 && document.Content[0].Kind != yaml.ScalarNode
+	return top.Kind != yaml.ScalarNode && top.Style&yaml.FlowStyle == 0
+}
+
+// parsesBarAliases is parses for text that may use anchors from elsewhere.
+func parsesBarAliases(text []byte) bool {
+	if parses(text) {
+		return true
+	}
+	err := yaml.Unmarshal(text, new(yaml.Node))
+
+	return err != nil && strings.Contains(err.Error(), "unknown anchor")
 }
 
 // splitEntries returns the entries of the mapping or list that text holds, each with all its lines.

@@ -35,7 +35,7 @@ func (p *parser) readTemplate(template []byte, mediaType string, depth int) {
 	for branch := range maxBranches {
 		r := rendering{branch: branch, values: map[string]string{}, spend: p.spend}
 		r.render(source)
-		if !p.spend(len(source)) {
+		if !p.spend(max(len(source), len(r.out))) {
 			return
 		}
 
@@ -86,7 +86,8 @@ func (r *rendering) render(source string) {
 
 		// A minus removes the white space on its side, and cloud-init removes the line end after a statement.
 		if strings.HasPrefix(tag, "-") {
-			r.out = r.out[:max(len(bytes.TrimRight(r.out, " \t\n")), r.floor())]
+			floor := r.floor()
+			r.out = r.out[:floor+len(bytes.TrimRight(r.out[floor:], " \t\n"))]
 		}
 		if strings.HasSuffix(tag, "-") {
 			rest = strings.TrimLeft(rest, " \t\n")
@@ -168,7 +169,7 @@ func (r *rendering) statement(text string) {
 	switch {
 	case keyword == "set" && assigns:
 		delete(r.values, name)
-		if len(value) > 1 && strings.Contains(`"'`, value[:1]) && strings.Count(value, value[:1]) == 2 {
+		if len(value) > 1 && strings.ContainsAny(value[:1], `"'`) && strings.Count(value, value[:1]) == 2 {
 			r.values[name] = strings.ReplaceAll(strings.Trim(value, value[:1]), `\n`, "\n")
 		}
 	case keyword == "set", keyword == "macro":

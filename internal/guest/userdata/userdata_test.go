@@ -155,6 +155,8 @@ func TestMIME(t *testing.T) {
 
 		"Content-Type: text/plain\n#!no blank line": "script=#!no blank line",
 
+		strings.ReplaceAll(multipart("\n#!a"), "\n", "\r"): "script=#!a",
+
 		multipart("no colon", "Content-Type: text/plain\n\n#!a"): "script=#!a|other=no colon",
 
 		"Subject: a\n b\nContent-Type: multipart/mixed;\n boundary===b=\n\n--==b= \n\n#!a\n--==b=--": "script=#!a",
