@@ -2,6 +2,7 @@ package tlspolicy
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,8 @@ type cachedDir struct {
 
 // loader returns trust.Dirs for one folder, through c unless that is nil.
 func (c *DirCache) loader(dir string) trust.Loader {
-	if c == nil {
+	// Most of the usual folders are absent, which is quicker to see again than to remember.
+	if _, err := os.Stat(dir); c == nil || err != nil {
 		return trust.Dirs(dir)
 	}
 
