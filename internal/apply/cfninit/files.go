@@ -203,7 +203,7 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return nil
 	}
 
-	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), 0o775); err != nil {
 		return err
 	}
 
@@ -224,7 +224,7 @@ func (r *run) writeLink(path, target string, wanted attributes) error {
 		return nil
 	}
 
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o775); err != nil {
 		return err
 	}
 

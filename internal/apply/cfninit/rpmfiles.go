@@ -62,7 +62,7 @@ func (r *run) applyRPMFiles(ctx context.Context, entries jsondoc.Value) error {
 
 // fetchRPM saves a package at path, and reports whether just that version is installed.
 func (r *run) fetchRPM(ctx context.Context, location, path string) (bool, error) {
-	file, err := os.Create(path)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o644)
 	if err != nil {
 		return false, err
 	}

@@ -42,7 +42,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 	}
 
 	// Commands that follow count on the folder even when the download has failed.
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := os.MkdirAll(dir, 0o775); err != nil {
 		return err
 	}
 

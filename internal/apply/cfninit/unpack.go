@@ -59,7 +59,7 @@ func (r *run) unpack(ctx context.Context, packed archive, dir string) (bool, err
 
 func (u *unpacker) write(e entry) error {
 	e.attributes = u.ownedAsAsked(e)
-	if err := u.root.MkdirAll(filepath.Dir(e.name), 0o777); err != nil {
+	if err := u.root.MkdirAll(filepath.Dir(e.name), 0o775); err != nil {
 		return err
 	}
 
@@ -181,7 +181,7 @@ func (u *unpacker) writeFolder(e entry) error {
 	// It is closed to others until it has its own mode.
 	mode := os.FileMode(0o700)
 	if e.mode == unchanged {
-		mode = 0o777
+		mode = 0o775
 	}
 	if err := u.root.MkdirAll(e.name, mode); err != nil || e.mode == unchanged {
 		return err

@@ -13,7 +13,7 @@ import (
 const (
 	// newFileMode holds whatever the umask, and newFolderMode is before it.
 	newFileMode   = 0o644
-	newFolderMode = 0o777
+	newFolderMode = 0o775
 )
 
 // install puts f in its place. A link that is there is replaced, and what it leads to is left alone.
