@@ -2,7 +2,7 @@ package cfninit
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -37,6 +37,15 @@ func (r *run) unpack(ctx context.Context, packed archive, dir string) (bool, err
 	}
 	defer root.Close()
 
+	top, err := root.Open(".")
+	if err != nil {
+		return false, err
+	}
+	defer top.Close()
+
+	// Two runs would use the same temporary names. A network file system may have no such lock.
+	_ = unix.Flock(int(top.Fd()), unix.LOCK_EX)
+
 	u := &unpacker{run: r, ctx: ctx, root: root, overwritten: map[string]bool{}, owners: map[owner]attributes{}}
 	for path := range r.config.Get("files").Members() {
 		u.overwritten[filepath.Clean(path)] = true
@@ -48,12 +57,6 @@ func (r *run) unpack(ctx context.Context, packed archive, dir string) (bool, err
 	}
 
 	// One sync costs far less than one for each of thousands of files.
-	top, err := root.Open(".")
-	if err != nil {
-		return true, err
-	}
-	defer top.Close()
-
 	return true, unix.Syncfs(int(top.Fd()))
 }
 
@@ -157,7 +160,8 @@ func (u *unpacker) create(name string, e entry) error {
 // replace has create make a file under another name, and then puts that in name's place.
 func (u *unpacker) replace(name string, create func(next string) error) error {
 	u.changedAny = true
-	next := filepath.Join(filepath.Dir(name), ".cfn-init-"+rand.Text())
+	next := temporaryName(name)
+	_ = u.root.Remove(next) // a run that was killed may have left it
 
 	err := create(next)
 	if err == nil {
@@ -170,6 +174,13 @@ func (u *unpacker) replace(name string, create func(next string) error) error {
 	}
 
 	return nil
+}
+
+// temporaryName is the same in each run, and is short however long name is.
+func temporaryName(name string) string {
+	sum := sha256.Sum256([]byte(filepath.Base(name)))
+
+	return filepath.Join(filepath.Dir(name), fmt.Sprintf(".cfn-init-%x", sum[:8]))
 }
 
 func (u *unpacker) writeFolder(e entry) error {
