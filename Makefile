@@ -18,14 +18,15 @@ SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci packaging testdata/lab)
 
 .PHONY: build demo test lint e2e stress fuzz bench manuals install install-files package clean
 
-# Inlining adds a megabyte to the binary, so only the packages that have hot loops get it.
+# The binary must stay under 13 MB. Inlining adds a megabyte, so only the packages that have hot loops
+# get it, and the usual padding between functions adds a quarter.
 HOT := runtime internal/... crypto/internal/... math/... bytes strings bufio ./internal/base/jsondoc
 
 # The agent speaks only HTTP/1.1, as the Python agent does; the tag leaves HTTP/2 out of its memory.
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 \
 		-gcflags=all=-l $(HOT:%=-gcflags=%=) \
-		-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
+		-ldflags '-s -w -funcalign=8 -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
 
 demo: build
 	$(BINARY) selftest --verbose

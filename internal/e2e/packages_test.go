@@ -64,6 +64,17 @@ func bootSystemd(t *testing.T, root string) *guest.Process {
 	return machine
 }
 
+func TestTheBinaryStaysSmall(t *testing.T) {
+	const limit = 13_000_000
+
+	info, err := os.Stat(binary(t))
+	testkit.Check(t, err)
+
+	if info.Size() >= limit {
+		t.Errorf("it has %d bytes, and the limit is %d", info.Size(), limit)
+	}
+}
+
 func TestAShutdownUnderSystemd(t *testing.T) {
 	const where = "#!/bin/sh\nprintf '%s' \"$HOME $USER $PWD\" > $heat_outputs_path.result\n"
 	s := create(t, server("cfn", "hello"),
