@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
@@ -61,24 +59,11 @@ It exits 1 if a step fails, 3 while a deployment is pending, and 11 if another r
 		return a.withSettings(cmd, only("deploy.", "tls."))
 	}
 
-	flags.SetNormalizeFunc(unabbreviateRefreshFlag)
-
-	return cmd
+	return a.withAbbreviations(cmd, "print-base", "print-phases", "log-level", "lockfile", "timeout")
 }
 
 func (a *app) isOldRefresh() bool {
 	return len(a.Args) > 0 && filepath.Base(a.Args[0]) == refresh.OldName
-}
-
-// unabbreviateRefreshFlag accepts any prefix that only one flag has, as Python's argparse does.
-func unabbreviateRefreshFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	meant := []string{"help", "print-base", "print-phases", "log-level", "lockfile", "timeout"}
-	meant = slices.DeleteFunc(meant, func(full string) bool { return !strings.HasPrefix(full, name) })
-	if len(meant) == 1 {
-		return pflag.NormalizedName(meant[0])
-	}
-
-	return pflag.NormalizedName(name)
 }
 
 func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {

@@ -68,12 +68,10 @@ func ansibleOptions(job Job, dir string) (flags, env []string, err error) {
 
 	inventory := cmp.Or(job.Env.Get("HEAT_ANSIBLE_INVENTORY"), "localhost,")
 	if name := options.text("inventory"); name != "" {
-		inventory = filepath.Join(dir, name)
-		if filepath.IsAbs(name) {
-			inventory = filepath.Clean(name)
-		}
-		if !strings.HasPrefix(inventory+"/", dir+"/") {
-			options.refuse("inventory", "must be a path inside "+dir+"; put the inventory, or a link to it, there")
+		// Either way it starts with a slash, so it cannot pass for a flag.
+		inventory = name
+		if !filepath.IsAbs(name) {
+			inventory = dir + "/" + name
 		}
 	}
 

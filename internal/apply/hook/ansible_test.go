@@ -17,7 +17,9 @@ func TestAnsiblesArguments(t *testing.T) {
 			"--module-path=/m | --skip-tags=7 | --tags=a,b",
 		`{"tags": "--check", "skip_tags": "a b; $(c) --diff"}`: "-i | localhost, | " +
 			"--skip-tags=a b; $(c) --diff | --tags=--check",
-		`{"inventory": "hosts/-v"}`: "-i | %/hosts/-v",
+		`{"inventory": "--check"}`:            "-i | %/--check",
+		`{"inventory": "../my hosts"}`:        "-i | %/../my hosts",
+		`{"inventory": "/etc/ansible/hosts"}`: "-i | /etc/ansible/hosts",
 	} {
 		job := toolJob(t, config("- hosts: all")+`, "options": `+options, showArguments)
 		want = strings.ReplaceAll("% | "+want+files, "%", "@/heat-config-ansible")
@@ -34,14 +36,6 @@ func TestAnsiblesVariablesFromTheImage(t *testing.T) {
 	job.Env = job.Env.With("HEAT_ANSIBLE_WORKING", job.WorkDir+"/mine").With("HEAT_ANSIBLE_INVENTORY", "/hosts")
 
 	testkit.Equal(t, "output", linesOf(job, resultOf(t, ansible{}, job)), "@/mine | /hosts | /plugins")
-}
-
-func TestAnInventoryStaysInItsFolder(t *testing.T) {
-	for _, inventory := range []string{"..", "../heat-config-ansible-2/hosts", "a/../../hosts", "/etc/hosts"} {
-		job := toolJob(t, config("x")+`, "options": {"inventory": "`+inventory+`"}`, "")
-
-		testkit.Contains(t, stderrOf(resultOf(t, ansible{}, job)), "its option inventory must be a path inside")
-	}
 }
 
 func TestAnEmptyPlaybookNeedsNoAnsible(t *testing.T) {

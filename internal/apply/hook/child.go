@@ -140,14 +140,20 @@ func (c child) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
 		ended.status = 128 + int(ended.signal)
 	}
 
-	// A script that reboots the machine must not be reported as having failed. Its shell may have
-	// turned the signal into an exit status.
-	signal := syscall.Signal(ended.status - 128)
-	if (signal == syscall.SIGTERM || signal == syscall.SIGHUP) && !retry.Sleep(ctx, shutdownGrace) {
+	if EndedWithUs(ctx, ended.status) {
 		return nil, context.Cause(ctx)
 	}
 
 	return ended, nil
+}
+
+// EndedWithUs reports whether a child's status is that of a signal which ends ctx too, as in a shutdown. Such
+// a child has not failed. It goes by the status, since a shell may have turned the signal into one.
+func EndedWithUs(ctx context.Context, status int) bool {
+	signal := syscall.Signal(status - 128)
+	mayBeStop := signal == syscall.SIGTERM || signal == syscall.SIGHUP || signal == syscall.SIGINT
+
+	return mayBeStop && !retry.Sleep(ctx, shutdownGrace)
 }
 
 // EndGroup ends the process group that pid leads: with SIGTERM, and with SIGKILL what outlasts that.

@@ -8,16 +8,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 )
-
-// shutdownGrace lets our own SIGTERM catch up with a script's when the machine is going down.
-const shutdownGrace = time.Second
 
 func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) error {
 	// environment.d may have changed the working folder.
@@ -119,10 +114,7 @@ func (r *Runner) failureOf(ctx context.Context, what string, state *os.ProcessSt
 		failure = hook.Fail(128+int(status.Signal()), "%s was ended by %s", what, unix.SignalName(status.Signal()))
 	}
 
-	// A step that a shutdown has ended has not failed. Its shell may have turned the signal into a status.
-	signal := syscall.Signal(failure.Status - 128)
-	mayBeStop := signal == syscall.SIGTERM || signal == syscall.SIGHUP || signal == syscall.SIGINT
-	if mayBeStop && !retry.Sleep(ctx, shutdownGrace) {
+	if hook.EndedWithUs(ctx, failure.Status) {
 		return r.cutShort(ctx, what)
 	}
 
