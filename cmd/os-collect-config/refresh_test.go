@@ -366,3 +366,83 @@ func TestAStoppedRefreshReportsNothing(t *testing.T) {
 	s.Start()
 	s.awaitHeard("settings=0")
 }
+
+func TestDoctorNamesDataThatNobodyHasSignalled(t *testing.T) {
+	const report = "phases/post-configure.d/99-refresh-completed"
+
+	for name, c := range map[string]struct {
+		files []string
+		code  int
+		says  string
+	}{
+		"Python, with no report": {files: []string{"bin/os-refresh-config"}, code: 3, says: "no 99-refresh-completed"},
+		"Python, with a script that might": {
+			files: []string{"bin/os-refresh-config", "phases/configure.d/30-own"}, says: "no 99-refresh-completed",
+		},
+		"Python, with an idle report": {files: []string{"bin/os-refresh-config", report}, says: "has not marked it"},
+		"ours, with an idle report":   {files: []string{report}, says: "has not marked it"},
+		"a report that has marked it": {files: []string{"bin/os-refresh-config", report, "completed/a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			heat := testkit.NewHeat(t, `{"deployments": []}`)
+			s := site{Guest: guest.Of(t, program(t), heat, "os-refresh-config"), t: t, heat: heat}
+			s.Env = append(s.Env, "PATH="+s.Path("bin")+":"+s.Path("none"))
+			for _, file := range c.files {
+				s.Write(file, "#!/bin/sh\n")
+			}
+			s.list(s.settings("a", 1, "red"))
+
+			s.Start()
+			s.AwaitFile("cache/cfn.json.last", "red")
+			s.awaitOutput(c.says, "doctor")
+
+			found := s.Run(c.code, "doctor").Stdout
+			testkit.Equal(t, found, strings.Contains(found, "[deployment.unapplied]"), c.says != "")
+		})
+	}
+}
+
+func TestACompanionThatLostItsPythonFailsOnlyItsOwnGroup(t *testing.T) {
+	s := newRefreshSite(t)
+	s.Write("phases/configure.d/50-heat-config-kubelet", "#!/absent/python3\n")
+	s.Write("hooks/kubelet", "#!/absent/python3\n")
+	s.list(s.config("a", "app", 1, ""), s.data("b", "pod", 1, "kubelet", "{}"))
+
+	testkit.Contains(t, s.Run(0, "collect", "--once").Stderr, "so it is passed over")
+	testkit.Equal(t, "signals", s.heardSorted(), "app=0 pod=127")
+	testkit.Contains(t, s.Try("check").Stdout, "so it is passed over")
+}
+
+func TestRefreshLogsNoValueOfTheMetadata(t *testing.T) {
+	const secret = "hunter2-of-the-stack"
+	const failing = "#!/bin/sh\necho \"$FACTER_who\" >&2; cat *_variables.yaml; exit 1\n"
+
+	for name, files := range map[string]map[string]string{
+		"tools that fail":         {"bin/ansible-playbook": failing, "bin/puppet": failing},
+		"a bad template":          {"templates/bad": "{{colour}}{{#colour}}"},
+		"a bad control file":      {"templates/a": "{{colour}}", "templates/a.oac": "mode: x"},
+		"a template that fails":   {"templates/a": "#!/bin/sh\ncat; exit 1\n"},
+		"a key of the wrong type": {"phases/configure.d/30-key": "#!/bin/sh\nos-apply-config --key colour --type int\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newRefreshSite(t)
+			s.Env = append(s.Env, "HEAT_ANSIBLE_CMD="+s.Path("bin/ansible-playbook"), "HEAT_PUPPET_CMD="+s.Path("bin/puppet"))
+			for path, contents := range files {
+				s.Write(strings.Replace(path, "templates", "templates"+s.Dir, 1), contents)
+			}
+
+			list := []string{s.settings("a", 1, secret)}
+			for _, group := range []string{"ansible", "puppet", "apply-config", "Heat::Ungrouped"} {
+				d := s.data(group[:3], group[:3], 1, group, strconv.Quote(secret))
+				list = append(list, strings.ReplaceAll(d, "world", secret))
+			}
+			s.list(list...)
+
+			run := s.Try("collect", "--once", "--debug")
+			testkit.Contains(t, run.Stderr, "DEBUG")
+			testkit.Contains(t, s.heard(), "ans=1")
+			testkit.Lacks(t, run.Stdout+run.Stderr+s.Try("doctor", "--debug").Stdout+s.Try("status").Stdout, secret)
+		})
+	}
+}

@@ -39,6 +39,13 @@ func RunsRefresh(line string, root textfile.Root, env process.Env) bool {
 	})
 }
 
+// runsOldRefresh reports whether a command line runs a program called os-refresh-config.
+func runsOldRefresh(line string) bool {
+	return slices.ContainsFunc(commandsIn(line), func(words []string) bool {
+		return filepath.Base(words[0]) == refresh.OldName
+	})
+}
+
 // commandsIn returns the words of each program that a command line starts, as far as that is plain to see.
 func commandsIn(line string) [][]string {
 	line = strings.ReplaceAll(line, ">&", ">") // as in 2>&1, which starts no other program

@@ -24,8 +24,18 @@ import (
 // NewRunner returns a Runner that can say how deployments stand. It cannot run them.
 func NewRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 	runner := newRunner(program, cfg)
-	if RunsRefresh(cfg.Command, "", program.Env) {
-		runner.Phases = phasesOf(refresh.Find("", program.Env).Plan())
+	folder := refresh.Find("", program.Env)
+
+	switch {
+	case RunsRefresh(cfg.Command, "", program.Env):
+		runner.Phases = phasesOf(folder.Plan())
+
+	case runsOldRefresh(cfg.Command):
+		steps := folder.Plan()
+		runner.Phases = deploy.Phases{IsPython: true, ReportScript: steps.Replacement(refresh.ReportStep)}
+
+		isAll := len(commandsIn(cfg.Command)) == 1
+		runner.Alone = isAll && runner.Phases.ReportScript == "" && !steps.HasOwnScripts()
 	}
 
 	return runner

@@ -68,6 +68,11 @@ func checkStep(p *part, step refresh.Step) {
 			step.Script, step.Missing).
 			WithFix("rm %s", step.Script))
 
+	case step.IsPassedOver():
+		p.warn(problem.New(problem.RefreshInterpreter,
+			"%s needs %.200q, which is not in the image, so it is passed over", step.Script, step.Missing).
+			WithFix("remove that script and its hook, or install that program if a stack uses their group"))
+
 	default:
 		p.fail(problem.New(problem.RefreshInterpreter,
 			"%s needs %.200q, which is not in the image, so every refresh would fail", step.Script, step.Missing).

@@ -62,7 +62,7 @@ type Runner struct {
 	Service bool
 	// Env is the environment of scripts and hooks.
 	Env []string
-	// Alone says that the agent's command is just deploy, so that no other program applies anything.
+	// Alone says that all of the agent's command is known, so that no other program signals anything.
 	Alone bool
 	// Phases is zero unless the command is refresh.
 	Phases Phases

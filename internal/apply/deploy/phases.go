@@ -23,6 +23,8 @@ type Phases struct {
 	ReportScript string
 	// HasScripts says that the image has phase scripts of its own, which may apply anything.
 	HasScripts bool
+	// IsPython says that the Python program runs the phases. It has no built-in steps.
+	IsPython bool
 }
 
 // isForPhases reports whether d's config is data for templates and phase scripts.

@@ -32,6 +32,8 @@ type Status struct {
 	// Problem, if not nil, is what its owner should know. Stuck says that it will not pass by itself.
 	Problem error `json:"-"`
 	Stuck   bool  `json:"-"`
+	// LeftTo is the installed script that should signal it, and has left no mark of having done so.
+	LeftTo string `json:"-"`
 }
 
 // Statuses returns the state of each deployment in list. It changes nothing.
@@ -50,6 +52,9 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 		case Signalled, Foreign, Replaced:
 		case Ignored:
 			status.Awaited = r.isUnapplied(d, ranking, s)
+			if r.isLeftToOthers(d, ranking, s) {
+				status.LeftTo = r.Phases.ReportScript
+			}
 		default:
 			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
 			status.Awaited = status.Awaited && (status.State == Running || !s.files(d.ID).wasNotified())

@@ -13,10 +13,16 @@ import (
 // isUnapplied reports whether Heat waits for d, and no program in this guest is likely to signal it.
 // That is certain only if the Runner is Alone.
 func (r *Runner) isUnapplied(d deployment.Deployment, ranking deployment.Ranking, s *store) bool {
+	isLikely := r.Alone || lacksGroup(d) || r.isBeyondScript(d) || r.Phases.lackReport()
+
+	return isLikely && r.isLeftToOthers(d, ranking, s)
+}
+
+func (p Phases) lackReport() bool { return p.IsPython && p.ReportScript == "" }
+
+// isLeftToOthers reports whether d is data that we do not signal, and there is no sign that another has.
+func (r *Runner) isLeftToOthers(d deployment.Deployment, ranking deployment.Ranking, s *store) bool {
 	if !r.isForPhases(d) || r.followsPhases(d) {
-		return false
-	}
-	if !r.Alone && !lacksGroup(d) && !r.isBeyondScript(d) {
 		return false
 	}
 
@@ -49,6 +55,12 @@ func (r *Runner) unappliedProblem(d deployment.Deployment) error {
 			"it is left to %s, and TripleO's script of that name cannot signal by its transport",
 			r.Phases.ReportScript).
 			WithFix("remove that script, so that refresh signals it; "+otherwise, d.Group)
+	}
+
+	if r.Phases.lackReport() {
+		return problem.New(problem.DeploymentUnapplied,
+			"the Python os-refresh-config does not signal it, and the image has no 99-refresh-completed to do so").
+			WithFix("set `command = os-collect-config refresh`, or remove the Python program; "+otherwise, d.Group)
 	}
 
 	return problem.New(problem.DeploymentUnapplied,

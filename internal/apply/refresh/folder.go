@@ -30,6 +30,9 @@ const (
 	ReportStep = "post-configure.d/99-refresh-completed"
 )
 
+// companionPrefix starts the place of a script that prepares for a hook. The hook's group follows.
+const companionPrefix = "configure.d/50-heat-config-"
+
 // errorPhase runs after a step has failed.
 const errorPhase = "error"
 
@@ -79,6 +82,14 @@ type Step struct {
 // IsBuiltIn reports whether the built-in step of that place runs, for want of a script that can.
 func (s Step) IsBuiltIn() bool {
 	return s.hasBuiltIn() && (s.Script == "" || s.Missing != "")
+}
+
+// IsPassedOver reports whether s is the companion of one of heat-agents' hooks, and cannot run. Neither can
+// that hook, which fails its own deployments, so the others need not fail.
+func (s Step) IsPassedOver() bool {
+	group, isCompanion := strings.CutPrefix(s.Place, companionPrefix)
+
+	return isCompanion && s.Missing != "" && slices.Contains([]string{"docker-cmd", "docker-compose", "kubelet"}, group)
 }
 
 func (s Step) hasBuiltIn() bool { return slices.Contains(builtInPlaces(), s.Place) }
@@ -199,7 +210,7 @@ func (p Plan) Replacement(place string) string {
 // HasOwnScripts reports whether there are any beyond those of heat-agents and TripleO, whose work is known.
 func (p Plan) HasOwnScripts() bool {
 	return slices.ContainsFunc(p, func(step Step) bool {
-		isCompanion := strings.HasPrefix(step.Place, "configure.d/50-heat-config-")
+		isCompanion := strings.HasPrefix(step.Place, companionPrefix)
 
 		return !step.hasBuiltIn() && !isCompanion
 	})

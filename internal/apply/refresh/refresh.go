@@ -120,6 +120,11 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 	switch {
 	case ctx.Err() != nil:
 		return r.cutShort(ctx, "the step "+step.Place)
+	case step.IsPassedOver():
+		r.Log.Warn(fmt.Sprintf("%s needs %.200q, which is not installed, so it is passed over. "+
+			"Fix: remove that script and its hook", step.Script, step.Missing))
+
+		return nil
 	case !step.IsBuiltIn():
 		return r.runScript(ctx, step, within)
 	case step.Script != "":
