@@ -28,6 +28,9 @@ type fourWayCloud struct {
 	cfn    *heatsim.Heat
 	cloud  *testkit.Cloud
 	object atomic.Pointer[string]
+	// outage is how many more requests Swift answers before it goes down, plus one. With 0 it stays up.
+	outage  atomic.Int32
+	refused atomic.Int32
 	// sections has each transport's settings, as Heat puts them in the metadata.
 	sections map[string]map[string]string
 }
@@ -48,6 +51,16 @@ func newFourWayCloud(t *testing.T) *fourWayCloud {
 
 	const query = "temp_url_sig=a%2B!@*$$b$debug&temp_url_expires=1"
 	swift := func(w http.ResponseWriter, r *http.Request) {
+		if c.outage.Load() == 1 {
+			c.refused.Add(1)
+			w.WriteHeader(http.StatusServiceUnavailable)
+
+			return
+		}
+		if c.outage.Load() > 1 {
+			c.outage.Add(-1)
+		}
+
 		if r.URL.RawQuery != query {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -155,6 +168,49 @@ func TestTheAgentWorksOnAfterRenderingItsOwnConfig(t *testing.T) {
 
 			testkit.Lacks(t, log, awkwardSecret, "ERROR")
 			testkit.Equal(t, "warnings", strings.Count(log, "WARNING"), min(len(c.caSetting), 1))
+		})
+	}
+}
+
+// The template sees the boot metadata too, and that names the first transport.
+func TestARenderedConfigDoesNotGoBackWhileANewTransportIsDown(t *testing.T) {
+	const command = `#!/bin/sh
+os-apply-config --fallback-metadata cfn-init-data -t templates -o .
+grep collectors os-collect-config.conf >> rendered
+`
+	for answers := range int32(3) {
+		t.Run(fmt.Sprint("after ", answers, " answers"), func(t *testing.T) {
+			cloud := newFourWayCloud(t)
+			g := newRenderingGuest(t, "")
+			g.Write("bin/os-refresh-config", command)
+			g.Write("cfn-init-data", cloud.metadata("cfn", "boot"))
+			g.Boot(cloud.ca.PEM(), cloud.metadata("cfn", "boot"))
+
+			agent := g.Start()
+			for _, greeting := range []string{"moved", "settled"} {
+				cloud.publish(cloud.metadata("heat", greeting))
+				g.AwaitFile("greeting", greeting)
+				g.Run(0, "status", "--wait", "--timeout=90")
+			}
+			g.Write("rendered", "")
+
+			awaitRefusals := func() {
+				cloud.refused.Store(0)
+				testkit.Eventually(t, "polls of Swift", func() bool { return cloud.refused.Load() >= 3 })
+			}
+			cloud.outage.Store(answers + 1)
+			cloud.publish(cloud.metadata("request", "down"))
+			awaitRefusals()
+
+			agent.Stop(syscall.SIGTERM)
+			g.Start()
+			g.Write("local-data/more", `{"more": 1}`)
+			awaitRefusals()
+
+			cloud.outage.Store(0)
+			cloud.publish(cloud.metadata("request", "up again"))
+			g.AwaitFile("greeting", "up again")
+			testkit.Lacks(t, g.Read("rendered"), "collectors = cfn")
 		})
 	}
 }

@@ -155,13 +155,13 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 
 		if plan.Trial.IsSet() && !plan.Trial.isSameAs(failed) {
 			failed = plan.Trial
-			plan = a.tryOnce(ctx, plan, fetches)
+			plan = a.tryOnce(ctx, plan, fetches, readOnly)
 		}
 	}
 }
 
 // tryOnce returns the plan that uses plan's Trial if that works, and else plan.
-func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Source]*fetched) Plan {
+func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Source]*fetched, readOnly bool) Plan {
 	hasAnswered := slices.ContainsFunc(plan.Sources, func(spec source.Spec) bool {
 		f := fetches[spec.Source]
 
@@ -175,7 +175,7 @@ func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Sourc
 		trying = retry.With(trying, retry.For(cmp.Or(plan.Deadline, plan.Trial.Sources[0].Timeout), plan.Interval))
 	}
 
-	name, err := plan.Trial.Try(trying, plan.Cache)
+	name, err := plan.Trial.try(trying, plan.Cache, readOnly)
 	if err == nil {
 		return a.Planner.Prove(ctx, name)
 	}

@@ -77,7 +77,7 @@ func (p *poller) runPolls() {
 // try tries trial once, with no retry: its next turn is the retry.
 func (p *poller) try(trial Trial, c cache.Cache) {
 	p.running.Go(func() {
-		name, err := trial.Try(p.ctx, c)
+		name, err := trial.try(p.ctx, c, false)
 		p.send(tried{name: name, err: err})
 	})
 }

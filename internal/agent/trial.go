@@ -32,8 +32,14 @@ func (t Trial) isSameAs(other Trial) bool {
 
 // Try returns the name of the first source that gives metadata. It writes and consumes nothing.
 func (t Trial) Try(ctx context.Context, c cache.Cache) (name string, err error) {
+	return t.try(ctx, c, true)
+}
+
+// try is Try that, unless readOnly, saves that metadata. If the source then goes down before its first poll,
+// the command still gets Heat's data, and a template of the config does not fall back on the boot metadata.
+func (t Trial) try(ctx context.Context, c cache.Cache, readOnly bool) (name string, err error) {
 	for _, spec := range t.Sources {
-		failure := tryOne(ctx, c, spec)
+		failure := tryOne(ctx, c, spec, readOnly)
 		if failure == nil {
 			return spec.Name, nil
 		}
@@ -49,14 +55,20 @@ func (t Trial) Try(ctx context.Context, c cache.Cache) (name string, err error) 
 			"the agent goes on trying both")
 }
 
-func tryOne(ctx context.Context, c cache.Cache, spec source.Spec) error {
+func tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
 	ctx, cancel := context.WithTimeout(ctx, pollLimit(spec))
 	defer cancel()
 
-	docs, err := Peek(ctx, c, spec)
-	if err == nil && len(docs) == 0 {
+	h := holder{spec: spec, cache: c, readOnly: true}
+	if err := h.fetch(ctx); err != nil {
+		return err
+	}
+	if len(h.Documents) == 0 {
 		return errors.New("it answers, but has given no metadata") // as a queue of any name would
 	}
 
-	return err
+	h.readOnly = readOnly
+	_ = h.catchUp(ctx) // the settings work all the same, and polls report a cache that cannot be written
+
+	return nil
 }
