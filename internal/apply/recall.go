@@ -63,9 +63,14 @@ func (r *refreshRun) takeInnerRecall() bool {
 		return false
 	}
 
-	inner, found := r.cache.TakeRecall()
-	r.recall(r.unfinished("refresh"))
-	if !found || inner.Reason == r.unfinished("refresh").Reason {
+	ours := r.unfinished("refresh")
+	inner, found := r.cache.Recall()
+	if inner.Reason == ours.Reason {
+		return false
+	}
+
+	r.recall(ours)
+	if !found {
 		return false
 	}
 

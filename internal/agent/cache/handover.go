@@ -82,6 +82,9 @@ func (c Cache) TakeRecall() (Recall, bool) {
 	return r, found
 }
 
+// Recall returns what TakeRecall would, and leaves it there.
+func (c Cache) Recall() (Recall, bool) { return readVolatile[Recall](c, recallFile) }
+
 func writeVolatile[T any](c Cache, name string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {

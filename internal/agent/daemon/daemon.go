@@ -28,10 +28,13 @@ type Daemon struct {
 
 // Serve polls from current onwards, until ctx ends.
 func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
+	rester := &process.Rester{Rest: process.Rest}
+	defer rester.Stop()
+
 	controls := agent.Controls{
 		Reload:  d.Reload,
 		PollNow: d.PollNow,
-		Rested:  process.Rest,
+		Rested:  rester.Request,
 		Alive:   func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {

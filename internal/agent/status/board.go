@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -130,7 +130,14 @@ func (b Board) Leave(r Report) error {
 		return err
 	}
 
-	return durable.WriteVolatile(b.file(), data, 0o600)
+	// It changes several times for each run, and is read only once we have gone quiet, so it is written in place.
+	file, err := os.OpenFile(b.file(), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+
+	return errors.Join(err, file.Truncate(int64(len(data))), file.Close())
 }
 
 // Read asks the service, or else reads what it left. A service that never ran is Stopped.
@@ -173,7 +180,8 @@ func (b Board) ask() (Report, error) {
 func (b Board) left(service string) Report {
 	report := Report{Sources: []Source{}}
 	if data, err := os.ReadFile(b.file()); err == nil {
-		_ = json.Unmarshal(data, &report) // without it there is just less to show
+		// The end of a longer report may follow it.
+		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&report) // without it there is just less to show
 	}
 
 	report.Service = service
