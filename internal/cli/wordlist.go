@@ -94,7 +94,7 @@ func spellOut(flags *pflag.FlagSet, arg string) (string, error) {
 		return "--" + meant[0] + given[len(name):], nil
 	}
 
-	return "", badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
+	return "", ambiguous(name, meant)
 }
 
 // awaitingValue returns the flag that arg ends in, if that needs a value which arg does not hold.

@@ -33,14 +33,13 @@ hierarchy:
 `
 
 // bootWithTools starts the agent of a guest that has Debian's Ansible and Puppet, and no hook.
-func bootWithTools(s *stack) *guest.Guest {
+func bootWithTools(s *stack, args ...string) (*guest.Guest, *guest.Process) {
 	g := s.boot(guest.Deploy)
 	g.Prefix = []string{"unshare", "--mount", "sh", "-ec", confineTools, "sh"}
 	g.Env = append(g.Env, "ANSIBLE_REMOTE_TMP="+g.Path("ansible-tmp"))
 	g.Write("hiera.yaml", hieraConfig)
-	g.Start()
 
-	return g
+	return g, g.Start(args...)
 }
 
 // awkward is text that a shell, Jinja, hiera and YAML would each make something else of.
@@ -92,7 +91,7 @@ func TestRealAnsibleAndPuppet(t *testing.T) {
 	s := create(t, server("cfn", "hello"),
 		toolStep("play", "ansible", `{tags: wanted, skip_tags: "--check,skipped", modulepath: /nowhere}`, playbook),
 		toolStep("apply", "puppet", `{tags: wanted, enable_hiera: true, modulepath: "--noop"}`, manifest))
-	g := bootWithTools(s)
+	g, _ := bootWithTools(s)
 	s.await("CREATE_COMPLETE")
 
 	testkit.Equal(t, "the playbook's", s.output("play", "result"), awkward+"|"+awkward+"|True|True|42")
@@ -133,4 +132,25 @@ func TestAFailingPlaybookOrManifestFailsTheStack(t *testing.T) {
 			testkit.Lacks(t, s.output("step", "deploy_stderr"), "\x1b[")
 		})
 	}
+}
+
+// Older templates gather facts, paste an input into a shell line, and read inputs as top-scope variables.
+func TestOlderPlaybooksAndManifestsUnderRefresh(t *testing.T) {
+	const playbook = `
+- hosts: mine
+  connection: local
+  tasks: [shell: "printf {{ count }} > {{ heat_outputs_path }}.result"]
+`
+	const manifest = `file { "$::heat_outputs_path.result": mode => '0644', content => "$::count" }`
+
+	inventory := testkit.Write(t, t.TempDir()+"/hosts", "[mine]\nlocalhost\n")
+	s := create(t, server("cfn", "hello"),
+		toolStep("play", "ansible", "{inventory: "+inventory+"}", playbook),
+		toolStep("apply", "puppet", "{enable_debug: true}", manifest))
+	_, agent := bootWithTools(s, "--debug", "-c", "os-collect-config refresh")
+	s.await("CREATE_COMPLETE")
+
+	testkit.Equal(t, "the playbook's", s.output("play", "result"), "41")
+	testkit.Equal(t, "the manifest's", s.output("apply", "result"), "41")
+	testkit.Lacks(t, agent.Log(), "6 * 7")
 }
