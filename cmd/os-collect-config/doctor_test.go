@@ -23,7 +23,7 @@ func TestAScriptWithNoGroupIsNamed(t *testing.T) {
 	testkit.Equal(t, "signals", s.heard(), "")
 
 	s.Run(0, "doctor", "--deploy-ignore-groups=Heat::Ungrouped")
-	s.Run(0, "doctor", "-c", "os-refresh-config")
+	s.Run(0, "doctor", "-c", "another-program")
 }
 
 func TestDoctorWithNoService(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"slices"
 	"syscall"
 	"time"
 
@@ -140,18 +141,17 @@ func (c child) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
 		ended.status = 128 + int(ended.signal)
 	}
 
-	if EndedWithUs(ctx, ended.status) {
+	if EndedWithUs(ctx, ended.status, syscall.SIGTERM, syscall.SIGHUP) {
 		return nil, context.Cause(ctx)
 	}
 
 	return ended, nil
 }
 
-// EndedWithUs reports whether a child's status is that of a signal which ends ctx too, as in a shutdown. Such
-// a child has not failed. It goes by the status, since a shell may have turned the signal into one.
-func EndedWithUs(ctx context.Context, status int) bool {
-	signal := syscall.Signal(status - 128)
-	mayBeStop := signal == syscall.SIGTERM || signal == syscall.SIGHUP || signal == syscall.SIGINT
+// EndedWithUs reports whether a child's status is that of one of signals, and ctx ends too, as in a shutdown.
+// Such a child has not failed. It goes by the status, since a shell may have turned the signal into one.
+func EndedWithUs(ctx context.Context, status int, signals ...syscall.Signal) bool {
+	mayBeStop := slices.Contains(signals, syscall.Signal(status-128))
 
 	return mayBeStop && !retry.Sleep(ctx, shutdownGrace)
 }

@@ -114,7 +114,8 @@ func (r *Runner) failureOf(ctx context.Context, what string, state *os.ProcessSt
 		failure = hook.Fail(128+int(status.Signal()), "%s was ended by %s", what, unix.SignalName(status.Signal()))
 	}
 
-	if hook.EndedWithUs(ctx, failure.Status) {
+	// A step is in our process group, so a terminal's interrupt reaches it too.
+	if hook.EndedWithUs(ctx, failure.Status, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT) {
 		return r.cutShort(ctx, what)
 	}
 
