@@ -30,6 +30,8 @@ type Runner struct {
 	TempDir string
 	// MaxSize limits what one archive unpacks to.
 	MaxSize int64
+	// Umask is taken from the mode of a new file that is given none.
+	Umask int
 	// Systemd says that systemd is running.
 	Systemd bool
 	// Secrets are masked in what programs print.

@@ -95,6 +95,15 @@ func TestTheOrderOfTheSections(t *testing.T) {
 	testkit.Lacks(t, r.log.String(), "hush")
 }
 
+func TestAUserJoinsTheGroupOfTheirName(t *testing.T) {
+	r := rigForWhole(t)
+	r.program("getent", `test "$1" = group && echo cfn-test-app:x:900:`)
+
+	r.apply(`{"users": {"cfn-test-app": {}}}`)
+
+	testkit.Contains(t, r.calls(), "useradd --shell=/sbin/nologin --gid=cfn-test-app -- cfn-test-app")
+}
+
 func TestADryRunOnlyAsks(t *testing.T) {
 	r := rigForWhole(t)
 	var steps []string

@@ -128,6 +128,7 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 			wanted.uid = account.UID
 		} else {
 			unknown = append(unknown, fmt.Sprintf("no user %q", name))
+			wanted = wanted.without(unix.S_ISUID) // it would run as root
 		}
 	}
 	if name := spec.Get("group").Text(); name != "" {
@@ -135,6 +136,7 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 			wanted.gid = gid
 		} else {
 			unknown = append(unknown, fmt.Sprintf("no group %q", name))
+			wanted = wanted.without(unix.S_ISGID)
 		}
 	}
 
@@ -189,11 +191,25 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return err
 	}
 
-	present, err := os.Stat(target)
+	present, err := os.Lstat(target)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	wanted = wanted.orThoseOf(present)
+	if present != nil && present.IsDir() {
+		return errors.New("it is a folder")
+	}
+
+	// Whoever got there first must not come to own the contents, nor choose who can read them.
+	model := present
+	if present != nil && isPlanted(target, present) {
+		model = nil
+		wanted = wanted.orOurs()
+	}
+	if model == nil && wanted.mode == unchanged {
+		wanted.mode = usualMode &^ r.Umask
+	}
+
+	wanted = wanted.orThoseOf(model)
 	if wanted.match(present) && holds(target, content) {
 		return nil
 	}
@@ -207,7 +223,7 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return err
 	}
 
-	return replaceFile(target, present, content, wanted)
+	return replaceFile(target, model, content, wanted)
 }
 
 func (r *run) writeLink(path, target string, wanted attributes) error {

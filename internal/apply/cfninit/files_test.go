@@ -69,6 +69,30 @@ func TestFilesThatAreThere(t *testing.T) {
 	testkit.Equal(t, "what a reader of the old file sees", string(seen), "old")
 }
 
+func TestAnUnknownOwnerLeavesNoProgramThatRunsAsRoot(t *testing.T) {
+	r := newRig(t)
+
+	r.tolerated(`{"files": {"@/out/f": {"content": "x", "mode": "006755", "owner": "cfn-none", "group": "cfn-none"}}}`)
+
+	testkit.Equal(t, "files", r.tree("out"), "f 755 x")
+}
+
+func TestPathsThatCannotBeWritten(t *testing.T) {
+	r := newRig(t)
+	testkit.Write(t, r.path("out/deep/er/file"), "")
+	testkit.Check(t, os.Symlink("loop", r.path("out/loop")))
+	testkit.Check(t, os.Symlink("deep/er", r.path("out/down")))
+
+	for path, want := range map[string]string{
+		"deep": "it is a folder", "down": "it is a folder", "loop": "too many levels", "down/file/f": "not a directory",
+	} {
+		testkit.Contains(t, r.failure(`{"files": {"@/out/`+path+`": {"content": "x"}}}`), want)
+	}
+
+	r.apply(`{"files": {"@/out/down/../beside": {"content": "x"}}}`)
+	testkit.Equal(t, "where the kernel would put it", r.read("out/deep/beside"), "x")
+}
+
 // A watcher is contents that look at their folder while they are being written.
 type watcher struct {
 	io.ReadSeeker

@@ -13,13 +13,15 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 )
 
 const (
 	// unchanged stands for an attribute that is not asked for, as it does for chown.
 	unchanged = -1
-	// maxLinks is how many links Linux follows.
-	maxLinks = 40
+	// usualMode is a new file's.
+	usualMode = 0o644
 )
 
 // attributes are what a file has beside its contents.
@@ -38,7 +40,7 @@ func attributesIn(info fs.FileInfo) attributes {
 
 // orThoseOf fills in what is not asked for from the file that is there, which may be nil.
 func (a attributes) orThoseOf(present fs.FileInfo) attributes {
-	kept := attributes{uid: unchanged, gid: unchanged, mode: 0o644}
+	kept := attributes{uid: unchanged, gid: unchanged, mode: usualMode}
 	if present != nil {
 		kept = attributesIn(present)
 	}
@@ -51,6 +53,27 @@ func (a attributes) orThoseOf(present fs.FileInfo) attributes {
 	}
 	if a.mode == unchanged {
 		a.mode = kept.mode
+	}
+
+	return a
+}
+
+// orOurs fills in the owner and the group that are not asked for.
+func (a attributes) orOurs() attributes {
+	if a.uid == unchanged {
+		a.uid = os.Geteuid()
+	}
+	if a.gid == unchanged {
+		a.gid = os.Getegid()
+	}
+
+	return a
+}
+
+// without takes bits from the mode, if one is asked for.
+func (a attributes) without(bits int) attributes {
+	if a.mode != unchanged {
+		a.mode &^= bits
 	}
 
 	return a
@@ -70,29 +93,6 @@ func (a attributes) giveTo(file *os.File) error {
 	}
 
 	return unix.Fchmod(int(file.Fd()), uint32(a.mode))
-}
-
-// followLinks returns the file that a write to path would reach, which need not exist.
-func followLinks(path string) (string, error) {
-	for range maxLinks {
-		dir, err := filepath.EvalSymlinks(filepath.Dir(path))
-		if err != nil {
-			return path, nil // the folder is yet to be made
-		}
-
-		path = filepath.Join(dir, filepath.Base(path))
-		target, err := os.Readlink(path)
-		if err != nil {
-			return path, nil // it is no link
-		}
-
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(dir, target)
-		}
-		path = target
-	}
-
-	return "", syscall.ELOOP
 }
 
 // holds reports whether path is a regular file with just these contents.
@@ -163,7 +163,7 @@ func replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted
 		return err
 	}
 
-	return syncFolder(dir)
+	return durable.SyncDir(dir)
 }
 
 // canBeReplaced is false for a device, a kernel setting, and a file that is mounted, as /etc/hosts is in
@@ -216,15 +216,5 @@ func replaceLink(path, target string, wanted attributes) error {
 		return err
 	}
 
-	return syncFolder(filepath.Dir(path))
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-
-	return dir.Sync()
+	return durable.SyncDir(filepath.Dir(path))
 }

@@ -42,6 +42,10 @@ func (r *run) addUser(ctx context.Context, name string, spec jsondoc.Value) erro
 	if uid != "" {
 		args = append(args, "--uid="+uid)
 	}
+	// Otherwise useradd would make a group of that name, and fail.
+	if _, exists := r.findGroup(ctx, name); exists {
+		args = append(args, "--gid="+name)
+	}
 	if home := spec.Get("homeDir").Text(); home != "" {
 		args = append(args, "--home-dir="+home)
 	}

@@ -26,7 +26,7 @@ func WriteAs(path string, data []byte, access Access) error {
 		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 
-	return syncDir(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
 }
 
 func replaceAs(path string, data []byte, access Access) error {

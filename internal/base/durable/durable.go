@@ -73,7 +73,7 @@ func (b *Batch) Sync() error {
 		return nil
 	}
 
-	return syncDir(b.dir)
+	return SyncDir(b.dir)
 }
 
 func replace(path string, contents Contents, mode fs.FileMode) error {
@@ -126,7 +126,7 @@ func Remove(path string) error {
 		return err
 	}
 
-	return syncDir(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
 }
 
 // Exists reports whether path exists. An error means that this is not known.
@@ -168,7 +168,8 @@ func isTemporary(name string) bool {
 	return false
 }
 
-func syncDir(path string) error {
+// SyncDir makes the names in a folder last through a loss of power.
+func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
