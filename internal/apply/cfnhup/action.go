@@ -20,6 +20,8 @@ type event struct {
 	trigger string
 	before  jsondoc.Value
 	after   jsondoc.Value
+	// metadata is all of the resource's. The action can print its secrets, whatever the path.
+	metadata jsondoc.Value
 }
 
 // act runs a hook's action to its end.
@@ -49,8 +51,9 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 
 	// An action may well print its two variables.
 	values := []string{action.Env.Get("CFN_OLD_METADATA"), action.Env.Get("CFN_NEW_METADATA")}
+	secrets := slices.Concat(values, secretsIn(e.before), secretsIn(e.metadata), p.Machine.Secrets)
 
-	return ending.Err(hook.String(), slices.Concat(values, secretsIn(e.before), secretsIn(e.after), p.Machine.Secrets))
+	return ending.Err(hook.String(), secrets)
 }
 
 // withValue sets a variable to value as JSON, or to "" if there is none.

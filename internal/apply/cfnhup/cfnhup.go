@@ -121,12 +121,11 @@ func (p *pass) checkResource(ctx context.Context, resource string) error {
 }
 
 func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadata jsondoc.Value) error {
+	var errs []error
 	for _, name := range cfninit.KeptRunning(metadata.Get(cfninit.Key), p.Configs(resource)) {
 		running, err := p.Machine.IsRunning(ctx, name)
-		if err != nil {
-			return err
-		}
-		if running {
+		errs = append(errs, err)
+		if running || err != nil {
 			continue
 		}
 
@@ -136,11 +135,12 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 
 		for _, hook := range p.hooksFor(serviceRestarted, resource) {
 			value := hook.valueIn(metadata)
-			p.logFailure(ctx, p.act(ctx, hook, event{trigger: serviceRestarted, before: value, after: value}))
+			restart := event{trigger: serviceRestarted, before: value, after: value, metadata: metadata}
+			p.logFailure(ctx, p.act(ctx, hook, restart))
 		}
 	}
 
-	return nil
+	return errors.Join(errs...)
 }
 
 func (p *pass) fireUpdates(ctx context.Context, resource string, metadata jsondoc.Value) error {
@@ -163,7 +163,8 @@ func (p *pass) fireUpdates(ctx context.Context, resource string, metadata jsondo
 			return err
 		}
 
-		if err := p.act(ctx, hook, event{trigger: postUpdate, before: known.value(), after: value}); err != nil {
+		update := event{trigger: postUpdate, before: known.value(), after: value, metadata: metadata}
+		if err := p.act(ctx, hook, update); err != nil {
 			p.logFailure(ctx, fmt.Errorf("%w; the next pass tries again", err))
 
 			continue

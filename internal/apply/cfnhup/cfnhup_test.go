@@ -177,6 +177,28 @@ func TestStoppedServicesAreStarted(t *testing.T) {
 	testkit.Equal(t, "while Heat is down", r.ran(), want)
 }
 
+func TestABadNameDoesNotKeepOtherServicesDown(t *testing.T) {
+	r := newRig(t)
+	r.hook("h", "service.restarted", "R.Metadata.v", "")
+	r.metadata["R"] = `{"v": 1, "AWS::CloudFormation::Init": {"config": {"services": {"systemd": {
+		"-bad": {"ensureRunning": "true"}, "down": {"ensureRunning": "true"}}}}}}`
+	testkit.Write(t, r.dir+"/bin/systemctl", "#!/bin/sh\ntest $1 = start")
+
+	testkit.Contains(t, fmt.Sprint(r.Pass(t.Context())), "is not a name")
+	testkit.Equal(t, "hooks that ran", r.ran(), "h 1>1")
+}
+
+func TestAnActionCannotLogAFileFromBeyondItsPath(t *testing.T) {
+	r := newRig(t)
+	r.hook("h", "post.update", "R.Metadata.v", "echo bad line: password=hush-hush; exit 1")
+
+	r.expect(`{"v": 1, "AWS::CloudFormation::Init": {"c": {"files": {"f": {"content": "password=hush-hush"}}}}}`,
+		"h >1")
+
+	testkit.Contains(t, r.log.String(), "bad line")
+	testkit.Lacks(t, r.log.String(), "hush")
+}
+
 func TestOnePassAtATime(t *testing.T) {
 	r := newRig(t)
 	r.hook("h", "post.update", "R.Metadata.v", ": > began; until [ -e go ]; do /bin/sleep 0.05; done")

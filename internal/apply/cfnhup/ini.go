@@ -2,13 +2,11 @@ package cfnhup
 
 import (
 	"errors"
-	"fmt"
-	"net/url"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
-
-	"gopkg.in/ini.v1"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -26,31 +24,21 @@ type section struct {
 	values map[string]string
 }
 
-// readINI reads files in the dialect of Python's configparser, and merges them.
+// readINI reads files in the dialect of Python's configparser, and merges them. The agent's INI library cannot:
+// it gives meaning to backticks and quotes, which actions are full of.
 func readINI(paths []string) ([]section, error) {
-	var all normaliser
+	all := parser{sections: []section{{name: "DEFAULT", values: map[string]string{}}}}
 	for _, path := range paths {
 		if err := all.addFile(path); err != nil {
 			return nil, err
 		}
 	}
 
-	file, err := ini.Load(append(all.out, '\n'))
-	if err != nil {
-		return nil, problem.New(problem.SettingsInvalid, "%s: they are not INI files", strings.Join(paths, ", "))
-	}
-
-	var sections []section
-	for _, parsed := range file.Sections() {
-		if parsed.Name() == ini.DefaultSection {
-			continue
-		}
-
-		s := section{name: unescape(parsed.Name()), values: map[string]string{}}
-		for _, key := range append(file.Section(ini.DefaultSection).Keys(), parsed.Keys()...) {
-			s.values[unescape(key.Name())] = unescape(key.Value())
-		}
-		sections = append(sections, s)
+	defaults := all.sections[0].values
+	sections := all.sections[1:]
+	for i, own := range sections {
+		sections[i].values = maps.Clone(defaults)
+		maps.Copy(sections[i].values, own.values)
 	}
 
 	return sections, nil
@@ -86,19 +74,19 @@ func (s section) word(key string) string {
 	return strings.Trim(value, "\"' \n")
 }
 
-// A normaliser rewrites files so that ini.v1 reads them as configparser would. No set of the library's options
-// does: it gives meaning to backticks and quotes, which actions are full of. So each name and value is escaped.
-type normaliser struct {
-	out       []byte
-	inSection bool
-	inValue   bool
+// A parser collects sections, line by line.
+type parser struct {
+	sections []section
+	// values are those of the section that is being read, and key names the one that may go on.
+	values map[string]string
+	key    string
 	// indent is that of the line on which the value began.
 	indent int
 	// blanks counts the empty lines that belong to the value if it goes on.
 	blanks int
 }
 
-func (n *normaliser) addFile(path string) error {
+func (p *parser) addFile(path string) error {
 	data, err := textfile.Read(path, maxFileSize)
 	if err != nil {
 		return err
@@ -107,10 +95,10 @@ func (n *normaliser) addFile(path string) error {
 		return problem.New(problem.SettingsInvalid, "%s: %w", path, err)
 	}
 
-	n.inSection = false
-	n.inValue = false
+	p.values = nil
+	p.key = ""
 	for i, line := range strings.Split(string(textfile.Newlines(textfile.Decode(data))), "\n") {
-		if err := n.addLine(line); err != nil {
+		if err := p.addLine(line); err != nil {
 			return problem.New(problem.SettingsInvalid, "%s:%d: %w", path, i+1, err)
 		}
 	}
@@ -119,62 +107,59 @@ func (n *normaliser) addFile(path string) error {
 }
 
 // addLine takes the next line. Its errors do not quote it, since an action may hold a password.
-func (n *normaliser) addLine(line string) error {
+func (p *parser) addLine(line string) error {
 	text := strings.TrimSpace(line)
 	indent := strings.IndexFunc(line, func(c rune) bool { return !unicode.IsSpace(c) })
 
 	switch {
 	case text == "":
-		n.blanks++
+		p.blanks++
 
 		return nil
 
 	case text[0] == '#' || text[0] == ';':
 		return nil
 
-	case n.inValue && indent > n.indent:
-		n.out = append(n.out, escape(strings.Repeat("\n", n.blanks+1)+text)...)
-		n.blanks = 0
+	case p.key != "" && indent > p.indent:
+		p.values[p.key] += strings.Repeat("\n", p.blanks+1) + text
+		p.blanks = 0
 
 		return nil
 	}
 
-	n.indent = indent
-	n.blanks = 0
+	p.indent = indent
+	p.blanks = 0
 	if end := strings.LastIndexByte(text, ']'); text[0] == '[' && end > 1 {
-		n.out = fmt.Appendf(n.out, "\n[%s]", escape(strings.TrimSpace(text[1:end])))
-		n.inSection = true
-		n.inValue = false
+		p.openSection(strings.TrimSpace(text[1:end]))
 
 		return nil
 	}
 
-	return n.addKey(text)
+	return p.addKey(text)
 }
 
-func (n *normaliser) addKey(text string) error {
+func (p *parser) openSection(name string) {
+	at := slices.IndexFunc(p.sections, func(s section) bool { return s.name == name })
+	if at < 0 {
+		at = len(p.sections)
+		p.sections = append(p.sections, section{name: name, values: map[string]string{}})
+	}
+
+	p.values = p.sections[at].values
+	p.key = ""
+}
+
+func (p *parser) addKey(text string) error {
 	separator := strings.IndexAny(text, "=:")
 	if separator <= 0 {
 		return errors.New("expected `key=value` or `[section]`")
 	}
-	if !n.inSection {
+	if p.values == nil {
 		return errors.New("a key comes before any [section]")
 	}
 
-	key := strings.ToLower(strings.TrimSpace(text[:separator]))
-	n.out = fmt.Appendf(n.out, "\n%s=%s", escape(key), escape(strings.TrimSpace(text[separator+1:])))
-	n.inValue = true
+	p.key = strings.ToLower(strings.TrimSpace(text[:separator]))
+	p.values[p.key] = strings.TrimSpace(text[separator+1:])
 
 	return nil
-}
-
-// escape also hides dots, by which the library would make one section inherit from another.
-func escape(text string) string {
-	return strings.NewReplacer("-", "%2D", ".", "%2E").Replace(url.QueryEscape(text))
-}
-
-func unescape(text string) string {
-	plain, _ := url.QueryUnescape(text) // escape wrote it
-
-	return plain
 }
