@@ -84,6 +84,19 @@ func addOriginFlags(flags *pflag.FlagSet, origin *cfntools.Origin) {
 	flags.String("region", "", "Accepted, and not used.")
 }
 
+// checkOriginFlags wants no arguments. Like the Python programs, it refuses a flag that has taken the next one
+// for its value, as after an empty variable: a secret would then be shown as a name.
+func checkOriginFlags(cmd *cobra.Command, args []string) error {
+	err := exactly(0, "no arguments")(cmd, args)
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "secret-key" && strings.HasPrefix(flag.Value.String(), "--") {
+			err = badUsage("the flag --%s needs a value, and is followed by another flag", flag.Name)
+		}
+	})
+
+	return err
+}
+
 // runTool calls do with the tools, and does not repeat an error that they have logged.
 func (a *app) runTool(do func(*cfntools.Tools) error) error {
 	tools, err := cfntools.New(a.program)
@@ -112,7 +125,7 @@ It exits 1 if there is nothing to apply, a file cannot be written or a command f
 download, user, group or service that fails, it goes on and exits 0, unless --strict is given.`,
 		Example: `  cfn-init -s "$stack" -r Server --access-key "$key" --secret-key "$secret"
   os-collect-config cfn init --dry-run --metadata-file metadata.json`,
-		Args: exactly(0, "no arguments"),
+		Args: checkOriginFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dryRun {
 				request.DryRun = func(step string) { a.say("would %s", step) }
@@ -128,6 +141,7 @@ download, user, group or service that fails, it goes on and exits 0, unless --st
 	flags.StringVar(&request.File, "metadata-file", "", "Read the metadata in this JSON `file`, and keep no record.")
 	flags.BoolVar(&request.Strict, "strict", false, "Stop, and exit 1, at a failure of any kind.")
 	flags.BoolVar(&dryRun, "dry-run", false, "List the steps, and take none.")
+	flags.BoolP("verbose", "v", false, "Accepted: each step is logged with or without it.")
 
 	a.withSettings(cmd, cfnSettings())
 
@@ -169,7 +183,7 @@ func (a *app) cfnGetMetadataCommand() *cobra.Command {
 		Use:     "get-metadata [flags]",
 		Short:   "Print a resource's metadata as JSON",
 		Example: `  cfn-get-metadata -s web -r Server --credential-file /etc/cfn/cfn-credentials -k "app.'db.host'"`,
-		Args:    exactly(0, "no arguments"),
+		Args:    checkOriginFlags,
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !cmd.Flags().Changed("stack") || !cmd.Flags().Changed("resource") {

@@ -126,8 +126,29 @@ func (a *app) explainFlagError(cmd *cobra.Command, err error) error {
 	if meant := a.spellings.resolve(name); len(meant) > 1 {
 		return ambiguous(name, meant)
 	}
+	if glued := flagBeforeValue(cmd, name); glued != "" {
+		return badUsage("the flag --%s needs a space or = before its value", glued)
+	}
 
 	return badUsage("unknown flag --%s%s", name, hintFor(cmd, name))
+}
+
+// flagBeforeValue returns the flag that unknown starts with, if the rest is too long for a slip of the finger.
+// That is its value, and may be a secret.
+func flagBeforeValue(cmd *cobra.Command, unknown string) string {
+	const longestSlip = 7
+
+	var longest string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if strings.HasPrefix(unknown, f.Name) && f.NoOptDefVal == "" && len(f.Name) > len(longest) {
+			longest = f.Name
+		}
+	})
+	if len(unknown) <= len(longest)+longestSlip {
+		return ""
+	}
+
+	return longest
 }
 
 func hintFor(cmd *cobra.Command, unknown string) string {
