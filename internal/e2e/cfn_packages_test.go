@@ -5,11 +5,22 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
+
+// buildRPM writes one to served/noarch in dir.
+func buildRPM(t *testing.T, dir, header, body string) {
+	const common = "\nRelease: 1\nSummary: x\nLicense: x\nBuildArch: noarch\n%description\n"
+
+	spec := testkit.Write(t, dir+"/spec", header+common+body+"\n")
+	testkit.Tool(t, "env", "HOME="+dir, "rpmbuild", "-bb", "--define", "_rpmdir "+dir+"/served", spec)
+}
 
 // serveRPMs serves a repository with two versions of "app", which needs "lib", and a few more.
 func serveRPMs(t *testing.T) string {
@@ -19,11 +30,7 @@ func serveRPMs(t *testing.T) string {
 		"mariadb 1 Provides:mysql", "loose 1 Vendor:x",
 	} {
 		words := strings.Fields(rpm)
-		spec := testkit.Write(t, dir+"/spec", fmt.Sprintf(
-			"Name: %s\nVersion: %s\n%s\nRelease: 1\nSummary: x\n"+
-				"License: x\nBuildArch: noarch\n%%description\n%%files\n",
-			words[0], words[1], words[2]))
-		testkit.Tool(t, "env", "HOME="+dir, "rpmbuild", "-bb", "--define", "_rpmdir "+dir+"/served", spec)
+		buildRPM(t, dir, fmt.Sprintf("Name: %s\nVersion: %s\n%s", words[0], words[1], words[2]), "%files")
 	}
 	testkit.Tool(t, "createrepo_c", dir+"/served")
 
@@ -79,9 +86,45 @@ func TestTheLinksTakeThePlaceOfHeatCFNTools(t *testing.T) {
 	testkit.Lacks(t, shown, "ii  heat-cfntools")
 	testkit.Tool(t, "lintian", "--allow-root", "--fail-on=error", dist(t, "*all.deb"))
 
-	rpm := testkit.Tool(t, "rpm", "-qlvp", "--obsoletes", "--requires", dist(t, "*noarch.rpm"))
-	testkit.Contains(t, rpm, "/usr/bin/cfn-init -> os-collect-config", "heat-cfntools", "os-collect-config >= 1:")
-
 	tarball := testkit.Tool(t, "tar", "-tvzf", dist(t, "*ARCH.tar.gz"))
 	testkit.Contains(t, tarball, "/usr/bin/cfn-init -> os-collect-config")
+}
+
+func TestTheRPMOfLinksTakesThePlaceOfHeatCFNTools(t *testing.T) {
+	dir := t.TempDir()
+	buildRPM(t, dir, "Name: heat-cfntools\nVersion: 1.4.2", `%install
+mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signal cfn-push-stats
+%files
+/usr/bin/*`)
+	buildRPM(t, dir, "Name: shell\nVersion: 1\nProvides: /bin/sh", "%files")
+	buildRPM(t, dir, "Name: user\nVersion: 1\nRequires: heat-cfntools", "%files")
+	others, _ := filepath.Glob(dir + "/served/noarch/*.rpm")
+
+	root := debian(t)
+	rpm := func(args ...string) string {
+		inRoot := []string{"HOME=" + dir, "rpm", "--root", root, "--dbpath", "/db"}
+
+		return testkit.Tool(t, "env", append(inRoot, args...)...)
+	}
+	installed := func() string {
+		return strings.Join(slices.Sorted(strings.FieldsSeq(rpm("-qa", "--qf", "%{NAME} "))), " ")
+	}
+
+	// The agent alone leaves the Python programs as they are.
+	rpm(append([]string{"-U"}, others...)...)
+	patterns := map[string]string{"amd64": "*x86_64.rpm", "arm64": "*aarch64.rpm"}
+	rpm("-U", dist(t, patterns[runtime.GOARCH]))
+	chroot(t, root, "test -f /usr/bin/cfn-init -a ! -L /usr/bin/cfn-init")
+
+	rpm("-U", dist(t, "*noarch.rpm"))
+	testkit.Equal(t, "packages", installed(), "os-collect-config os-collect-config-cfntools shell user")
+	shown := chroot(t, root, "test ! -e /usr/bin/cfn-push-stats; cfn-create-aws-symlinks; /opt/aws/bin/cfn-init --help")
+	testkit.Contains(t, shown, "os-collect-config cfn init")
+
+	rpm("-U", "--replacepkgs", dist(t, "*noarch.rpm"))
+	rpm("-V", "os-collect-config-cfntools")
+
+	rpm("-e", "user", "os-collect-config-cfntools")
+	testkit.Equal(t, "packages", installed(), "os-collect-config shell")
+	chroot(t, root, "os-collect-config --version; ! ls /usr/bin/cfn-*")
 }
