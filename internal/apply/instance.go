@@ -21,3 +21,14 @@ func (a *Applier) checkInstance(ctx context.Context, given listing.Listing) erro
 
 	return a.planner.Refusal()
 }
+
+// CheckBoot returns an error if this guest is a snapshot, and its boot metadata is its original's.
+func (a *Applier) CheckBoot(ctx context.Context) error {
+	if !a.MayBeCopy(a.cfg) {
+		return nil
+	}
+
+	a.planSources(ctx)
+
+	return a.planner.VouchForBoot()
+}

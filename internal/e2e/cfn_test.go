@@ -63,6 +63,16 @@ func (w webStack) block() jsondoc.Value {
 	return w.api("GET", "/resources/Server/metadata", "").Get("metadata", cfninit.Key)
 }
 
+func (w webStack) accessKey() string {
+	return w.api("GET", "/resources/Keys", "").Get("resource", "physical_resource_id").Text()
+}
+
+func (w webStack) handleURL() string {
+	_, quoted, _ := strings.Cut(strings.TrimSpace(w.attribute("Script", "value")), "-e $? '")
+
+	return strings.TrimSuffix(quoted, "'")
+}
+
 // deliver has the installed Heat build the server's user_data, and saves its parts as cloud-init would.
 func (w webStack) deliver(root string) {
 	const build = `
@@ -263,8 +273,7 @@ action=echo "$CFN_NEW_METADATA" >> began; while [ -e hold ]; do sleep 0.1; done;
 	// Heat's refusals: a resource that the policy does not list, and a signal whose signature is wrong.
 	refused := g.Run(1, "cfn", "get-metadata", "-s", w.name, "-r", "Keys", "--credential-file", "keys")
 	testkit.Contains(t, refused.Stderr, "AllowedResources")
-	_, handle, _ := strings.Cut(strings.TrimSpace(w.attribute("Script", "value")), "-e $? '")
-	forged := strings.Replace(strings.TrimSuffix(handle, "'"), "Signature=", "Signature=x", 1)
+	forged := strings.Replace(w.handleURL(), "Signature=", "Signature=x", 1)
 	testkit.Contains(t, g.Run(3, "cfn", "signal", "--id", "me", forged).Stderr, "403")
 
 	arn := "arn:openstack:heat::" + w.orchestrator[strings.LastIndex(w.orchestrator, "/")+1:] +

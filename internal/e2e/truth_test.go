@@ -117,6 +117,15 @@ func TestSignalsAfterTheirURLsHaveExpired(t *testing.T) {
 	withKey.awaitResource("condition", "CREATE_IN_PROGRESS")
 	handleURL := testkit.JSON(t, withKey.attribute("handle", "signal")).Get("alarm_url").Text()
 
+	// The set is unknown, so cfn-init fetches the metadata and applies none of it to this machine.
+	web := createWebStack(t, "hello")
+	slowInit := guest.New(t, binary(t), "")
+	slowInit.Write("certs/ca.pem", labCA(t))
+	slowInit.Write("hint", "https://127.0.0.1:28000/v1/")
+	fetched := slowInit.Run(1, "cfn", "init", "-c", "unknown", "-s", web.name, "-r", "Server",
+		"--access-key", web.accessKey(), "--secret-key", web.attribute("Keys", "SecretAccessKey"))
+	testkit.Contains(t, fetched.Stderr, "no configSets")
+
 	// It is Keystone's clock that must advance.
 	time.Sleep(65 * time.Second)
 	for _, g := range guests {
@@ -130,6 +139,10 @@ func TestSignalsAfterTheirURLsHaveExpired(t *testing.T) {
 	testkit.Contains(t, guests[0].Run(0, "signal", "--id=n", "--data=up", handleURL).Stderr, "signed afresh")
 	withKey.await("CREATE_COMPLETE")
 	testkit.Equal(t, "data", withKey.attribute("condition", "data"), `{"n": "up"}`)
+
+	testkit.Contains(t, guests[1].Run(3, "cfn", "signal", web.handleURL()).Stderr, "give cfn-init the keys")
+	testkit.Contains(t, slowInit.Run(0, "cfn", "signal", web.handleURL()).Stderr, "signed afresh")
+	web.await("CREATE_COMPLETE")
 
 	agents[1].Await("no [cfn] key")
 	testkit.Contains(t, guests[1].Run(3, "doctor").Stdout, "[signal.refused]", "HEAT_SIGNAL")

@@ -193,6 +193,15 @@ func (p Program) MayBeCopy(cfg *config.Config) bool {
 // Refusal returns why the latest plan cannot reach Heat, if that is because the guest is a copy.
 func (p *Planner) Refusal() error { return p.refusal }
 
+// VouchForBoot returns an error if the boot metadata is another instance's.
+func (p *Planner) VouchForBoot() error {
+	if !p.heritage.isForeign(p.heritage.boot) {
+		return nil
+	}
+
+	return p.heritage.problem("the boot metadata and its credentials")
+}
+
 // Vouch returns an error if the named document of the cache may be another instance's. current is the
 // latest plan's sources. isFresh says that an agent has just written the document.
 func (p *Planner) Vouch(current []source.Spec, document string, isFresh bool) error {

@@ -18,6 +18,9 @@ import (
 // ErrNone is in the chain of the error that says that there is no copy of the metadata.
 var ErrNone = errors.New("this server has no copy of its metadata")
 
+// lastName starts the name of each copy in the cache.
+const lastName = "last_metadata"
+
 // A Store is the copies of the metadata on this machine.
 type Store struct {
 	// DataDir holds the one that came with user_data, and CacheDir those that were used last.
@@ -31,7 +34,7 @@ func (s Store) BootFile() string { return filepath.Join(s.DataDir, "cfn-init-dat
 
 // cacheFiles returns the file of resource, if that is not "", and the one of whichever was used last.
 func (s Store) cacheFiles(resource string) []string {
-	last := filepath.Join(s.CacheDir, "last_metadata")
+	last := filepath.Join(s.CacheDir, lastName)
 	if resource == "" {
 		return []string{last}
 	}
@@ -88,6 +91,18 @@ func (s Store) Save(resource string, metadata jsondoc.Value) error {
 	}
 
 	return nil
+}
+
+// Clear removes the copies that were used last, of every resource.
+func (s Store) Clear() error {
+	entries, err := os.ReadDir(s.CacheDir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), lastName) {
+			err = errors.Join(err, os.Remove(filepath.Join(s.CacheDir, entry.Name())))
+		}
+	}
+
+	return err
 }
 
 // Query follows keys with dots between them. A key that holds a dot is written in single quotes.

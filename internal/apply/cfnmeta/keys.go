@@ -11,9 +11,12 @@ const maxKeyFile = 64 << 10
 
 // Keys sign requests to the cfn API.
 type Keys struct {
-	Access string
-	Secret string
+	Access string `json:"access"`
+	Secret string `json:"secret"`
 }
+
+// Whole reports whether there are both.
+func (k Keys) Whole() bool { return k.Access != "" && k.Secret != "" }
 
 // ReadKeys reads a credential file. Its errors quote nothing from it.
 func ReadKeys(path string) (Keys, error) {
@@ -37,7 +40,7 @@ func ReadKeys(path string) (Keys, error) {
 		}
 	}
 
-	if keys.Access == "" || keys.Secret == "" {
+	if !keys.Whole() {
 		return Keys{}, problem.New(problem.SettingsIncomplete, "the credential file %s lacks one of its keys", path).
 			WithFix("give it the two lines AWSAccessKeyId=... and AWSSecretKey=...")
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
@@ -123,6 +124,10 @@ func (t *Tools) runner() cfninit.Runner {
 	limit := t.cfg.CFNTools.MaxDownloadSize
 	_, err := os.Stat(filepath.Join(t.cfg.Deploy.SystemdDir, "system"))
 
+	// It can be read only by being set.
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+
 	return cfninit.Runner{
 		Env: withSystemPath(t.Env),
 		Download: func(ctx context.Context, url string, file *os.File) error {
@@ -136,6 +141,7 @@ func (t *Tools) runner() cfninit.Runner {
 		},
 		TempDir: cmp.Or(t.Env.Get("TMPDIR"), "/var/tmp"), // /tmp is often in memory
 		MaxSize: limit,
+		Umask:   umask,
 		Systemd: err == nil,
 		Secrets: t.logging.Secrets,
 		Log:     t.Log,

@@ -3,6 +3,7 @@ package cfntools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnhup"
@@ -29,10 +30,15 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 		return err
 	}
 
-	api, err := t.apiFor(Origin{Stack: settings.Stack, KeyFile: settings.CredentialFile, URL: settings.URL})
+	if err := errors.Join(t.noteOwner(), t.checkOwner(ctx)); err != nil {
+		return err
+	}
+
+	origin, err := t.withKeys(Origin{Stack: settings.Stack, KeyFile: settings.CredentialFile, URL: settings.URL})
 	if err != nil {
 		return err
 	}
+	api := t.apiFor(origin)
 
 	watcher := cfnhup.Watcher{
 		Config: settings,

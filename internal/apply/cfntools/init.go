@@ -22,13 +22,15 @@ type InitRequest struct {
 	DryRun func(step string)
 }
 
+func (r InitRequest) leavesNoTrace() bool { return r.File != "" || r.DryRun != nil }
+
 // Init applies a resource's AWS::CloudFormation::Init.
 func (t *Tools) Init(ctx context.Context, request InitRequest) error {
 	// The Python program prints nothing, so no script expects it to end with whatever reads its output.
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
-	if request.File != "" || request.DryRun != nil {
+	if request.leavesNoTrace() {
 		_, err := t.applyBlock(ctx, request)
 
 		return t.logged(err)
@@ -56,6 +58,9 @@ func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Ou
 	}
 
 	outcome, err := runner.Run(ctx, metadata.Get(cfninit.Key), request.Sets)
+	if err == nil && !request.leavesNoTrace() {
+		err = t.takeOver(request.Resource, metadata)
+	}
 
 	switch {
 	case err != nil || request.DryRun != nil:
@@ -74,10 +79,16 @@ func (t *Tools) metadataFor(ctx context.Context, request InitRequest) (jsondoc.V
 		return t.store.Read(request.File)
 	}
 
-	metadata, err := t.retrieve(ctx, request.Origin)
+	origin, err := t.withKeys(request.Origin)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	metadata, err := t.retrieve(ctx, origin)
 	if err != nil || request.DryRun != nil {
 		return metadata, err
 	}
+	t.keepKeys(origin)
 
-	return metadata, t.store.Save(request.Resource, metadata)
+	return metadata, t.save(request.Resource, metadata)
 }

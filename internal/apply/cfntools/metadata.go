@@ -33,6 +33,11 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 		return "", errors.New("the names of the stack and the resource must not be empty")
 	}
 
+	origin, err := t.withKeys(origin)
+	if err != nil {
+		return "", err
+	}
+
 	metadata, err := t.retrieve(ctx, origin)
 	if errors.Is(err, cfnmeta.ErrNone) {
 		t.Log.Warn(problem.Describe(err))
@@ -40,7 +45,7 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 		return "", nil
 	}
 	if err == nil {
-		err = t.store.Save(origin.Resource, metadata)
+		err = t.save(origin.Resource, metadata)
 	}
 	if err != nil {
 		return "", err
@@ -57,15 +62,11 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 }
 
 func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, error) {
-	api, err := t.apiFor(origin)
-	if err != nil {
-		return jsondoc.Value{}, err
-	}
-	if api != nil {
-		return t.ask(ctx, api, origin.Stack, origin.Resource)
+	if origin.Keys.Whole() {
+		return t.ask(ctx, t.apiFor(origin), origin.Stack, origin.Resource)
 	}
 
-	metadata, path, err := t.store.Newest(origin.Resource)
+	metadata, path, err := t.newest(ctx, origin.Resource)
 	if errors.Is(err, cfnmeta.ErrNone) {
 		return metadata, problem.New(problem.NotFound, "%w", err).
 			WithFix("give -s, -r, --access-key and --secret-key to ask Heat, or check that cloud-init has run")
@@ -75,36 +76,36 @@ func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, err
 	return metadata, err
 }
 
-// apiFor returns nil if origin has no keys.
-func (t *Tools) apiFor(origin Origin) (*cfn.Source, error) {
-	keys := origin.Keys
+// withKeys returns origin with the keys from its KeyFile, and masks the secret from then on.
+func (t *Tools) withKeys(origin Origin) (Origin, error) {
 	if origin.KeyFile != "" {
-		var err error
-		keys, err = cfnmeta.ReadKeys(origin.KeyFile)
+		keys, err := cfnmeta.ReadKeys(origin.KeyFile)
 		if err != nil {
-			return nil, err
+			return Origin{}, err
 		}
+		origin.Keys = keys
 	}
-	t.keepSecret(keys.Secret)
+	t.keepSecret(origin.Keys.Secret)
 
-	if (keys.Access == "") != (keys.Secret == "") {
+	if !origin.Keys.Whole() && origin.Keys != (cfnmeta.Keys{}) {
 		t.Log.Warn("only one of --access-key and --secret-key is given, so Heat is not asked")
 	}
-	if keys.Access == "" || keys.Secret == "" {
-		return nil, nil
-	}
 
+	return origin, nil
+}
+
+func (t *Tools) apiFor(origin Origin) *cfn.Source {
 	return cfn.New(cfn.Options{
 		URL:              cmp.Or(cfn.EndpointAt(origin.URL), t.cfg.CFN.URL, t.bootURL()),
 		HintFile:         t.cfg.CFN.Hint,
 		Fallbacks:        t.cfg.CFN.Fallbacks,
 		Stack:            origin.Stack,
-		AccessKey:        keys.Access,
-		SecretKey:        keys.Secret,
+		AccessKey:        origin.Keys.Access,
+		SecretKey:        origin.Keys.Secret,
 		SignatureVersion: t.cfg.CFN.SignatureVersion,
 		Client:           t.client,
 		Log:              t.Log,
-	}), nil
+	})
 }
 
 // bootURL returns the API's URL on a server that takes software deployments, to which Heat gives no hint file.

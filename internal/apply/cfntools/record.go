@@ -40,10 +40,8 @@ func recordPath(cfg *config.Config) string {
 
 // LastInit returns the record of the last cfn-init, if there is one that can be read.
 func LastInit(cfg *config.Config) (Record, bool) {
-	data, err := textfile.Read(recordPath(cfg), maxRecordSize)
-
 	var record Record
-	if err != nil || json.Unmarshal(data, &record) != nil || record.Format != recordFormat {
+	if !readJSON(recordPath(cfg), &record) || record.Format != recordFormat {
 		return Record{}, false
 	}
 
@@ -89,14 +87,26 @@ func (t *Tools) endRecord(record Record, outcome cfninit.Outcome, err error) {
 
 // writeRecord only warns of a failure, since the server's setup matters more than its record.
 func (t *Tools) writeRecord(record Record) {
-	data, err := json.Marshal(record)
-	if err == nil {
-		err = os.MkdirAll(t.cfg.CFNTools.CacheDir, 0o700)
-	}
-	if err == nil {
-		err = durable.Write(recordPath(t.cfg), data, 0o600)
-	}
-	if err != nil {
+	if err := writeJSON(recordPath(t.cfg), record); err != nil {
 		t.Log.Warn("this run cannot be recorded for doctor and cfn-signal: " + err.Error())
 	}
+}
+
+// readJSON reports whether path could be read into value.
+func readJSON[T Record | owner | keptKeys](path string, value *T) bool {
+	data, err := textfile.Read(path, maxRecordSize)
+
+	return err == nil && json.Unmarshal(data, value) == nil
+}
+
+func writeJSON[T Record | owner | keptKeys](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+
+	return durable.Update(path, data, 0o600)
 }

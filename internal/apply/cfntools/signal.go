@@ -51,13 +51,14 @@ func (t *Tools) Signal(ctx context.Context, wait notify.Wait, verdict Verdict) e
 	}
 	wait.Reason = cmp.Or(wait.Reason, reason)
 	wait.ID = cmp.Or(wait.ID, t.instanceID())
+	wait.Key = t.renewalKey
 
 	err := t.applier.Signal(ctx, wait, "")
 	if code := problem.CodeOf(err); code == problem.SignalExpired || code == problem.SignalRefused {
 		// The sender's own fix is for a deployment.
 		err = problem.New(code, "%w", err).
-			WithFix("signal sooner, have the cloud raise Keystone's [credential] auth_ttl, or use an " +
-				"OS::Heat::WaitConditionHandle with `os-collect-config signal`")
+			WithFix("give cfn-init the keys of an AWS::IAM::AccessKey, with which an old URL is signed afresh, " +
+				"or have the cloud raise Keystone's [credential] auth_ttl")
 	}
 	if err != nil {
 		return t.logged(err)
@@ -82,12 +83,17 @@ func (t *Tools) reasonForFailure(verdict Verdict) string {
 // instanceID returns the server's UUID, or else the host's name. Unlike the Python program, it does not ask the
 // metadata service, which may never answer.
 func (t *Tools) instanceID() string {
-	nova, _ := t.store.Read(filepath.Join(t.store.DataDir, "nova_meta.json")) // only the Python program writes it
+	// A snapshot has its original's nova_meta.json, which only the Python program writes, and only once.
+	isUUID := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
+	if id := t.self().Instance; isUUID(id) {
+		return id
+	}
+
+	nova, _ := t.store.Read(filepath.Join(t.store.DataDir, "nova_meta.json"))
 	if id := nova.Get("uuid").Text(); id != "" {
 		return id
 	}
 
-	isUUID := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
 	for _, path := range machine.IdentityFiles() {
 		data, _ := textfile.Read(path, 4096) // most guests lack one or another
 		if id := strings.ToLower(strings.TrimSpace(string(data))); isUUID(id) {

@@ -25,6 +25,9 @@ type Sender struct {
 	// Key returns the server's own key. It is called only for a URL that has expired, and may be nil.
 	Key func(context.Context) Key
 	Log *slog.Logger
+
+	// waitKey is the Key of the Wait that is being sent.
+	waitKey func(context.Context) Key
 }
 
 // A Signal is one deployment's result on its way.

@@ -22,7 +22,7 @@ const (
 	shortestLifetime = time.Minute
 )
 
-// A Key is the server's own [cfn] key. Heat accepts it on the signals of the server's deployments.
+// A Key is the server's own [cfn] key, or cfn-init's. Heat accepts it on the signals of the server's stack.
 type Key struct {
 	Access string
 	Secret string
@@ -48,6 +48,20 @@ func (k Key) isFor(address *url.URL) bool {
 	return false
 }
 
+// keyFor returns a key that may sign for address.
+func (s Sender) keyFor(ctx context.Context, address *url.URL) (Key, bool) {
+	for _, find := range []func(context.Context) Key{s.waitKey, s.Key} {
+		if find == nil {
+			continue
+		}
+		if key := find(ctx); key.isFor(address) {
+			return key, true
+		}
+	}
+
+	return Key{}, false
+}
+
 // sendToURL sends request to its signed URL. If that is refused and has expired, it signs the same
 // request afresh.
 func (s Sender) sendToURL(
@@ -70,11 +84,8 @@ func (s Sender) sendToURL(
 		return refusal
 	}
 
-	var key Key
-	if s.Key != nil {
-		key = s.Key(ctx)
-	}
-	if !key.isFor(address) {
+	key, found := s.keyFor(ctx, address)
+	if !found {
 		err := fmt.Errorf("%w; this guest has no [cfn] key for that host to sign it afresh", refusal)
 
 		return explainExpiry(age, err)
@@ -86,14 +97,14 @@ func (s Sender) sendToURL(
 		}
 	}
 
-	s.Log.Info("the signal's URL was refused and is old, so it is signed afresh with this server's [cfn] key",
+	s.Log.Info("the signal's URL was refused and is old, so it is signed afresh with this server's own key",
 		"url", redact.URL(request.URL), "age", age)
 	request.Sign = cfn.Resign(key.Access, key.Secret, skew)
 	request.Secrets = append(request.Secrets, key.Secret)
 
 	_, err = s.Client.Do(ctx, request)
 	if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
-		return explainExpiry(age, fmt.Errorf("%w, although it was signed afresh with this server's [cfn] key", err))
+		return explainExpiry(age, fmt.Errorf("%w, although it was signed afresh with this server's own key", err))
 	}
 
 	return err

@@ -25,6 +25,8 @@ type Wait struct {
 	// an AWS-style URL gets Server, as from cfn-signal, and any other a new one, as from curl_cli.
 	ID     string
 	Server string
+	// Key, if not nil, returns one to renew the URL with. It comes before the sender's own.
+	Key func(context.Context) Key
 }
 
 // nativeBody is what OS::Heat::WaitConditionHandle and a Swift handle take.
@@ -45,6 +47,8 @@ type awsBody struct {
 
 // Wait signals a wait condition handle.
 func (s Sender) Wait(ctx context.Context, w Wait) error {
+	s.waitKey = w.Key
+
 	// The id is chosen here, and not by Heat, so that a retry is not counted twice.
 	body := nativeBody{Data: w.Data, ID: cmp.Or(w.ID, rand.Text())}
 	if w.Success {

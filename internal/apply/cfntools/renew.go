@@ -1,0 +1,54 @@
+package cfntools
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+// keptKeys are those with which cfn-init last fetched the metadata. Installing packages can outlast a handle's
+// URL, and Heat accepts the same request signed with any key of the stack.
+type keptKeys struct {
+	Instance string       `json:"instance"`
+	URL      string       `json:"url,omitempty"`
+	Keys     cfnmeta.Keys `json:"keys"`
+}
+
+func (t *Tools) keptKeysFile() string { return filepath.Join(t.store.CacheDir, "keys.json") }
+
+// keepKeys only warns of a failure, since most signals come in time.
+func (t *Tools) keepKeys(origin Origin) {
+	if !origin.Keys.Whole() {
+		return
+	}
+
+	kept := keptKeys{Instance: t.self().Instance, URL: origin.URL, Keys: origin.Keys}
+	if err := writeJSON(t.keptKeysFile(), kept); err != nil {
+		t.Log.Warn("the keys cannot be kept, so cfn-signal cannot renew a URL that has expired: " + err.Error())
+	}
+}
+
+// renewalKey returns the keys that cfn-init was given, or else those where templates put them for cfn-hup. It
+// returns none that are another instance's.
+func (t *Tools) renewalKey(ctx context.Context) notify.Key {
+	var kept keptKeys
+	if !readJSON(t.keptKeysFile(), &kept) || kept.Instance != t.self().Instance {
+		if t.checkOwner(ctx) != nil {
+			return notify.Key{}
+		}
+
+		keys, err := cfnmeta.ReadKeys(filepath.Join(t.cfg.CFNTools.ConfigDir, "cfn-credentials"))
+		if err != nil && !textfile.IsAbsent(err) {
+			t.Log.Warn(err.Error())
+		}
+		kept = keptKeys{Keys: keys}
+	}
+	t.keepSecret(kept.Keys.Secret)
+
+	api := t.apiFor(Origin{Keys: kept.Keys, URL: kept.URL})
+
+	return notify.Key{Access: kept.Keys.Access, Secret: kept.Keys.Secret, Endpoints: api.Endpoints()}
+}
