@@ -419,15 +419,15 @@ func TestRefreshLogsNoValueOfTheMetadata(t *testing.T) {
 	const failing = "#!/bin/sh\necho \"$FACTER_who\" >&2; cat *_variables.yaml; exit 1\n"
 
 	for name, files := range map[string]map[string]string{
-		"tools that fail":         {"bin/ansible-playbook": failing, "bin/puppet": failing},
+		"tools that fail":         {"tool": failing},
 		"a bad template":          {"templates/bad": "{{colour}}{{#colour}}"},
 		"a bad control file":      {"templates/a": "{{colour}}", "templates/a.oac": "mode: x"},
 		"a template that fails":   {"templates/a": "#!/bin/sh\ncat; exit 1\n"},
-		"a key of the wrong type": {"phases/configure.d/30-key": "#!/bin/sh\nos-apply-config --key colour --type int\n"},
+		"a key of the wrong type": {"phases/configure.d/1": "#!/bin/sh\nos-apply-config --key colour --type int\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newRefreshSite(t)
-			s.Env = append(s.Env, "HEAT_ANSIBLE_CMD="+s.Path("bin/ansible-playbook"), "HEAT_PUPPET_CMD="+s.Path("bin/puppet"))
+			s.Env = append(s.Env, "HEAT_ANSIBLE_CMD="+s.Path("tool"), "HEAT_PUPPET_CMD="+s.Path("tool"))
 			for path, contents := range files {
 				s.Write(strings.Replace(path, "templates", "templates"+s.Dir, 1), contents)
 			}

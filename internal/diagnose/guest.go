@@ -132,8 +132,8 @@ func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 		findings.Add(subject, Warning,
 			problem.New(problem.DeploymentUnapplied,
 				"the phases have run, and %s has not marked it as signalled", d.LeftTo).
-				WithFix("if the stack is waiting, remove that script and make `os-collect-config refresh` the command; "+
-					"if not, list %s in [deploy] ignore_groups", d.Group))
+				WithFix("if the stack is waiting, remove that script and make `os-collect-config refresh` "+
+					"the command; if not, list %s in [deploy] ignore_groups", d.Group))
 
 	case !isWaitingToRun(d) || !g.isServed():
 
