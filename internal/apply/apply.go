@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
@@ -248,7 +249,7 @@ func (a *Applier) poll(ctx context.Context, given listing.Listing) ([]source.Doc
 	}
 
 	// The attempt that needs this poll is itself repeated, so it only outwaits a Heat that is slow.
-	ctx = retry.With(ctx, retry.For(0, 0))
+	ctx = retry.With(ctx, retry.Policy{OutwaitUntil: time.Now().Add(5 * time.Minute)})
 
 	var all []source.Document
 	for _, spec := range specs {

@@ -15,15 +15,20 @@ type Policy struct {
 	Retries int
 	// Until, if set, is when retrying stops. An attempt that has begun keeps its own timeout.
 	Until time.Time
+	// OutwaitUntil is how late a request that timed out may be made again with a longer timeout.
+	OutwaitUntil time.Time
 	// MaxWait caps each wait, including one that a server asks for.
 	MaxWait time.Duration
 	// Slow says that the server is known to be slow, so that the first attempt gets the longest timeout.
 	Slow bool
 }
 
-// For returns the Policy of a one-shot run, which keeps trying for a time.
+// For returns the Policy of a one-shot run, which keeps trying for a time. A request that takes all of
+// that time is still made once more.
 func For(window, maxWait time.Duration) Policy {
-	return Policy{Retries: math.MaxInt32, Until: time.Now().Add(window), MaxWait: maxWait}
+	until := time.Now().Add(window)
+
+	return Policy{Retries: math.MaxInt32, Until: until, OutwaitUntil: until.Add(window), MaxWait: maxWait}
 }
 
 // Wait returns how long to wait before retry number n, counting from 0, or false if there is to be
@@ -50,12 +55,12 @@ func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
 	return wait, hasRetries && wait > 0
 }
 
-// Outwaits reports whether a request that failed with err is to be made again at once, however late it
-// is. A one-shot run has no later request that could profit from a longer timeout.
+// Outwaits reports whether a request that failed with err is to be made again at once. A one-shot run
+// has no later request that could profit from a longer timeout.
 func (p Policy) Outwaits(err error) bool {
 	_, gotLonger := errors.AsType[longerError](err)
 
-	return gotLonger && !p.Until.IsZero()
+	return gotLonger && time.Now().Before(p.OutwaitUntil)
 }
 
 type longerError struct{ error }

@@ -62,7 +62,7 @@ func TestATimeoutGrowsUpToItsBound(t *testing.T) {
 		"no answer":   {server: slowServer{delay: time.Hour}, longest: longest, calls: 5, want: "[10 20 40 80 80]"},
 		"it is fixed": {server: slowServer{delay: 25 * time.Second}, calls: 2, want: "[10 10]"},
 		"known slow":  {server: slowServer{delay: time.Minute}, longest: longest, isSlow: true, calls: 1, want: "[80]"},
-		"one shot":    {server: slowServer{delay: time.Hour}, longest: longest, isOneShot: true, want: "[10 20 40 80]"},
+		"one shot":    {server: slowServer{delay: time.Hour}, longest: longest, isOneShot: true, want: "[10 20]"},
 		"one, fixed":  {server: slowServer{delay: time.Hour}, isOneShot: true, want: "[10]"},
 		"one, no host": {
 			server:    slowServer{delay: time.Hour, isAbsent: true},
