@@ -274,3 +274,32 @@ func TestAnUpgraderKnowsWhenItsTrustIsGone(t *testing.T) {
 	_, _, err = client.Upgrader(t.Context(), socket)
 	testkit.Problem(t, err, problem.CAUnreadable)
 }
+
+func TestAnUpgraderHasTheSystemsCAsFromTheStart(t *testing.T) {
+	public, system := newCA(t)
+	_, own := newCA(t)
+	server := testkit.Serve(t, testkit.Answer(http.StatusOK, ""), serverOf(t, public))
+
+	for socket, variables := range map[string]string{
+		strings.Replace(server, "https", "wss", 1): "",
+		"ws://zaqar.test":                          " http_proxy=" + server,
+	} {
+		getenv := environment("SSL_CERT_FILE=" + system.CAFile + variables)
+		client := newClient(t, tlspolicy.Options{
+			Loaders:      []string{"system"},
+			ExtraCAFiles: []string{own.CAFile},
+			Getenv:       getenv,
+			DeferSystem:  true,
+		})
+		client.opts.Getenv = getenv
+
+		target, err := url.Parse(socket)
+		testkit.Check(t, err)
+		upgrader, _, err := client.Upgrader(t.Context(), target)
+		testkit.Check(t, err)
+
+		response, err := upgrader.Get(strings.Replace(socket, "ws", "http", 1))
+		testkit.Check(t, err)
+		response.Body.Close()
+	}
+}

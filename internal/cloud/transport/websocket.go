@@ -15,8 +15,13 @@ func (c *Client) Upgrader(
 	overHTTP := *target
 	overHTTP.Scheme = strings.Replace(target.Scheme, "ws", "http", 1)
 
-	// This handshake cannot be made again at once, so it needs all of the trust from the start.
-	if isHTTPS(&overHTTP) {
+	proxy, err := c.proxy(origin(&overHTTP), &overHTTP)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	// These handshakes cannot be made again at once, so they need all of the trust from the start.
+	if isHTTPS(&overHTTP) || isHTTPS(proxy) {
 		c.opts.Trust.IncludeSystem()
 	}
 
