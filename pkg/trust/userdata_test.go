@@ -240,7 +240,7 @@ func TestUserDataLimits(t *testing.T) {
 		"#cloud-config\nca_certs:\n\ttrusted: []":                 "at line 3; it is indented with tabs",
 		"// note\n{\"ignition\": {}}":                             "JSON has no comments",
 		gz("#cloud-config")[:15]:                                  "damaged",
-		"#cloud-config\npassword: *hunter2":                       "not valid YAML",
+		"#cloud-config\npassword: *hunter2":                       "cannot read some of",
 		"#cloud-config\nca_certs: {trusted: [hunter2]}":           "holds no certificate",
 	} {
 		found := fromUserData(raw)

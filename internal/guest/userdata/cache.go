@@ -19,8 +19,6 @@ type Cache struct {
 
 	mu   sync.Mutex
 	last reading
-	// given is the user_data that last came from somewhere other than a file.
-	given []unwrapping
 
 	// fetching is a lock that a caller can give up waiting for. It guards download.
 	fetching chan struct{}
@@ -124,12 +122,7 @@ func (c *Cache) unwrapGiven(raw rawCopy, needs Needs) unwrapping {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	done := c.unwrap(raw, needs, nil)
-	if raw.form == asUserData {
-		c.given = []unwrapping{done}
-	}
-
-	return done
+	return c.unwrap(raw, needs, nil)
 }
 
 // unwrap does its work only for bytes that are neither in the cache nor in recent.
@@ -139,7 +132,7 @@ func (c *Cache) unwrap(raw rawCopy, needs Needs, recent []unwrapping) unwrapping
 	hash.Write(raw.data)
 	sum := [sha256.Size]byte(hash.Sum(nil))
 
-	for _, known := range slices.Concat(recent, c.last.unwrappings, c.given) {
+	for _, known := range slices.Concat(recent, c.last.unwrappings) {
 		if known.sum == sum {
 			return known
 		}

@@ -119,18 +119,6 @@ func TestOtherPlacesAndNeedsAreAnswered(t *testing.T) {
 	})
 }
 
-func TestBytesThatAreGivenShareTheCache(t *testing.T) {
-	c := newCached(t)
-	for range 2 {
-		found, err := c.Unwrap("url", []byte(bootedWith("1")))
-		testkit.Check(t, err)
-		testkit.Equal(t, "copy", found.Place+"="+string(found.InitData), "url=1")
-	}
-
-	testkit.Write(t, "a", bootedWith("1"))
-	c.gives("a=1", 1)
-}
-
 func TestARefusalIsRememberedToo(t *testing.T) {
 	c := newCached(t)
 	testkit.Write(t, "a", strings.Repeat("Content-Type: text/plain\n\n", userdata.MaxDepth+2))
