@@ -102,6 +102,10 @@ func mayHaveVanished(path string, during period) bool {
 		}
 
 		// If what remains of the path is a link, the folder that changed is at its other end.
+		if info.Mode&unix.S_IFMT != unix.S_IFLNK {
+			return false
+		}
+
 		target, err := os.Readlink(path)
 		if err != nil {
 			return false

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
@@ -25,8 +26,7 @@ type cachedDir struct {
 
 // loader returns trust.Dirs for one folder, through c unless that is nil.
 func (c *DirCache) loader(dir string) trust.Loader {
-	// Most of the usual folders are absent, which is quicker to see again than to remember.
-	if _, err := os.Stat(dir); c == nil || err != nil {
+	if c == nil {
 		return trust.Dirs(dir)
 	}
 
@@ -34,6 +34,11 @@ func (c *DirCache) loader(dir string) trust.Loader {
 }
 
 func (c *DirCache) load(ctx context.Context, dir string) trust.Result {
+	// Most of the usual folders are absent, which is quicker to see again than to remember.
+	if _, err := os.Stat(dir); textfile.IsAbsent(err) {
+		return trust.Result{Searched: []trust.Origin{{Loader: dirsLoader, Path: dir}}, Inputs: []string{dir}}
+	}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 

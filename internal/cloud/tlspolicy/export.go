@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"os"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -43,24 +42,28 @@ func NewExporter(opts Options) Exporter {
 // Bundle returns the system's CAs and ours as PEM, and whether we add any. If ours cannot be read,
 // the error comes with the system's alone.
 func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err error) {
-	bundle = systemBundle(ctx, e.own.opts.Getenv, certfile.DistributionBundles())
-
+	var texts []string
 	policy, err := e.own.Current(ctx)
-	if err != nil {
-		return bundle, false, err
+	if err == nil {
+		for _, anchor := range policy.Trust.Anchors {
+			texts = append(texts, string(certfile.Encode(anchor.Certificate)))
+		}
 	}
 
-	added := lackedBy(bundle, policy.Trust.Anchors)
-	return append(bundle, added...), len(added) > 0, nil
+	room := 0
+	for _, text := range texts {
+		room += len(text)
+	}
+	bundle = systemBundle(ctx, e.own.opts.Getenv, certfile.DistributionBundles(), room)
+
+	added := lackedBy(bundle, texts)
+	return append(bundle, added...), len(added) > 0, err
 }
 
-// lackedBy returns, as PEM, those of anchors that bundle does not have. It reads bundle once.
-func lackedBy(bundle []byte, anchors []trust.Anchor) []byte {
-	var texts []string
+// lackedBy returns those of the PEM texts that bundle does not have. It reads bundle once.
+func lackedBy(bundle []byte, texts []string) []byte {
 	lacked := map[string]bool{}
-	for _, anchor := range anchors {
-		text := string(certfile.Encode(anchor.Certificate))
-		texts = append(texts, text)
+	for _, text := range texts {
 		lacked[text] = true
 	}
 
@@ -80,11 +83,12 @@ func lackedBy(bundle []byte, anchors []trust.Anchor) []byte {
 }
 
 // systemBundle copies one of the distributions' bundles as it is, since parsing it would be a quarter
-// of a one-shot run. Any other may be in a form that OpenSSL cannot read, and is written anew.
-func systemBundle(ctx context.Context, getenv func(string) string, distributions []string) []byte {
+// of a one-shot run. Any other may be in a form that OpenSSL cannot read, and is written anew. A copy
+// has room for so many more bytes, so that adding them does not move it.
+func systemBundle(ctx context.Context, getenv func(string) string, distributions []string, room int) []byte {
 	paths, _ := certfile.SystemPaths(getenv)
 	if len(paths) == 1 && slices.Contains(distributions, paths[0]) {
-		if data, ok := readIfSafe(paths[0]); ok {
+		if data, ok := readIfSafe(paths[0], room); ok {
 			return append(data, '\n')
 		}
 	}
@@ -99,12 +103,18 @@ func systemBundle(ctx context.Context, getenv func(string) string, distributions
 }
 
 // readIfSafe returns a file's contents, unless it is unreadable or any user may change it.
-func readIfSafe(path string) ([]byte, bool) {
-	info, err := os.Stat(path)
-	if err != nil || textfile.WorldWritable(info) {
+func readIfSafe(path string, room int) ([]byte, bool) {
+	file, err := textfile.Open(path)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() > certfile.MaxSize || textfile.WorldWritable(info) {
 		return nil, false
 	}
 
-	data, err := textfile.Read(path, certfile.MaxSize)
+	data, err := textfile.ReadSized(file, certfile.MaxSize, info.Size()+int64(room))
 	return data, err == nil
 }

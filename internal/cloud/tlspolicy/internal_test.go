@@ -24,7 +24,7 @@ func TestADistributionsBundleIsCopiedIfItIsSafe(t *testing.T) {
 	variables := map[string]string{"SSL_CERT_FILE": path}
 	bundle := func() string {
 		getenv := func(name string) string { return variables[name] }
-		return string(systemBundle(t.Context(), getenv, []string{path}))
+		return string(systemBundle(t.Context(), getenv, []string{path}, 0))
 	}
 
 	testkit.Equal(t, "bundle", bundle(), contents+"\n")
