@@ -41,18 +41,18 @@ func TestNothingIsWorldWritableUnderUmaskZero(t *testing.T) {
 	s.AwaitFile("started", "\n")
 
 	// What a running script is given is gone afterwards.
-	wantNoneWorldWritable(t, s.Dir)
+	wantNoneWith(t, 0o022, s.Dir)
 
 	s.Write("go", "")
 	s.awaitHeard("step=0")
 	s.AwaitFile("new/cache/cfn.json.last", "step")
 	agent.Stop(syscall.SIGTERM)
 
-	wantNoneWorldWritable(t, s.Dir)
+	wantNoneWith(t, 0o022, s.Dir)
 	testkit.Equal(t, "has the bundle and the backup", s.Has("made/ca.pem") && s.Has("newer/backup/cfn.json"), true)
 }
 
-func wantNoneWorldWritable(t *testing.T, top string) {
+func wantNoneWith(t *testing.T, bits fs.FileMode, top string) {
 	t.Helper()
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
@@ -61,7 +61,7 @@ func wantNoneWorldWritable(t *testing.T, top string) {
 		}
 
 		// A temporary file may be gone by now, and a link's mode means nothing.
-		if err == nil && info.Mode()&fs.ModeSymlink == 0 && info.Mode()&0o022 != 0 {
+		if err == nil && info.Mode()&fs.ModeSymlink == 0 && info.Mode()&bits != 0 {
 			t.Errorf("%s has the mode %s", path, info.Mode())
 		}
 
@@ -69,4 +69,20 @@ func wantNoneWorldWritable(t *testing.T, top string) {
 	}
 
 	testkit.Check(t, filepath.WalkDir(top, visit))
+}
+
+func TestRefreshAndRenderMakeNothingWorldWritableUnderUmaskZero(t *testing.T) {
+	s := newRefreshSite(t)
+	s.Prefix = []string{"sh", "-c", `umask 0; exec "$@"`, "sh"}
+	s.Write("templates"+s.Path("by/refresh/colour"), "{{colour}}")
+	s.list(s.settings("first", 0, "red"))
+
+	s.Run(0, "collect", "--once", "--command="+justRefresh+" --lockfile "+s.Path("new/run/lock"))
+	s.Run(0, "render", "--output=by/render", "--fallback-metadata", "--metadata", "cache/first.json")
+
+	// As with os-apply-config, the umask says whether the group may write to a template's folders.
+	wantNoneWith(t, 0o002, s.Dir)
+	testkit.Equal(t, "has the lock", s.Has("new/run/lock"), true)
+	testkit.Equal(t, "refresh's file", s.Read("by/refresh/colour"), "red")
+	testkit.Equal(t, "render's file", s.Read("by/render"+s.Path("by/refresh/colour")), "red")
 }

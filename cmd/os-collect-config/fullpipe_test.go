@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,9 +57,16 @@ func TestAFullLogPipeStopsNeitherTheServiceNorDeploy(t *testing.T) {
 }
 
 func TestAFullLogPipeDoesNotKeepARunFromEnding(t *testing.T) {
-	_, writer := fullPipe(t)
+	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), "false")
+	testkit.Equal(t, "collect", endWithAFullPipe(t, g.Command("collect", "--once")), "exit status 4")
 
-	cmd := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), "false").Command("collect", "--once")
+	testkit.Check(t, os.Chmod(g.Write("templates/fails", "#!/bin/sh\necho why >&2\nexit 1\n"), 0o700))
+	render := g.Command("render", "--output=out", "--fallback-metadata", "--metadata", "cache/cfn.json")
+	testkit.Equal(t, "render", endWithAFullPipe(t, render), "exit status 1")
+}
+
+func endWithAFullPipe(t *testing.T, cmd *exec.Cmd) string {
+	_, writer := fullPipe(t)
 	cmd.Stderr = writer
 	testkit.Check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Process.Signal(syscall.SIGKILL) })
@@ -67,5 +75,5 @@ func TestAFullLogPipeDoesNotKeepARunFromEnding(t *testing.T) {
 	go func() { ended <- cmd.Wait() }()
 	testkit.Eventually(t, "the end", func() bool { return len(ended) > 0 })
 
-	testkit.Equal(t, "the end", fmt.Sprint(<-ended), "exit status 4")
+	return fmt.Sprint(<-ended)
 }

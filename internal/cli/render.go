@@ -112,7 +112,7 @@ func (f *renderFlags) over(opts render.Options) render.Options {
 func (a *app) render(ctx context.Context, f *renderFlags) error {
 	opts := f.over(render.DefaultOptions(a.Env))
 	opts.Log = a.program.Log
-	opts.Stderr = a.Stderr
+	opts.Stderr = a.program.Logs.Stderr()
 
 	switch {
 	case f.version:
