@@ -102,6 +102,7 @@ func TestASnapshotDoesNothingForItsOriginal(t *testing.T) {
 func TestAServerThatIsTheSameIsNotTakenForASnapshot(t *testing.T) {
 	changes := map[string]func(original){
 		"a new id with the same user_data": func(o original) { o.Write("instance-id", "i-copy") },
+		"rebuilt with other user_data":     func(o original) { o.Write("user-data", "#cloud-config\n") },
 		"a fallback id": func(o original) {
 			o.bootOutsideHeat()
 			o.Write("instance-id", "iid-datasource-none")
@@ -162,4 +163,63 @@ func TestASnapshotThatHeatBootsFindsItsOwnStack(t *testing.T) {
 	testkit.Contains(t, agent.Log(), "the credentials in the config file were given to instance i-original")
 	testkit.Equal(t, "runs", o.Read("ran"), "first\n")
 	testkit.Equal(t, "the original's signals", len(o.heat.Signals()), 0)
+}
+
+func TestABootWithoutTheCloudDoesNotMakeASnapshotOfAServerWithANewID(t *testing.T) {
+	o := newOriginal(t)
+	o.Write("instance-id", "i-renamed")
+	o.Run(0, "collect", "--once")
+
+	o.Write("instance-id", "iid-datasource-none")
+	o.Write("user-data", "")
+	o.Run(0, "collect", "--once")
+}
+
+func TestASnapshotIsToldWhereverUserDataIs(t *testing.T) {
+	places := map[string]func(*guest.Guest, string){
+		"compressed": func(g *guest.Guest, data string) {
+			g.Write("user-data", testkit.Tool(t, "sh", "-c", `gzip < "$0"`, g.Write("plain", data)))
+		},
+		"on a config drive": func(g *guest.Guest, data string) { g.Write("drive/openstack/latest/user_data", data) },
+		"at a URL": func(g *guest.Guest, data string) {
+			g.Write("os-collect-config.conf.d/url.conf", serveMetadata(t, map[string]string{"user_data": data}).setting)
+		},
+		"at a URL, beside a configured CA": func(g *guest.Guest, data string) {
+			service := serveMetadata(t, map[string]string{"user_data": data})
+			g.Write("os-collect-config.conf.d/url.conf", service.setting+"ca_file = @/certs/ca.pem\n")
+		},
+	}
+
+	for name, give := range places {
+		t.Run(name, func(t *testing.T) {
+			heat := testkit.NewHeat(t, "{}")
+			g := guest.New(t, program(t), "[DEFAULT]\ncommand = true\n")
+			g.Write("certs/ca.pem", heat.CA.PEM())
+			g.Write("os-collect-config.conf.d/rendered.conf", testkit.Section(heat.URL))
+
+			// Beside a configured CA, a key such as this is left out of what is fetched.
+			boot := strings.Replace(heat.BootMetadata(heat.URL), `"path"`, `"unknown": 1, "path"`, 1)
+			give(g, heatsim.UserData("#!/bin/sh", boot))
+
+			for _, id := range []string{"i-original", "i-renamed"} {
+				g.Write("instance-id", id)
+				g.Run(0, "collect", "--once")
+			}
+
+			polls := heat.Polls()
+			g.Write("instance-id", "i-copy")
+			give(g, "#cloud-config\n")
+			testkit.Contains(t, g.Run(3, "collect", "--once").Stderr, "i-original")
+
+			own := testkit.NewHeat(t, `{"n": "its own"}`)
+			own.SecretKey = "the copy's own secret"
+			g.Write("certs/ca.pem", own.CA.PEM())
+			g.Write("instance-id", "i-made-by-heat")
+			give(g, heatsim.UserData("#!/bin/sh", own.BootMetadata(own.URL)))
+			g.Run(0, "collect", "--once")
+
+			testkit.Contains(t, g.Read("cache/cfn.json.last"), "its own")
+			testkit.Equal(t, "the original's polls", heat.Polls(), polls)
+		})
+	}
 }

@@ -167,3 +167,19 @@ func TestDoctorSuggestsTheURLOfUserData(t *testing.T) {
 		testkit.Check(t, os.RemoveAll(g.Path(top)))
 	}
 }
+
+func TestAURLThatIsDownFailsOnlyAGuestThatHasNoOtherWay(t *testing.T) {
+	heat := testkit.NewHeat(t, "{}")
+	service := serveMetadata(t, map[string]string{})
+	g := guest.New(t, program(t), guest.Quick+"command = true\n"+service.setting)
+	g.Write("certs/ca.pem", heat.CA.PEM())
+	g.Run(3, "collect", "--once", "--deadline=1")
+	g.Run(0, "collect", "--once", "heat_local", "local")
+
+	g.Write("os-collect-config.conf.d/heat.conf", testkit.Section(heat.URL))
+	testkit.Contains(t, g.Run(0, "collect", "--once").Stderr, "WARNING heat_local: cannot get the boot metadata")
+
+	g.Start().Await("cannot get the boot metadata")
+	service.put("user_data", heatsim.UserData("#!/bin/sh", `{"n": "late"}`))
+	g.AwaitFile("cache/heat_local.json.last", "late")
+}

@@ -19,6 +19,9 @@ type Trial struct {
 	Replaces string
 	// Sources are tried in order. There are none if the new settings leave no way to reach Heat.
 	Sources []source.Spec
+	// Check, if not nil, returns an error if what the named source gave is not this server's metadata. It
+	// may be called from any goroutine.
+	Check func(name string, docs []source.Document) error
 }
 
 // IsSet reports whether there is a Trial.
@@ -39,7 +42,7 @@ func (t Trial) Try(ctx context.Context, c cache.Cache) (name string, err error) 
 // the command still gets Heat's data, and a template of the config does not fall back on the boot metadata.
 func (t Trial) try(ctx context.Context, c cache.Cache, readOnly bool) (name string, err error) {
 	for _, spec := range t.Sources {
-		failure := tryOne(ctx, c, spec, readOnly)
+		failure := t.tryOne(ctx, c, spec, readOnly)
 		if failure == nil {
 			return spec.Name, nil
 		}
@@ -55,7 +58,7 @@ func (t Trial) try(ctx context.Context, c cache.Cache, readOnly bool) (name stri
 			"the agent goes on trying both")
 }
 
-func tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
+func (t Trial) tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
 	ctx, cancel := context.WithTimeout(ctx, pollLimit(spec))
 	defer cancel()
 
@@ -65,6 +68,11 @@ func tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool)
 	}
 	if len(h.Documents) == 0 {
 		return errors.New("it answers, but has given no metadata") // as a queue of any name would
+	}
+	if t.Check != nil {
+		if err := t.Check(spec.Name, h.Documents); err != nil {
+			return err
+		}
 	}
 
 	h.readOnly = readOnly

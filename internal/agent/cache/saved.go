@@ -41,7 +41,7 @@ func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Documen
 // SaveHolding records what a source gave to the poll that began at asOf. The caller holds the state
 // lock, and has made sure that nothing newer is saved.
 func (c Cache) SaveHolding(spec source.Spec, held source.Holding, asOf process.Moment) error {
-	moment, err := encodeMoment(asOf)
+	moment, err := encode(asOf)
 	if err != nil {
 		return err
 	}
@@ -66,8 +66,9 @@ func (c Cache) SaveHolding(spec source.Spec, held source.Holding, asOf process.M
 	return c.writeState(sourceFile(spec.Name), fields...)
 }
 
-func encodeMoment(moment process.Moment) (jsondoc.Value, error) {
-	data, err := json.Marshal(moment)
+// encode returns a record that is kept in .state as JSON.
+func encode[Record process.Moment | *History | Instances](record Record) (jsondoc.Value, error) {
+	data, err := json.Marshal(record)
 	if err != nil {
 		return jsondoc.Value{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
@@ -26,6 +25,8 @@ type History struct {
 	// Known has hashes of the values that Heat has sent, and of the names that the server has had.
 	Known   []string `json:"known"`
 	Working Working  `json:"working,omitzero"`
+	// Keys has hashes of the other keys at the top of the metadata that brought the settings.
+	Keys []string `json:"keys,omitempty"`
 }
 
 // Working is the transport that last reached Heat, with the settings that it had.
@@ -38,23 +39,12 @@ type Working struct {
 
 // SaveSettings replaces the saved settings.
 func (c Cache) SaveSettings(ctx context.Context, settings Settings) error {
-	data, err := json.Marshal(settings.History)
+	history, err := encode(settings.History)
 	if err != nil {
 		return err
 	}
 
-	history, err := jsondoc.Parse(data)
-	if err != nil {
-		return err
-	}
-
-	unlock, err := c.LockState(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-
-	return c.writeState(settingsFile,
+	return c.lockAndWrite(ctx, settingsFile,
 		field("server", jsondoc.NewString(settings.Server)),
 		field("settings", settings.Live),
 		field("history", history),
@@ -78,9 +68,10 @@ func (c Cache) Settings() (Settings, error) {
 
 // Instances is the record of which instance was given which boot metadata. A snapshot carries it along.
 type Instances struct {
-	Format int `json:"format"`
 	// Latest is the last real instance id that this disk has had.
 	Latest string `json:"latest"`
+	// Carried has the digests of the boot metadata that its user_data carried, if the disk has had another id.
+	Carried []string `json:"carried,omitempty"`
 	// Grants are oldest first.
 	Grants []Grant `json:"grants"`
 }
@@ -114,17 +105,25 @@ func (c Cache) Instances() (Instances, error) {
 
 // SaveInstances replaces the record.
 func (c Cache) SaveInstances(ctx context.Context, instances Instances) error {
-	instances.Format = format
-	data, err := json.Marshal(instances)
+	record, err := encode(instances)
 	if err != nil {
 		return err
 	}
 
+	var fields []jsondoc.Field
+	for key, value := range record.Members() {
+		fields = append(fields, field(key, value))
+	}
+
+	return c.lockAndWrite(ctx, instanceFile, fields...)
+}
+
+func (c Cache) lockAndWrite(ctx context.Context, name string, fields ...jsondoc.Field) error {
 	unlock, err := c.LockState(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	return c.unusable(durable.Update(c.InstancesFile(), data, fileMode))
+	return c.writeState(name, fields...)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
 
@@ -70,6 +71,10 @@ func (p *Planner) savedSettings(kept sifted, namedObjects []jsondoc.Value) cache
 		logging.WarnOnce(p.Log, "the settings saved from the metadata are not in use: "+err.Error())
 	}
 
+	if !saved.Live.IsSet() {
+		return cache.Settings{}
+	}
+
 	isOurs := p.owner.owns(saved.History)
 	if saved.History == nil {
 		isOurs = p.ownsOlder(saved, kept, namedObjects)
@@ -112,18 +117,21 @@ func (p *Planner) historyWith(live jsondoc.Value) cache.History {
 	return history
 }
 
-// hear notes that a transport has worked, and has given object. isNews says that object replaces the
-// settings that Heat sent before.
-func (p *Planner) hear(ctx context.Context, kind catalog.Kind, object jsondoc.Value, isNews bool) {
+// hear notes that a transport has worked, and has given docs. isNews says that their settings replace
+// those that Heat sent before.
+func (p *Planner) hear(ctx context.Context, kind catalog.Kind, docs []source.Document, isNews bool) {
 	live := p.heard.Live
 	if isNews {
-		live = object
+		live = p.offered[kind.Name]
 	}
 	if !live.IsSet() {
 		return
 	}
 
 	history := p.historyWith(live)
+	if isNews {
+		history.Keys = keyMarks(docs)
+	}
 
 	// Where several transports work, the one that counts is the one that Heat tells its news.
 	last := history.Working.Name

@@ -24,6 +24,8 @@ type heritage struct {
 	// foreign are the grants that are not this instance's. ours has the marks of those that are.
 	foreign []cache.Grant
 	ours    []string
+	// carried has the digests of the boot metadata in this instance's user_data, if the disk has moved.
+	carried []string
 	// isUncertain says that a file could not be read or written, so that another look may differ.
 	isUncertain bool
 }
@@ -152,8 +154,7 @@ func (h heritage) refuse(kept sifted, cfg *config.Config) refusals {
 	}
 
 	r := refusals{bySource: map[string]error{}}
-	hasTransport := slices.ContainsFunc(transports(), func(kind catalog.Kind) bool { return isUsable(kind, cfg) })
-	if !hasTransport {
+	if !hasTransport(cfg) {
 		r.total = h.problem("this guest's boot metadata and credentials")
 	} else if len(kept.copied) > 0 {
 		cfg.Warnings = append(cfg.Warnings, h.problem("the credentials in the config file"))
@@ -163,7 +164,7 @@ func (h heritage) refuse(kept sifted, cfg *config.Config) refusals {
 		switch {
 		case kind.NamesServer && isBootForeign:
 			r.bySource[kind.Name] = h.problem("the boot metadata and its credentials")
-		case !hasTransport && slices.Contains(kept.refused, kind.Name):
+		case r.total != nil && slices.Contains(kept.refused, kind.Name):
 			r.bySource[kind.Name] = h.problem("its credentials")
 		}
 	}

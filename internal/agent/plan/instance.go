@@ -16,6 +16,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
 // maxGrants is how many generations of snapshots are remembered.
@@ -34,13 +35,16 @@ func (p *Planner) lookAtInstance() heritage {
 	}
 
 	// An instance can be given a new id and stay the same server, as long as it has the same user_data.
-	carried, isCertain := p.carried()
-	h.isUncertain = !isCertain
+	// A boot on which the cloud did not answer has none, and changes nothing.
+	h.carried = h.record.Carried
+	if machine.InstanceID(cfg.InstanceIDFile) != "" {
+		h.carried, h.isUncertain = p.carried()
+	}
 
 	own := marksOf(p.bootObject())
 	var ours []string
 	for _, grant := range h.record.Grants {
-		if grant.Instance == h.instance || slices.Contains(carried, grant.Boot) {
+		if grant.Instance == h.instance || slices.Contains(h.carried, grant.Boot) {
 			ours = append(ours, grant.Marks...)
 		} else {
 			h.foreign = append(h.foreign, grant)
@@ -64,16 +68,40 @@ func instanceOf(cfg *config.Config, record cache.Instances) string {
 	return record.Latest
 }
 
-// carried returns the digests of the boot metadata in the present user_data, and whether all of that
-// could be read.
-func (p *Planner) carried() (digests []string, isCertain bool) {
-	copies, skipped := p.Wire(p.settings.Config).userData().Read()
-	for _, c := range copies {
-		metadata, _ := jsondoc.Parse(textfile.Decode(c.InitData)) // what is not JSON carries nothing
+// carried returns the digests of the boot metadata in the present user_data, and whether some of that
+// could not be read.
+func (p *Planner) carried() (digests []string, isUncertain bool) {
+	cfg := p.settings.Config
+	reader := p.Wire(cfg).userData()
+
+	copies, skipped := reader.Read()
+	skipped = slices.DeleteFunc(skipped, userdata.IsAboutVendorData)
+	for _, metadata := range bootMetadataIn(copies) {
 		digests = append(digests, digestOf(metadata.Get(config.MetadataKey)))
 	}
+	if len(digests) > 0 {
+		return digests, len(skipped) > 0
+	}
 
-	return digests, len(skipped) == 0
+	fetched := reader.Fetch(context.Background()) // each request has a time limit of its own
+	for _, metadata := range bootMetadataIn(fetched.Copies) {
+		confined, _ := cfg.Confine(metadata) // what is refused was never in use
+		digests = append(digests, digestOf(metadata.Get(config.MetadataKey)))
+		digests = append(digests, digestOf(confined.Get(config.MetadataKey)))
+	}
+
+	return digests, len(skipped) > 0 || fetched.Err != nil
+}
+
+func bootMetadataIn(copies []userdata.Copy) []jsondoc.Value {
+	var found []jsondoc.Value
+	for _, c := range copies {
+		if metadata, err := jsondoc.Parse(textfile.Decode(c.InitData)); err == nil {
+			found = append(found, metadata)
+		}
+	}
+
+	return found
 }
 
 // recordGrant remembers that the boot metadata, and all that Heat has sent since, is this instance's.
@@ -87,6 +115,7 @@ func (p *Planner) recordGrant() {
 
 	record := h.record
 	record.Latest = h.instance
+	record.Carried = h.carried
 	if h.boot != "" && !h.isForeign(h.boot) {
 		marks := slices.Concat(marksOf(p.heard.Live), marksOf(p.bootObject()))
 		record.Grants = withGrant(record.Grants, cache.Grant{Instance: h.instance, Boot: h.boot, Marks: marks})

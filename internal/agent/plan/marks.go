@@ -8,6 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
 
@@ -89,6 +90,20 @@ func collectorsMark(cfg *config.Config) string {
 	})
 
 	return mark(collectorsSetting, names...)
+}
+
+// keyMarks returns those of the first keys at the top of docs, apart from that of the settings.
+func keyMarks(docs []source.Document) []string {
+	var marks []string
+	for _, doc := range docs {
+		for key := range doc.Value.Members() {
+			if key != config.MetadataKey && len(marks) < maxMarks {
+				marks = append(marks, mark("key", key))
+			}
+		}
+	}
+
+	return marks
 }
 
 // remember returns known with marks at its end, less the oldest if there are too many.

@@ -94,6 +94,8 @@ type resolution struct {
 	candidate *config.Config
 	working   string
 	toTry     []catalog.Kind
+	// keys are the keyMarks of the metadata that asks for it.
+	keys []string
 }
 
 // resolve works out the settings in force. Metadata cannot make good settings bad: what is wrong in

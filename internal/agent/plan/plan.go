@@ -150,7 +150,7 @@ func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document
 	case kind.Role == catalog.Transport && len(docs) > 0:
 		p.offered[name] = object
 		isNew = isNew && object.IsSet() && !jsondoc.Equal(object, p.heard.Live)
-		p.hear(ctx, kind, object, isNew)
+		p.hear(ctx, kind, docs, isNew)
 
 	default:
 		return agent.Plan{}, false

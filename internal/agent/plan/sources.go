@@ -147,10 +147,11 @@ func (w *Wiring) build(
 	store := w.CacheOf(w.cfg)
 
 	parts := catalog.Parts{
-		Config:   w.cfg,
-		Client:   client,
-		UserData: w.userData(),
-		Earlier:  probe,
+		BootCanWait: hasTransport(w.cfg) || !slices.ContainsFunc(w.cfg.Collectors, catalog.IsTransport),
+		Config:      w.cfg,
+		Client:      client,
+		UserData:    w.userData(),
+		Earlier:     probe,
 		SavedThisBoot: func() bool {
 			saved, _ := store.Saved(spec) // if it cannot be read, the source is asked
 

@@ -2,18 +2,24 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
 
 // isUsable reports whether cfg polls a transport, and has all that it needs.
 func isUsable(kind catalog.Kind, cfg *config.Config) bool {
 	return slices.Contains(cfg.Collectors, kind.Name) && len(missingKeys(kind, kind.Describe(cfg), cfg)) == 0
+}
+
+func hasTransport(cfg *config.Config) bool {
+	return slices.ContainsFunc(transports(), func(kind catalog.Kind) bool { return isUsable(kind, cfg) })
 }
 
 // isChosen reports whether the guest has chosen the value that a setting has in cfg, rather than
@@ -57,6 +63,7 @@ func (p *Planner) holdBack(resolveAll func() *config.Config) resolution {
 		candidate: wanted,
 		working:   working.Name,
 		toTry:     successors(working, wanted),
+		keys:      history.Keys,
 	}
 	for _, name := range changed {
 		held.inForce.Restore(name, history.Working.Values[name])
@@ -121,9 +128,27 @@ func (r resolution) collectors() []string {
 	return names
 }
 
+// checkAnswer refuses what has nothing in common with the server's metadata, such as a health page.
+func (r resolution) checkAnswer(name string, docs []source.Document) error {
+	kind, _ := catalog.Lookup(name)
+	if !kind.Unverified || len(r.keys) == 0 || offeredBy(docs).IsSet() {
+		return nil
+	}
+
+	known := slices.Clone(r.keys)
+	for _, key := range kind.Describe(r.candidate).DeploymentKeys {
+		known = append(known, mark("key", key))
+	}
+	if slices.ContainsFunc(keyMarks(docs), func(key string) bool { return slices.Contains(known, key) }) {
+		return nil
+	}
+
+	return errors.New("it answers with a JSON object that has none of the keys of this server's metadata")
+}
+
 // trial builds the sources of r's candidate. server is source.Spec.Server.
 func (w *Wiring) trial(r resolution, server string) agent.Trial {
-	trial := agent.Trial{Replaces: r.working}
+	trial := agent.Trial{Replaces: r.working, Check: r.checkAnswer}
 
 	candidate := *w
 	candidate.cfg = r.candidate

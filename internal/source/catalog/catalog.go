@@ -44,6 +44,8 @@ type Kind struct {
 	Role Role
 	// Queue says that a fetch is followed by consuming what it gave.
 	Queue bool
+	// Unverified says that a server which is not Heat may well give an answer that it accepts.
+	Unverified bool
 	// NamesDocuments says that it has no document of its own name.
 	NamesDocuments bool
 	// NamesServer says that its settings tell this server from the one that an image was made from.
@@ -92,6 +94,8 @@ type Parts struct {
 	// Client follows the source's Description.
 	Client   *transport.Client
 	UserData userdata.Reader
+	// BootCanWait says that the guest reaches Heat without more boot metadata, or is not meant to reach it.
+	BootCanWait bool
 	// Earlier, if not nil, is a source of boot data with the same settings, whose work can be taken over.
 	Earlier source.Source
 	// SavedThisBoot reports whether the source's data has been saved since the machine booted.

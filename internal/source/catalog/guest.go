@@ -24,7 +24,7 @@ func heatLocalKind() Kind {
 		},
 		New: func(parts Parts) source.Source {
 			c := parts.Config
-			given := local.UserData{Reader: parts.UserData, Confine: c.Confine}
+			given := local.UserData{Reader: parts.UserData, Confine: c.Confine, CanWait: parts.BootCanWait}
 
 			return local.Boot(c.HeatLocal, given, c.MaxMetadataSize, parts.Log).After(parts.Earlier)
 		},

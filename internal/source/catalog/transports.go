@@ -97,9 +97,10 @@ func heatKind() Kind {
 
 func requestKind() Kind {
 	return Kind{
-		Name:     request.Name,
-		Role:     Transport,
-		Original: true,
+		Name:       request.Name,
+		Role:       Transport,
+		Unverified: true,
+		Original:   true,
 		Describe: func(c *config.Config) Description {
 			// A new signature for the same object is the same resource.
 			object, _, _ := strings.Cut(c.Request.URL, "temp_url_")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
@@ -18,6 +19,8 @@ type UserData struct {
 	userdata.Reader
 	// Confine returns what may be used of boot metadata that came from the Reader's URL.
 	Confine func(jsondoc.Value) (jsondoc.Value, error)
+	// CanWait says that no other source depends on it, so that a URL that is down is only a warning.
+	CanWait bool
 }
 
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If
@@ -84,16 +87,26 @@ func (b boot) readUserData(ctx context.Context, r *reading) (parts []jsondoc.Val
 
 	parts, damaged := firstBootMetadata(copies)
 	if len(parts) == 0 && len(damaged) == 0 {
-		parts, damaged = b.fetchUserData(ctx)
+		parts, damaged = b.fetchUserData(ctx, r)
 	}
 
 	return parts, append(failures, damaged...)
 }
 
-func (b boot) fetchUserData(ctx context.Context) (parts []jsondoc.Value, failures []error) {
+func (b boot) fetchUserData(ctx context.Context, r *reading) (parts []jsondoc.Value, failures []error) {
+	if b.userData.CanWait {
+		ctx = retry.With(ctx, retry.Policy{})
+	}
+
 	fetched := b.userData.Fetch(ctx)
 	if fetched.Err != nil {
-		return nil, []error{fmt.Errorf("cannot get the boot metadata from [tls] user_data_url: %w", fetched.Err)}
+		err := fmt.Errorf("cannot get the boot metadata from [tls] user_data_url: %w", fetched.Err)
+		if !b.userData.CanWait {
+			return nil, []error{err}
+		}
+
+		r.warn(err.Error())
+		r.isPartial = true
 	}
 
 	parts, failures = firstBootMetadata(fetched.Copies)

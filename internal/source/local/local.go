@@ -45,6 +45,8 @@ type reader interface {
 type reading struct {
 	inputs   []string
 	warnings []string
+	// isPartial says that another pass may give more, even with the same files.
+	isPartial bool
 }
 
 func (r *reading) dependOn(paths ...string) { r.inputs = append(r.inputs, paths...) }
@@ -77,7 +79,10 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 		return source.Result{}, err
 	}
 
-	s.last = outcome{stamp: stamp.Take(began, r.inputs), result: source.Result{Documents: docs}, warnings: r.warnings}
+	s.last = outcome{result: source.Result{Documents: docs}, warnings: r.warnings}
+	if !r.isPartial {
+		s.last.stamp = stamp.Take(began, r.inputs)
+	}
 
 	return s.last.result, nil
 }
