@@ -45,7 +45,7 @@ func (p *parser) parseYAML(text []byte) *yaml.Node {
 		rest := salvage(valid)
 		const begin = "-----BEGIN "
 		if p.templates == 0 || bytes.Count(rest, []byte(begin)) < bytes.Count(valid, []byte(begin)) {
-			p.warn("the agent cannot read some of a cloud-config's YAML%s%s", placeOf(err), likelyCause(text))
+			p.warn("cannot read some of a cloud-config's YAML%s%s", placeOf(err), likelyCause(text))
 		}
 		if yaml.Unmarshal(rest, &document) != nil {
 			return nil
