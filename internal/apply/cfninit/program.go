@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
@@ -105,17 +105,14 @@ func (p Program) startAndWait(cmd *exec.Cmd) error {
 	return cmd.Wait()
 }
 
-// findProgram is exec.LookPath on env's PATH, which is not ours when a command has variables of its own.
+// findProgram looks on env's PATH, which is not ours when a command has variables of its own.
 func findProgram(name string, env process.Env) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
 
-	for _, dir := range filepath.SplitList(cmp.Or(env.Get("PATH"), "/bin:/usr/bin")) {
-		path := filepath.Join(dir, name)
-		if _, err := exec.LookPath(path); err == nil && filepath.IsAbs(path) {
-			return path, nil
-		}
+	if path := command.Find(name, env); path != "" {
+		return path, nil
 	}
 
 	return "", fmt.Errorf("%.100q %w", name, ErrNotInstalled)
