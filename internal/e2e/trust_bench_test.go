@@ -73,3 +73,12 @@ func BenchmarkManyCAs(b *testing.B) {
 			form.name+",", few, cpu[0], many, cpu[1], cpu[1]/cpu[0], peak[1])
 	}
 }
+
+// The difference is small beside the noise, so this takes many more runs than BenchmarkOneShot.
+func BenchmarkCAInUserData(b *testing.B) {
+	heat := testkit.NewHeat(b, metadataOf(b, 10_000))
+	ours := contestants(b, heat)[1:]
+
+	cpu, _ := oneShots(b, 301, ours...)
+	fmt.Printf("one shot, CA configured %.2f ms; in user_data %.2f ms (%.2f times)\n", cpu[0], cpu[1], cpu[1]/cpu[0])
+}
