@@ -12,7 +12,7 @@ import (
 
 // expiredURL returns a handle's that heat refuses unless it is signed afresh.
 func expiredURL(heat *testkit.Heat) string {
-	heat.CheckSignals = true
+	heat.CheckSignals.Store(true)
 
 	return heat.URL + "/v1/signal/handle?Signature=old&Timestamp=2020-01-01T00:00:00Z"
 }

@@ -155,7 +155,7 @@ func TestAnExpiredURLIsSignedAfresh(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.heat.CheckSignals = true
+			s.heat.CheckSignals.Store(true)
 			s.listCase("expired-url.json")
 
 			log := run(s)

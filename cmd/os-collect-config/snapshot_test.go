@@ -211,11 +211,13 @@ func TestASnapshotIsToldWhereverUserDataIs(t *testing.T) {
 			give(g, "#cloud-config\n")
 			testkit.Contains(t, g.Run(3, "collect", "--once").Stderr, "i-original")
 
-			own := testkit.NewHeat(t, `{"n": "its own"}`)
-			own.SecretKey = "the copy's own secret"
-			g.Write("certs/ca.pem", own.CA.PEM())
+			own := &heatsim.Heat{SecretKey: "the copy's own secret"}
+			own.SetMetadata(`{"n": "its own"}`)
+			server := testkit.NewHeat(t, "{}")
+			server.Intercept(own.ServeHTTP)
+			g.Write("certs/ca.pem", server.CA.PEM())
 			g.Write("instance-id", "i-made-by-heat")
-			give(g, heatsim.UserData("#!/bin/sh", own.BootMetadata(own.URL)))
+			give(g, heatsim.UserData("#!/bin/sh", own.BootMetadata(server.URL)))
 			g.Run(0, "collect", "--once")
 
 			testkit.Contains(t, g.Read("cache/cfn.json.last"), "its own")

@@ -94,7 +94,7 @@ func TestDeployTellsTheAgentHowItWent(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t, "Signature=s")
-			s.heat.CheckSignals = test.refuses
+			s.heat.CheckSignals.Store(test.refuses)
 			s.handOver(test.handover)
 
 			s.wantDeploy(test.want, test.signals)
@@ -113,7 +113,7 @@ func TestAnExpiredURLIsSignedWithTheAgentsKeyAfterAPoll(t *testing.T) {
 	for name, signals := range map[string]int{"still listed": 1, "withdrawn": 0} {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t, "Signature=s&Timestamp=2020-01-01T00%3A00%3A00Z")
-			s.heat.CheckSignals = true
+			s.heat.CheckSignals.Store(true)
 			s.handOver(cache.Handover{})
 			if signals == 0 {
 				s.heat.SetMetadata(`{"deployments": []}`)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -38,8 +39,9 @@ type Heat struct {
 	SecretKey string
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
-	// CheckSignals makes it verify the signatures of signals, as it does those of polls.
-	CheckSignals bool
+	// CheckSignals makes it verify the signatures of signals, as it does those of polls. It may change
+	// while Heat is serving.
+	CheckSignals atomic.Bool
 
 	mu      sync.Mutex
 	reply   []byte
@@ -132,7 +134,7 @@ func (h *Heat) sendMetadata(w http.ResponseWriter) {
 }
 
 func (h *Heat) takeSignal(w http.ResponseWriter, r *http.Request, now time.Time) {
-	if h.CheckSignals && !h.isAuthentic(r, now) {
+	if h.CheckSignals.Load() && !h.isAuthentic(r, now) {
 		refuseSignature(w)
 
 		return

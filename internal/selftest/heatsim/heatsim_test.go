@@ -118,7 +118,8 @@ func TestVersion2AgreesWithKeystone(t *testing.T) {
 	for _, test := range tests {
 		// Virtual time begins at the Timestamp.
 		synctest.Test(t, func(t *testing.T) {
-			heat := &heatsim.Heat{SecretKey: "secret", CheckSignals: true}
+			heat := &heatsim.Heat{SecretKey: "secret"}
+			heat.CheckSignals.Store(true)
 			signed := origin + heatsim.SignalPath + test.name + query + url.QueryEscape(test.signature)
 			status := func(method string) int { return ask(heat, httptest.NewRequest(method, signed, nil)).Code }
 
