@@ -2,8 +2,8 @@ package textfile
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
+	"strconv"
 	"syscall"
 )
 
@@ -21,5 +21,5 @@ func WorldWritable(info fs.FileInfo) bool {
 func Identity(info fs.FileInfo) string {
 	stat, _ := info.Sys().(*syscall.Stat_t)
 
-	return fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
+	return strconv.FormatUint(stat.Dev, 10) + ":" + strconv.FormatUint(stat.Ino, 10)
 }

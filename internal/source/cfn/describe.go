@@ -61,6 +61,7 @@ func (s *Source) signerFor(address string) *signer {
 			accessKey: s.opts.AccessKey,
 			secretKey: s.opts.SecretKey,
 			version2:  s.opts.SignatureVersion == "2",
+			library:   newLibrarySigner(),
 		}
 	}
 

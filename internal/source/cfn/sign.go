@@ -40,6 +40,8 @@ type signer struct {
 	skew      time.Duration
 	// query is added to each request's own.
 	query url.Values
+	// library is needed only for version 4. It is kept, so that each poll need not derive the same key.
+	library *v4.Signer
 }
 
 // sign signs r in place.
@@ -63,12 +65,15 @@ func (s signer) sign(r *http.Request) error {
 func (s signer) signV4(r *http.Request, params url.Values, now time.Time) error {
 	r.URL.RawQuery = encodeQuery(params)
 
-	// A Signer caches its derived key by access key alone, so one is never kept. Heat signs the
-	// path as it was sent, where the library would escape it again.
-	library := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
 	credentials := aws.Credentials{AccessKeyID: s.accessKey, SecretAccessKey: s.secretKey}
 
-	return library.SignHTTP(r.Context(), credentials, r, emptyHash, service, region, now)
+	return s.library.SignHTTP(r.Context(), credentials, r, emptyHash, service, region, now)
+}
+
+// newLibrarySigner returns one that must serve only one secret, since it keeps the key that it derives by
+// the access key alone. Heat signs the path as it was sent, where the library would escape it again.
+func newLibrarySigner() *v4.Signer {
+	return v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
 }
 
 // signV2 signs in the query. Unlike the Python agent it adds a Timestamp, so that a URL that a
