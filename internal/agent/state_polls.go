@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // After a signal, Heat takes a second or two to start the next deployment, and whoever waits for the
@@ -16,6 +18,8 @@ import (
 const (
 	// eagerPolls is the most that follow one signal in quick succession.
 	eagerPolls = 16
+	// newServerPolls is the same for a new server, whose first deployment Heat makes only once it exists.
+	newServerPolls = 8
 	// eagerPace is how many of those begin within the shortest pause, if Heat answers at once.
 	eagerPace = 4
 	// eagerRest is the part of their spacing that is left as a pause even if Heat is slow.
@@ -62,6 +66,15 @@ func (src *sourceState) isPolling() bool { return !src.pollingSince.IsZero() }
 
 // isUp reports whether its last poll succeeded.
 func (src *sourceState) isUp() bool { return src.answered && !src.failing }
+
+// awaitsFirstDeployment reports whether Heat has just said that the server takes deployments, and has none.
+func (src *sourceState) awaitsFirstDeployment() bool {
+	if !src.spec.Transport || src.spec.Queue || src.failing || !src.hasData() {
+		return false
+	}
+
+	return src.held.Documents[0].Value.Get(deployment.Key) == jsondoc.NewArray()
+}
 
 // source returns the named source, or nil if the plan has none.
 func (s *state) source(name string) *sourceState {
@@ -110,6 +123,13 @@ func (t *step) finishPoll(e polled) {
 	} else {
 		src.successBegan = before.pollingSince
 		t.noteSuccess(src, e.changed)
+	}
+
+	if e.changed || src.failing {
+		src.eager = 0
+	}
+	if !before.hasData() && src.awaitsFirstDeployment() {
+		src.eager = newServerPolls
 	}
 	t.scheduleNextPoll(src, e, t.since(before.pollingSince))
 
@@ -160,9 +180,6 @@ func (t *step) noteSuccess(src *sourceState, changed bool) {
 }
 
 func (t *step) scheduleNextPoll(src *sourceState, e polled, took time.Duration) {
-	if e.changed || src.failing {
-		src.eager = 0
-	}
 	if e.changed && !src.failing {
 		src.pause = backOff{}
 	}

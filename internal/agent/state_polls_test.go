@@ -10,6 +10,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -74,14 +75,47 @@ func TestThePausesBetweenPolls(t *testing.T) {
 		m := resting()
 		m.give(c.events...)
 
-		var pauses []string
-		for range strings.Fields(c.want) {
-			pause := m.source("cfn").nextPoll.Sub(m.now)
-			pauses = append(pauses, fmt.Sprint(pause.Seconds()))
-			m.give(wait(pause), tick{}, same("cfn"))
+		testkit.Equal(t, c.name, m.pauses("cfn", len(strings.Fields(c.want))), c.want)
+	}
+}
+
+// pauses returns the seconds before each of the named source's next polls, which find no change.
+func (m *machine) pauses(name string, count int) string {
+	var pauses []string
+	for range count {
+		pause := m.source(name).nextPoll.Sub(m.now)
+		pauses = append(pauses, fmt.Sprint(pause.Seconds()))
+		m.give(wait(pause), tick{}, same(name))
+	}
+
+	return strings.Join(pauses, " ")
+}
+
+func TestOnlyANewServerExpectsItsFirstDeployment(t *testing.T) {
+	const none = `{"deployments": []}`
+
+	for name, c := range map[string]struct {
+		source, metadata string
+		hadData          bool
+		want             string
+	}{
+		"a new server":      {source: "cfn", metadata: none, want: strings.Repeat("0.25 ", 8) + "1 2"},
+		"one that had data": {source: "cfn", metadata: none, hadData: true, want: "1 2"},
+		"one that has work": {source: "cfn", metadata: `{"deployments": [{}]}`, want: "1 2"},
+		"no list":           {source: "cfn", metadata: `{}`, want: "1 2"},
+		"a queue":           {source: "zaqar", metadata: none, want: "1 2"},
+		"a file":            {source: "local", metadata: none, want: "1 2"},
+	} {
+		m := starting(c.source)
+		if c.hadData {
+			m.source(c.source).held = same(c.source).held
 		}
 
-		testkit.Equal(t, c.name, strings.Join(pauses, " "), c.want)
+		first := gives(c.source)
+		first.held.Documents = source.One(c.source, testkit.JSON(t, c.metadata)).Documents
+		m.give(tick{}, first)
+
+		testkit.Equal(t, name, m.pauses(c.source, len(strings.Fields(c.want))), c.want)
 	}
 }
 
