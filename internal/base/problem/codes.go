@@ -81,6 +81,8 @@ const (
 	DeploymentInterrupted Code = "deployment.interrupted"
 	DeploymentRunning     Code = "deployment.running"
 	DeploymentHeld        Code = "deployment.held"
+	DeploymentFailed      Code = "deployment.failed"
+	DeploymentRebooting   Code = "deployment.rebooting"
 	DeploymentNotRun      Code = "deployment.not-run"
 	MarkersUnusable       Code = "deployment.markers-unusable"
 
