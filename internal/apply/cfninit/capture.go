@@ -2,13 +2,12 @@ package cfninit
 
 import (
 	"bytes"
-	"io"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 )
 
 const (
@@ -20,25 +19,17 @@ const (
 
 // A capture keeps the end of what a program writes to a pipe.
 type capture struct {
-	pipeIn  *os.File
-	pipeOut *os.File
-	tail    []byte
-	copied  chan error
+	output *command.Output
+	tail   []byte
 }
 
 func newCapture() (*capture, error) {
-	pipeOut, pipeIn, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
+	c := &capture{}
 
-	c := &capture{pipeIn: pipeIn, pipeOut: pipeOut, copied: make(chan error, 1)}
-	go func() {
-		_, err := io.Copy(c, pipeOut)
-		c.copied <- err
-	}()
+	var err error
+	c.output, err = command.NewOutput(c)
 
-	return c, nil
+	return c, err
 }
 
 func (c *capture) Write(p []byte) (int, error) {
@@ -55,29 +46,15 @@ func (c *capture) Write(p []byte) (int, error) {
 
 // finish returns the output, without waiting for a daemon that the program left holding the pipe.
 func (c *capture) finish() string {
-	defer c.pipeOut.Close()
-
-	c.pipeIn.Close()
-	_ = c.pipeOut.SetReadDeadline(time.Now().Add(linger))
-	if err := <-c.copied; err == nil {
-		return string(c.tail)
-	}
-
-	// On a busy machine the deadline may pass with the program's last words still in the pipe.
-	_ = c.pipeOut.SetReadDeadline(time.Time{})
-	unread, _ := unix.IoctlGetInt(int(c.pipeOut.Fd()), unix.TIOCINQ)
-	_, _ = io.CopyN(c, c.pipeOut, int64(unread))
-
-	c.leaveReader()
+	c.output.Finish(linger, discard)
 
 	return string(c.tail)
 }
 
-// leaveReader hands the pipe to a process that ends when the daemon does. With no reader, the daemon's next
-// write would kill it.
-func (c *capture) leaveReader() {
+// discard starts the process that drops a daemon's later output.
+func discard(pipe *os.File) {
 	cmd := exec.Command("/bin/sh", "-c", "exec cat")
-	cmd.Stdin = c.pipeOut
+	cmd.Stdin = pipe
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 

@@ -58,7 +58,7 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 		return Ending{}, err
 	}
 
-	output, err := newCapture()
+	captured, err := newCapture()
 	if err != nil {
 		return Ending{}, err
 	}
@@ -68,16 +68,16 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 	cmd.Env = append([]string{}, p.Env...) // nil would stand for our own
 	cmd.Dir = p.Dir
 	cmd.Stdin = strings.NewReader("") // nil would need a /dev/null, which a minimal root may lack
-	cmd.Stdout = output.pipeIn
+	cmd.Stdout = captured.output.Pipe
 	if !p.Quiet {
-		cmd.Stderr = output.pipeIn
+		cmd.Stderr = captured.output.Pipe
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.User}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopGrace
 
 	err = p.startAndWait(cmd)
-	printed := output.finish()
+	printed := captured.finish()
 
 	switch {
 	case ctx.Err() != nil:

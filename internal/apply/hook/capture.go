@@ -1,13 +1,14 @@
 package hook
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/command"
 )
 
 // linger is how long output may go on after the child has ended, as through `exec > >(tee ...)`.
@@ -16,11 +17,9 @@ const linger = 500 * time.Millisecond
 // A capture copies one stream to a log, and keeps its ends. The child writes to a pipe and not to the
 // file, which `echo > /dev/stderr` would truncate.
 type capture struct {
-	pipeIn  *os.File
-	pipeOut *os.File
-	log     sink
-	text    *ends
-	copied  chan error
+	output *command.Output
+	log    sink
+	text   *ends
 }
 
 // A sink is where a capture copies to.
@@ -34,18 +33,12 @@ type sink interface {
 func (f *logFile) leave() (*os.File, uint64) { return f.file, uint64(f.handOver()) }
 
 func newCapture(log sink, keep int) (*capture, error) {
-	pipeOut, pipeIn, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
+	c := &capture{log: log, text: &ends{limit: keep}}
 
-	c := &capture{pipeIn: pipeIn, pipeOut: pipeOut, log: log, text: &ends{limit: keep}, copied: make(chan error, 1)}
-	go func() {
-		_, err := io.Copy(c, c.pipeOut)
-		c.copied <- err
-	}()
+	var err error
+	c.output, err = command.NewOutput(c)
 
-	return c, nil
+	return c, err
 }
 
 // Write never fails: a full disk must not block the child or lose its result.
@@ -56,22 +49,7 @@ func (c *capture) Write(p []byte) (int, error) {
 }
 
 // finish takes what the child wrote, without waiting for a daemon that it left holding the pipe.
-func (c *capture) finish() {
-	defer c.pipeOut.Close()
-
-	c.pipeIn.Close()
-	_ = c.pipeOut.SetReadDeadline(time.Now().Add(linger))
-	if err := <-c.copied; err == nil {
-		return
-	}
-
-	// On a busy machine the deadline may pass with the child's last words still in the pipe.
-	_ = c.pipeOut.SetReadDeadline(time.Time{})
-	unread, _ := unix.IoctlGetInt(int(c.pipeOut.Fd()), unix.TIOCINQ)
-	_, _ = io.CopyN(c, c.pipeOut, int64(unread))
-
-	c.leaveReader()
-}
+func (c *capture) finish() { c.output.Finish(linger, c.leaveReader) }
 
 // reader copies a pipe to a log until a write fails, and then empties it until it is closed. A
 // minimal root may have no cat, and no /dev/null.
@@ -79,9 +57,8 @@ const reader = `trap '' XFSZ
 if [ "$(command -v cat)" ]; then cat || { [ -c /dev/null ] && exec cat >/dev/null; }; fi
 while read -r line; do printf '%s\n' "$line"; done`
 
-// leaveReader hands the pipe to a process that ends when the daemon does. With no reader, the daemon's
-// next write would kill it.
-func (c *capture) leaveReader() {
+// leaveReader starts the process that copies a daemon's later output to the log.
+func (c *capture) leaveReader(pipe *os.File) {
 	gate, release, err := os.Pipe()
 	if err != nil {
 		return
@@ -96,7 +73,7 @@ func (c *capture) leaveReader() {
 	}
 
 	cmd := exec.Command("/bin/sh", "-c", "read -r _ <&3; "+reader)
-	cmd.Stdin = c.pipeOut
+	cmd.Stdin = pipe
 	cmd.Stdout = file
 	cmd.Stderr = file
 	cmd.ExtraFiles = []*os.File{gate}

@@ -83,8 +83,8 @@ func (c child) run(ctx context.Context) (*ending, error) {
 		Dir:  c.dir,
 		// No stream is left nil, which would need a /dev/null that a minimal root may lack.
 		Stdin:  strings.NewReader(""),
-		Stdout: stdout.pipeIn,
-		Stderr: stderr.pipeIn,
+		Stdout: stdout.output.Pipe,
+		Stderr: stderr.output.Pipe,
 		// Otherwise it stays in the command's group, which command_timeout and Ctrl-C end as a whole.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: c.job.Timeout > 0},
 	}

@@ -21,7 +21,7 @@ func NewTee(out io.Writer) (Tee, error) {
 }
 
 // Pipe returns the file to give the child.
-func (t Tee) Pipe() *os.File { return t.capture.pipeIn }
+func (t Tee) Pipe() *os.File { return t.capture.output.Pipe }
 
 // Finish returns what was kept. It is called once the child has ended.
 func (t Tee) Finish() string {
