@@ -141,7 +141,8 @@ func (a *app) root() *cobra.Command {
 	a.addCFNGroup(root, "Apply one thing")
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.configCommand())
-	addGroup(root, "Get into a guest", a.trustCommand(), a.checkCommand(), a.selftestCommand())
+	addGroup(root, "Get into a guest",
+		a.bootstrapCommand(), a.installCommand(), a.trustCommand(), a.checkCommand(), a.selftestCommand())
 
 	return root
 }

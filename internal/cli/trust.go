@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"io"
 	"time"
 
@@ -75,12 +76,7 @@ func (a *app) trustEmbedCommand() *cobra.Command {
 }
 
 func (a *app) embed(ctx context.Context, path, format string) error {
-	data, err := a.readCAFile(ctx, path)
-	if err != nil {
-		return err
-	}
-
-	certs, err := userdata.CertificatesToEmbed(path, data)
+	certs, err := a.readCAs(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -96,6 +92,16 @@ func (a *app) embed(ctx context.Context, path, format string) error {
 	_, err = io.WriteString(a.Stdout, text)
 
 	return err
+}
+
+// readCAs returns the certificates in a file, unless it is unfit for user_data.
+func (a *app) readCAs(ctx context.Context, path string) ([]*x509.Certificate, error) {
+	data, err := a.readCAFile(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+
+	return userdata.CertificatesToEmbed(path, data)
 }
 
 func (a *app) readCAFile(ctx context.Context, path string) ([]byte, error) {

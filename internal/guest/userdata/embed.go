@@ -16,7 +16,7 @@ func Embed(certs []*x509.Certificate, format string) (string, error) {
 	case "cloud-config":
 		return "#cloud-config\n" + caCerts(certs), nil
 	case "heat":
-		return heatFragment + indent(caCerts(certs), 8), nil
+		return heatFragment + Indent(caCerts(certs), 8), nil
 	case "script":
 		return fmt.Sprintf(scriptLines, certfile.Encode(certs...)), nil
 	case "ignition":
@@ -32,13 +32,14 @@ func Embed(certs []*x509.Certificate, format string) (string, error) {
 func caCerts(certs []*x509.Certificate) string {
 	text := "ca_certs:\n  trusted:\n"
 	for _, cert := range certs {
-		text += "    - |\n" + indent(string(certfile.Encode(cert)), 6)
+		text += "    - |\n" + Indent(string(certfile.Encode(cert)), 6)
 	}
 
 	return text
 }
 
-func indent(text string, spaces int) string {
+// Indent puts spaces before each line of text, as a block of YAML needs.
+func Indent(text string, spaces int) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
 		out.WriteString(strings.Repeat(" ", spaces) + line)

@@ -1,0 +1,100 @@
+// Package provision gets the agent into a guest that has no package of it. Bootstrap makes the boot
+// configuration that downloads the binary, and Install is what that binary then does.
+package provision
+
+import (
+	"crypto/x509"
+	_ "embed" // for go:embed
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
+)
+
+//go:embed bootstrap.sh
+var script string
+
+// settingsMark is the line of the script that gives way to its variables.
+const settingsMark = "# SETTINGS\n"
+
+// A Bootstrap is what a stock image needs to know to get the agent.
+type Bootstrap struct {
+	Downloads []Download
+	// CAs are trusted for the download, beside the system's, and then by the agent.
+	CAs []*x509.Certificate
+}
+
+// Script returns the shell script that installs and starts the agent. It is printable ASCII.
+func (b Bootstrap) Script() string {
+	var settings strings.Builder
+	for _, download := range b.Downloads {
+		fmt.Fprintf(&settings, "%s_url=%s\n", download.Arch, quote(download.URL))
+		fmt.Fprintf(&settings, "%s_shown=%s\n", download.Arch, quote(redact.URL(download.URL)))
+		fmt.Fprintf(&settings, "%s_sha256=%s\n", download.Arch, quote(download.SHA256))
+	}
+	fmt.Fprintf(&settings, "ca=%s\n", quote(string(certfile.Encode(b.CAs...))))
+
+	return strings.Replace(script, settingsMark, settings.String(), 1)
+}
+
+// quote returns text as one word of a shell.
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Format returns the script as a "heat" environment, as a "cloud-config", or as the "script" alone.
+func (b Bootstrap) Format(format string) (string, error) {
+	switch format {
+	case "heat":
+		return fmt.Sprintf(heatEnvironment, dataURL(heatTemplate)) + userdata.Indent(b.Script(), 4), nil
+	case "cloud-config":
+		return cloudConfig + userdata.Indent(b.Script(), 6), nil
+	case "script":
+		return b.Script(), nil
+	}
+
+	return "", fmt.Errorf("unknown format %q: choose heat, cloud-config or script", format)
+}
+
+// The script has a shell of its own, so that its exit ends no other entry of runcmd.
+const cloudConfig = `#cloud-config
+runcmd:
+  - - /bin/sh
+    - -c
+    - |
+`
+
+// An environment can only name a template, so the name is a data: URL, which the client reads as it does any
+// other. The script stays outside it, where it can be read, and where Heat does not log it as a type's name.
+const heatEnvironment = `# Give this file to "openstack stack create -e", and put these into the template:
+#   boot_config:
+#     type: Heat::InstallConfigAgent
+#   server:
+#     type: OS::Nova::Server
+#     properties:
+#       user_data_format: SOFTWARE_CONFIG
+#       user_data: {get_attr: [boot_config, config]}
+resource_registry:
+  Heat::InstallConfigAgent: "%s"
+parameter_defaults:
+  os_collect_config_bootstrap: |
+`
+
+// Heat takes a name for a template's only if it ends in .yaml, hence the last line.
+const heatTemplate = `heat_template_version: 2014-10-16
+parameters:
+  os_collect_config_bootstrap: {type: string, hidden: true}
+resources:
+  parts:
+    type: OS::Heat::MultipartMime
+    properties:
+      parts: [{subtype: x-shellscript, config: {get_param: os_collect_config_bootstrap}}]
+outputs:
+  config: {value: {get_attr: [parts, config]}}
+# install-config-agent.yaml`
+
+// dataURL escapes colons too: the client takes a name with "::" for a built-in type's.
+func dataURL(text string) string {
+	return "data:," + strings.ReplaceAll(url.PathEscape(text), ":", "%3A")
+}

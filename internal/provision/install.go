@@ -1,0 +1,211 @@
+package provision
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/packaging"
+)
+
+// A file that is made in one of these folders gets the right SELinux label from it.
+const (
+	programName    = "os-collect-config"
+	unitName       = programName + ".service"
+	localBinary    = "/usr/local/bin/" + programName
+	packagedBinary = "/usr/bin/" + programName
+	localLinks     = "/usr/local/libexec/" + programName
+	configFile     = "/etc/os-collect-config.conf"
+	localUnit      = "/etc/systemd/system/" + unitName
+	enablingLink   = "/etc/systemd/system/multi-user.target.wants/" + unitName
+)
+
+// unitHeader tells a unit that Install may replace from one that somebody else wrote.
+const unitHeader = "# `os-collect-config install` wrote this file, and replaces it while this line is here.\n"
+
+// Install puts the file binary, its links, its config and its unit into the folder root, and enables the unit.
+// It runs nothing, so the root need not be a running system. It tells say of each change, and of each file of
+// somebody else's that it leaves.
+func Install(root, binary string, say func(line string)) error {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return fmt.Errorf("--root %s is not a folder", root)
+	}
+
+	in := &installer{tree: tree{root: textfile.Root(root), say: say}, source: binary}
+
+	// The unit comes last, so that an installation that is cut short starts nothing.
+	for _, step := range []func() error{in.refuseRivals, in.placeProgram, in.placeConfig, in.placeUnit} {
+		if err := step(); err != nil {
+			return withFix(err)
+		}
+	}
+
+	if !in.changed {
+		say("nothing to do: the agent is installed and enabled")
+	}
+
+	return nil
+}
+
+type installer struct {
+	tree
+	source string
+	// program is the binary that the unit is to run.
+	program string
+}
+
+// refuseRivals finds, before anything is changed, what would have to be overwritten or hidden.
+func (in *installer) refuseRivals() error {
+	for _, name := range []string{localBinary, packagedBinary} {
+		if in.isScript(name) {
+			return problem.New(problem.SettingsInvalid, "%s is the Python agent or another script", name).
+				WithFix("remove it, or install the deb or the rpm, which take its place")
+		}
+	}
+
+	if in.linkTarget(localUnit) == "/dev/null" {
+		return problem.New(problem.UnitDisabled, "%s is masked", unitName).WithFix("systemctl unmask %s", unitName)
+	}
+
+	return nil
+}
+
+func (in *installer) placeProgram() error {
+	// An administrator's link from there to our own place is no package.
+	if in.has(packagedBinary) && in.root.Resolve(packagedBinary) != in.root.Resolve(localBinary) {
+		in.program = packagedBinary
+		in.say("kept " + packagedBinary + " as the agent; upgrade it in the way that it was installed")
+		if in.has(localBinary) && in.root.Resolve(localBinary) != in.root.Resolve(packagedBinary) {
+			in.say("warning: " + localBinary + " comes before it on PATH; remove that one")
+		}
+
+		return nil
+	}
+
+	in.program = localBinary
+	if err := in.write(localBinary, durable.CopyOf(in.source), 0o755); err != nil {
+		return err
+	}
+
+	return in.placeLinks()
+}
+
+func (in *installer) placeLinks() error {
+	for _, name := range plan.OldNames() {
+		if err := in.link(path.Join(localLinks, name), "../../bin/"+programName); err != nil {
+			return err
+		}
+	}
+
+	for _, name := range cfntools.Names() {
+		// A link in /usr/local/bin would hide heat-cfntools' program.
+		if theirs := "/usr/bin/" + name; in.has(theirs) {
+			in.say("kept " + theirs)
+
+			continue
+		}
+
+		if err := in.link("/usr/local/bin/"+name, programName); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (in *installer) placeConfig() error {
+	for _, dir := range []string{configFile + ".d", "/etc/os-collect-config/certs"} {
+		if err := in.makeFolder(dir); err != nil {
+			return err
+		}
+	}
+
+	// A link that leads nowhere yet is somebody's config too.
+	if !in.has(configFile) && in.linkTarget(configFile) == "" {
+		return in.write(configFile, durable.Bytes([]byte(packaging.Config())), 0o644)
+	}
+
+	if in.read(configFile) != packaging.Config() {
+		in.say("kept " + configFile)
+	}
+
+	return nil
+}
+
+func (in *installer) placeUnit() error {
+	unit := in.othersUnit()
+	if unit == "" {
+		unit = localUnit
+		text := unitHeader + strings.ReplaceAll(packaging.Unit(), packagedBinary, in.program)
+		if err := in.write(unit, durable.Bytes([]byte(text)), 0o644); err != nil {
+			return err
+		}
+	} else {
+		in.say("kept " + unit)
+	}
+
+	if !in.runsProgram(unit) {
+		in.say("warning: " + unit + " does not name " + in.program + "; remove it and install again")
+	}
+
+	// systemd goes by the link's name, so one that is there already may lead to any copy of the unit.
+	if in.has(enablingLink) {
+		return nil
+	}
+
+	return in.link(enablingLink, unit)
+}
+
+// othersUnit returns the unit in force, if an administrator wrote it, or if it was installed for the same binary.
+func (in *installer) othersUnit() string {
+	if strings.HasPrefix(in.read(localUnit), unitHeader) {
+		return ""
+	}
+	if in.has(localUnit) {
+		return localUnit
+	}
+
+	units := []string{
+		"/usr/local/lib/systemd/system/" + unitName,
+		"/usr/lib/systemd/system/" + unitName,
+		"/lib/systemd/system/" + unitName,
+	}
+	if first := slices.IndexFunc(units, in.has); first >= 0 && in.runsProgram(units[first]) {
+		return units[first]
+	}
+
+	return ""
+}
+
+func (in *installer) runsProgram(unit string) bool {
+	return strings.Contains(in.read(unit), in.program)
+}
+
+// withFix adds the fix to an error of the file system's.
+func withFix(err error) error {
+	var fix string
+	switch {
+	case problem.FixOf(err) != "":
+		return err
+	case errors.Is(err, syscall.EROFS):
+		fix = "make /usr/local and /etc writable, or put the agent in while the image is built, with install --root"
+	case errors.Is(err, fs.ErrPermission):
+		fix = "run it as root"
+	case errors.Is(err, syscall.ENOSPC):
+		fix = "make room there, and install again"
+	default:
+		fix = "mend that path, and install again"
+	}
+
+	return problem.New(problem.SettingsInvalid, "%w", err).WithFix("%s", fix)
+}
