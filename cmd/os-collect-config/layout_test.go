@@ -172,8 +172,8 @@ func mayCompare(name, collector string) bool {
 		return true
 	case "source/local":
 		return collector == "heat_local"
-	case "guest/userdata":
-		return collector == "heat" // there it is a format of `trust embed`
+	case "guest/userdata", "provision":
+		return collector == "heat" // there it is a format of `trust embed` and `bootstrap`
 	default:
 		return false
 	}

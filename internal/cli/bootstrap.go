@@ -25,8 +25,8 @@ func (a *app) bootstrapCommand() *cobra.Command {
 		Long: `Print boot configuration with which a server downloads the agent from where you host it, checks its SHA-256,
 installs it and starts it. A failure is told on the server's console. This command contacts nothing.
 
-The default format is an environment for "openstack stack create -e". It defines the resource type
-Heat::InstallConfigAgent, whose attribute "config" is the server's user_data.`,
+The default format is the template of the resource type Heat::InstallConfigAgent, whose attribute "config" is
+the server's user_data. Its first lines say how to use it.`,
 		Example: "  os-collect-config bootstrap --url https://files.example/os-collect-config --ca ca.pem >agent.yaml",
 		Args:    exactly(0, "no arguments; give the binary's address with --url"),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.bootstrap(cmd.Context(), f) },
@@ -38,7 +38,7 @@ Heat::InstallConfigAgent, whose attribute "config" is the server's user_data.`,
 		"A `FILE` with a CA for the download and for the agent, or - for standard input. Repeatable.")
 	flags.StringArrayVar(&f.pins, "sha256", nil,
 		"The hosted binary's SHA-256, as `[ARCH=]HASH`. Repeatable. (default this binary's, for its architecture)")
-	flags.StringVar(&f.format, "format", "heat", "heat for an environment file, cloud-config or script.")
+	flags.StringVar(&f.format, "format", "heat", "heat, cloud-config or script.")
 
 	return cmd
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	_ "embed" // for go:embed
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
@@ -43,11 +42,11 @@ func (b Bootstrap) Script() string {
 // quote returns text as one word of a shell.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// Format returns the script as a "heat" environment, as a "cloud-config", or as the "script" alone.
+// Format returns the script as a "heat" template, as a "cloud-config", or as the "script" alone.
 func (b Bootstrap) Format(format string) (string, error) {
 	switch format {
 	case "heat":
-		return fmt.Sprintf(heatEnvironment, dataURL(heatTemplate)) + userdata.Indent(b.Script(), 4), nil
+		return heatTemplate + userdata.Indent(b.Script(), 12), nil
 	case "cloud-config":
 		return cloudConfig + userdata.Indent(b.Script(), 6), nil
 	case "script":
@@ -65,36 +64,24 @@ runcmd:
     - |
 `
 
-// An environment can only name a template, so the name is a data: URL, which the client reads as it does any
-// other. The script stays outside it, where it can be read, and where Heat does not log it as a type's name.
-const heatEnvironment = `# Give this file to "openstack stack create -e", and put these into the template:
-#   boot_config:
-#     type: Heat::InstallConfigAgent
-#   server:
-#     type: OS::Nova::Server
-#     properties:
-#       user_data_format: SOFTWARE_CONFIG
-#       user_data: {get_attr: [boot_config, config]}
-resource_registry:
-  Heat::InstallConfigAgent: "%s"
-parameter_defaults:
-  os_collect_config_bootstrap: |
-`
-
-// Heat takes a name for a template's only if it ends in .yaml, hence the last line.
-const heatTemplate = `heat_template_version: 2014-10-16
-parameters:
-  os_collect_config_bootstrap: {type: string, hidden: true}
+// The attribute is a MIME message, as that of heat-templates' type is: a template that makes it a part of type
+// "multipart" would silently lose a bare script.
+const heatTemplate = `# This is the resource type Heat::InstallConfigAgent. Saved as agent.yaml, it needs this environment:
+#   resource_registry: {"Heat::InstallConfigAgent": agent.yaml}
+# Give your template a resource boot_config of that type, and each server these two properties:
+#   user_data_format: SOFTWARE_CONFIG
+#   user_data: {get_attr: [boot_config, config]}
+heat_template_version: "2014-10-16"
+description: Boot configuration that installs and starts os-collect-config.
+outputs:
+  config:
+    description: The user_data for a server.
+    value: {get_attr: [install_config_agent, config]}
 resources:
-  parts:
+  install_config_agent:
     type: OS::Heat::MultipartMime
     properties:
-      parts: [{subtype: x-shellscript, config: {get_param: os_collect_config_bootstrap}}]
-outputs:
-  config: {value: {get_attr: [parts, config]}}
-# install-config-agent.yaml`
-
-// dataURL escapes colons too: the client takes a name with "::" for a built-in type's.
-func dataURL(text string) string {
-	return "data:," + strings.ReplaceAll(url.PathEscape(text), ":", "%3A")
-}
+      parts:
+        - subtype: x-shellscript
+          config: |
+`

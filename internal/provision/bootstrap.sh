@@ -12,7 +12,7 @@ is_pinned() { [ -f "$1" ] && [ "$(sha256sum <"$1")" = "$sha256  -" ]; }
 
 fail() {
   printf 'os-collect-config: [bootstrap.%s] %s. Fix: %s\n' "$1" "$2" "$3" |
-    within 10 tee -a "${OS_CONFIG_BOOTSTRAP_CONSOLE:-/dev/console}" >&2
+    within 10 tee -a "$root/dev/console" >&2
   exit 1
 }
 
