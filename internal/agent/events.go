@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -106,6 +107,8 @@ func (filesSeen) isEvent()      {}
 // actions are what a service must do after an event.
 type actions struct {
 	logs []logLine
+	// notices are for the console.
+	notices []logging.Notice
 	// changed, alive and rested each call the function of that name in the Controls.
 	changed bool
 	alive   bool

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 )
 
 // ErrMoved is returned by Service.Run when new settings name another cache, or another service has
@@ -27,6 +28,8 @@ type Controls struct {
 	Alive     func()
 	// Rested is called when a burst of work is over.
 	Rested func()
+	// Tell is given how a source or the command stands, again and again, for the console.
+	Tell func(logging.Notice)
 	// Claim is called before each attempt to apply, and reports false if the cache has another service.
 	Claim func() bool
 }
@@ -146,6 +149,11 @@ func (s *Service) handle(ctx context.Context, e event) {
 
 	for _, line := range do.logs {
 		s.Log.LogAttrs(ctx, line.level, line.message, line.attrs...)
+	}
+	for _, notice := range do.notices {
+		if s.controls.Tell != nil {
+			s.controls.Tell(notice)
+		}
 	}
 	callIf(do.changed, s.controls.Changed)
 	callIf(do.alive, s.controls.Alive)

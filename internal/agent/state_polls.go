@@ -124,6 +124,7 @@ func (t *step) finishPoll(e polled) {
 		src.successBegan = before.pollingSince
 		t.noteSuccess(src, e.changed)
 	}
+	t.tellOfSource(src, e.err)
 
 	if e.changed || src.failing {
 		src.eager = 0

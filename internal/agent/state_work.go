@@ -172,6 +172,9 @@ func (t *step) finishAttempt(e applied) {
 	if t.isEnding() {
 		return
 	}
+	if e.ran && w.lastError == "" {
+		t.tellOfAttempt(nil)
+	}
 
 	t.do.reload = e.ran || t.reloadWanted
 	t.rereading = e.ran
@@ -236,6 +239,7 @@ func (t *step) awaitRetry(err error) {
 
 	message := problem.Describe(err) + "; it will be tried again"
 	t.do.logs = append(t.do.logs, w.failures.failed(t.now, slog.LevelError, message))
+	t.tellOfAttempt(err)
 }
 
 func (t *step) noteApplied() {

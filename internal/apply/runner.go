@@ -75,6 +75,7 @@ func newRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 		FindHook: hook.Finder{Dirs: hookDirs, Env: program.Env}.Find,
 		Now:      process.Now,
 		Log:      program.Log,
+		Tell:     program.Logs.Tell,
 	}
 }
 

@@ -79,6 +79,8 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 
 	settings, err := a.program.ReadSettings()
 	if err != nil {
+		daemon.TellOfBadSettings(a.program, settings.Config, err)
+
 		return err
 	}
 	if settings.Config.PrintCacheDir {

@@ -17,6 +17,7 @@ type Config struct {
 	CacheDir       string
 	BackupDir      string
 	StatusDir      string
+	Console        string
 	ConfigDrive    []string
 	InstanceIDFile string
 

@@ -29,7 +29,7 @@ const (
 	isPath
 	// words means that one value may list several items.
 	words
-	// mayBeNone means that the item "none" empties the list, since an empty value means the default.
+	// mayBeNone means that the item "none" empties it, since an empty value means the default.
 	mayBeNone
 	positive
 	notNegative

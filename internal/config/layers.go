@@ -38,6 +38,8 @@ type Layers struct {
 	files    []string
 	warnings []error
 	helper   bool
+	// isUnit says that systemd started this process.
+	isUnit bool
 }
 
 func newLayers() *Layers {

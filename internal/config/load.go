@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
@@ -54,6 +55,7 @@ type Loader struct {
 func (ld *Loader) Read() (*Layers, error) {
 	l := newLayers()
 	l.helper = ld.Helper
+	l.isUnit = process.IsUnit(ld.getenv)
 
 	var defaults []Argument
 	handover := ld.getenv(HandoverVariable)

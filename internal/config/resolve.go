@@ -53,6 +53,12 @@ func (l *Layers) Resolve(metadata ...jsondoc.Value) (*Config, error) {
 	r.forbidNoPause("polling_interval", &c.PollingInterval)
 	r.forbidNoPause("min_polling_interval", &c.MinPollingInterval)
 
+	// It has an origin so that it is handed over, since systemd does not start the command.
+	if console := c.Setting(Top + ".console"); l.isUnit && console.Origin == Default {
+		c.Console = systemConsole
+		console.Origin = "systemd"
+	}
+
 	c.Files = l.files
 	c.Warnings = r.warnings
 

@@ -9,6 +9,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
+const systemConsole = "/dev/console"
+
 // declare lists every setting. Its flag, key, variable, help and example all come from here.
 func (c *Config) declare() []*Setting {
 	return slices.Concat(
@@ -59,6 +61,9 @@ func (c *Config) declareLoop() []*Setting {
 			help("Where cloud-init notes which instance this is. It tells a snapshot from its original."),
 		text(&c.StatusDir, "status_dir").is(inherited | isPath).byDefault("/run/os-collect-config-status").
 			help("Where the service answers the status command."),
+		text(&c.Console, "console").is(inherited | mayBeNone | isPath).
+			help("The device that is told why a stack waits, or none. Unset, it is " + systemConsole +
+				" if systemd started the agent."),
 	}
 }
 

@@ -14,8 +14,14 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
+
+// startNotice is the kind of the notices about the agent's start.
+const startNotice = "start"
 
 // A Daemon is the service of one process.
 type Daemon struct {
@@ -35,6 +41,7 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 		Reload:  d.Reload,
 		PollNow: d.PollNow,
 		Rested:  rester.Request,
+		Tell:    d.Planner.Logs.Tell,
 		Alive:   func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {
@@ -42,6 +49,8 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 		defer heartbeat.Stop()
 		controls.Heartbeat = heartbeat.C
 	}
+
+	controls.Tell(logging.Notice{Kind: startNotice, Headline: "the agent has now started"})
 
 	// A service's memory is paid for in every guest for ever, and its garbage is little and rare.
 	debug.SetGCPercent(10)
@@ -58,6 +67,13 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 
 		current = d.Planner.Refresh()
 	}
+}
+
+// TellOfBadSettings says on the console why the agent cannot start. cfg has defaults in place of the
+// mistakes.
+func TellOfBadSettings(program plan.Program, cfg *config.Config, err error) {
+	program.ConfigureLog(cfg, plan.ToStderr)
+	program.Logs.Tell(logging.Notice{Kind: startNotice, Headline: "the agent cannot start", Err: problem.Split(err)[0]})
 }
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.

@@ -44,6 +44,8 @@ func (p Program) ConfigureLog(cfg *config.Config, destination Destination) {
 		DateFormat:      settings.DateFormat,
 		Secrets:         cfg.Secrets(),
 		StderrIsJournal: p.StderrIsJournal,
+		Console:         cfg.Console,
+		ConsoleState:    filepath.Join(cfg.StatusDir, "console.json"),
 	}
 
 	if destination == AsConfigured {

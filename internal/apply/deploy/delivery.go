@@ -45,6 +45,7 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 			return j.recordFailure(ctx, err)
 		}
 		j.Log.Info("signalled deployment "+d.Name, "status", status)
+		j.tellOfDelivery(d, nil)
 	}
 
 	return j.store.update(d.ID, func(r *record) {
@@ -115,6 +116,7 @@ func (j *delivery) recordFailure(ctx context.Context, failure error) error {
 		failure = context.Cause(ctx)
 	}
 
+	var kept record
 	err := j.store.update(j.deployment.ID, func(r *record) {
 		r.Status = hook.StatusOf(j.result)
 
@@ -132,10 +134,14 @@ func (j *delivery) recordFailure(ctx context.Context, failure error) error {
 			r.ErrorCode = string(problem.CodeOf(failure))
 			r.Fix = problem.FixOf(failure)
 		}
+		kept = *r
 	})
 
 	if j.unlessObsolete(j.deployment, "is not signalled", failure) == nil {
 		return err
+	}
+	if ctx.Err() == nil {
+		j.tellOfDelivery(j.deployment, undeliveredProblem(kept, failure))
 	}
 
 	return errors.Join(fmt.Errorf("its result could not be sent: %w", failure), err)

@@ -16,6 +16,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
@@ -76,6 +77,8 @@ type Runner struct {
 	SystemStopping func(context.Context) string
 	Now            func() process.Moment
 	Log            *slog.Logger
+	// Tell writes to the console.
+	Tell func(logging.Notice)
 }
 
 // An Outcome is what is left to do after Run.

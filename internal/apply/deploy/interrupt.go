@@ -10,6 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
@@ -60,6 +61,8 @@ func (s *session) resume(d deployment.Deployment, r record) (start bool, err err
 	case waitForSignal:
 		s.Log.Warn(fmt.Sprintf("deployment %s %s; nothing is sent, ", d.Name, how) +
 			"so the stack waits until the deployment signals for itself")
+		s.tell(d, "is abandoned", problem.New(problem.DeploymentAbandoned,
+			"it %s, and the stack waits until it signals for itself", how).WithFix(abandonedFix))
 
 		return false, s.store.update(d.ID, func(r *record) {
 			r.State = Abandoned
@@ -126,6 +129,7 @@ func (s *session) awaitOwnSignal(d deployment.Deployment, r record) error {
 	if now := s.Now(); !isSameBoot(r.Noticed, now) {
 		s.Log.Warn(fmt.Sprintf("deployment %s %s; it has %s to signal for itself",
 			d.Name, howCutShort(r), s.InterruptGrace))
+		s.tell(d, "is interrupted", s.interruptedProblem(d, r))
 		r.Noticed = now
 		if err := s.store.update(d.ID, func(kept *record) { kept.Noticed = now }); err != nil {
 			return err

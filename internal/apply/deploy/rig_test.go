@@ -13,6 +13,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
@@ -75,6 +76,7 @@ func newRunner(dir string) *Runner {
 		FindHook:       hook.Finder{Dirs: hookDirs}.Find,
 		AgentStopping:  func() bool { return false },
 		SystemStopping: func(context.Context) string { return "" },
+		Tell:           func(logging.Notice) {},
 	}
 }
 

@@ -157,6 +157,7 @@ func (s *session) notePending(d deployment.Deployment, err error) {
 		s.Log.Info(message)
 	} else {
 		s.Log.Warn(message)
+		s.tellIfStuck(d, err)
 		w = &wait{retry: true}
 	}
 	// Nothing has been asked of Heat in these cases, so there is no call for a long pause.

@@ -192,9 +192,10 @@ func (s *session) markOrderly(d deployment.Deployment) {
 	_ = s.store.update(d.ID, func(r *record) { r.Orderly = true })
 }
 
-// resultOf logs a failure, and returns it as a result.
+// resultOf logs a failure, tells the console, and returns it as a result.
 func (s *session) resultOf(d deployment.Deployment, failure *hook.Failure) jsondoc.Value {
 	s.Log.Error(fmt.Sprintf("deployment %s: %s", d.Name, failure.Reason))
+	s.tellOfFailure(d, failure.Reason)
 
 	return failure.Result()
 }
@@ -208,6 +209,7 @@ func (s *session) finish(d deployment.Deployment, result jsondoc.Value, when tim
 	if status := hook.StatusOf(result); status != "0" {
 		path := s.store.files(d.ID).result()
 		s.Log.Error(fmt.Sprintf("deployment %s failed with status %s; see %s", d.Name, status, path))
+		s.tellOfFailure(d, "it ended with status "+status) // unless resultOf has told a better reason
 	}
 
 	s.courier.deliver(d, result, when)

@@ -125,7 +125,7 @@ func (r *Runner) explain(status *Status, d deployment.Deployment, kept record) {
 	case Unsent, Refused:
 		// With no error, the first attempt is still under way.
 		if kept.Error != "" {
-			status.Problem = undeliveredProblem(kept)
+			status.Problem = undeliveredProblem(kept, errors.New("its result has not reached Heat: "+kept.Error))
 			status.Stuck = true
 		}
 
@@ -149,12 +149,9 @@ func (r *Runner) runningProblem(kept record) error {
 		WithFix("follow its logs in %s; `options: {timeout: SECONDS}` ends a script that hangs", r.Dir)
 }
 
-func undeliveredProblem(kept record) error {
-	undelivered := &problem.Error{
-		Code: problem.SignalUnsent,
-		Err:  errors.New("its result has not reached Heat: " + kept.Error),
-		Fix:  kept.Fix,
-	}
+// undeliveredProblem gives cause the code and the fix that go with the record.
+func undeliveredProblem(kept record, cause error) error {
+	undelivered := &problem.Error{Code: problem.SignalUnsent, Err: cause, Fix: kept.Fix}
 
 	switch {
 	case kept.ErrorCode == string(problem.SignalExpired):
@@ -185,11 +182,13 @@ func (r *Runner) abandonedFor(d deployment.Deployment, kept record) time.Duratio
 	return r.Now().Wall.Sub(info.ModTime())
 }
 
+const abandonedFix = "have it call `os-collect-config notify` after the reboot, or give its config " +
+	"`options: {on_interrupt: rerun}` or `fail`"
+
 func abandonedProblem(age time.Duration) error {
 	return problem.New(problem.DeploymentAbandoned,
 		"its run was found cut short %s ago, and the stack waits until it signals for itself", age.Round(time.Second)).
-		WithFix("have it call `os-collect-config notify` after the reboot, or give its config " +
-			"`options: {on_interrupt: rerun}` or `fail`")
+		WithFix(abandonedFix)
 }
 
 func (r *Runner) interruptedProblem(d deployment.Deployment, kept record) error {

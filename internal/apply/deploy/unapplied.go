@@ -82,6 +82,7 @@ func (s *session) warnOfUnapplied() {
 			unapplied = append(unapplied, d.ID)
 			if !slices.Contains(l.Warned, d.ID) {
 				s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(s.unappliedProblem(d))))
+				s.tell(d, "is not applied", s.unappliedProblem(d))
 			}
 		}
 		l.Warned = unapplied

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
@@ -42,12 +43,17 @@ type Options struct {
 	Quiet bool
 	// Secrets are masked, as a second line of defence.
 	Secrets []string
+
+	// Console is the device that gets notices, or "". ConsoleState is the file that says what it has had.
+	Console      string
+	ConsoleState string
 }
 
 // A Log is a destination for a slog.Logger that can be reconfigured while in use. A destination that
 // stops taking lines holds up the program once, and briefly.
 type Log struct {
 	said said
+	told told
 
 	mu   sync.Mutex
 	opts Options
@@ -56,7 +62,8 @@ type Log struct {
 
 	stderr *outlet
 	// others has one outlet for each of the destinations that openSinks knows.
-	others [sinkKinds]*outlet
+	others  [sinkKinds]*outlet
+	console *outlet
 }
 
 // New returns a Log that writes to stderr until it is configured.
@@ -64,6 +71,8 @@ func New(stderr io.Writer) *Log {
 	l := &Log{opts: Options{DateFormat: "%Y-%m-%d %H:%M:%S"}}
 
 	l.stderr = &outlet{sink: &streamSink{stream: stderr}, notice: l.notice, failed: func(entry) {}}
+	l.console = &outlet{notice: l.notice, failed: func(entry) {}}
+	l.told.now = process.Now
 	for i := range l.others {
 		l.others[i] = &outlet{notice: l.notice, failed: l.fallBack}
 	}
@@ -114,6 +123,7 @@ func (l *Log) replace(opts Options, sinks [sinkKinds]sink) {
 
 // Close gives stalled destinations a last chance, and closes them. Later lines go to standard error.
 func (l *Log) Close() {
+	l.console.flush()
 	for _, other := range l.others {
 		other.flush()
 	}

@@ -15,6 +15,8 @@ type Error struct {
 	Err error
 	// Fix tells the operator what to do. It may be empty.
 	Fix string
+	// Brief, if set, stands for Err's message where there is little room. It repeats no reply's body.
+	Brief string
 }
 
 // New returns an Error whose message is formatted as by fmt.Errorf.
@@ -52,6 +54,21 @@ func FixOf(err error) string {
 	}
 
 	return FixOf(known.Err)
+}
+
+// BriefOf returns err's message, with each part that has a brief form in that form.
+func BriefOf(err error) string {
+	known, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err.Error()
+	}
+
+	brief := known.Brief
+	if brief == "" {
+		brief = BriefOf(known.Err)
+	}
+
+	return strings.Replace(err.Error(), known.Error(), brief, 1)
 }
 
 // Describe returns err's message in one line, followed by its fix if it has one.

@@ -2,6 +2,7 @@ package tlspolicy
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -36,6 +37,8 @@ type reason struct {
 	code  problem.Code
 	cause string
 	fix   string
+	// brief stands for a cause that is long.
+	brief string
 }
 
 func (p Peer) explainRefusal(failed *tls.CertificateVerificationError) error {
@@ -43,7 +46,7 @@ func (p Peer) explainRefusal(failed *tls.CertificateVerificationError) error {
 	why := p.whyRefused(offered, failed.Err)
 
 	refusal := &Refusal{Offered: offered, Searched: p.policy.Trust.Searched, Cause: why.cause}
-	return &problem.Error{Code: why.code, Err: refusal, Fix: why.fix}
+	return &problem.Error{Code: why.code, Err: refusal, Fix: why.fix, Brief: cmp.Or(why.brief, why.cause)}
 }
 
 func (p Peer) whyRefused(offered []*x509.Certificate, err error) reason {
@@ -82,6 +85,7 @@ func (p Peer) whyRefused(offered []*x509.Certificate, err error) reason {
 		code:  problem.UnknownCA,
 		cause: "unknown authority: " + cause + "; " + p.policy.describeSearch(),
 		fix:   fix,
+		brief: fmt.Sprintf("the CA %q is not trusted", offered[len(offered)-1].Issuer),
 	}
 }
 

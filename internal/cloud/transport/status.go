@@ -62,6 +62,7 @@ func explainStatus(reply *Reply, secrets []string) error {
 	text = "the server answered " + strings.TrimSuffix(text, ".")
 
 	err := &problem.Error{Code: problemCode(reply), Err: &statusError{reply: reply, text: text}}
+	err.Brief = strings.TrimSpace(fmt.Sprintf("the server answered %d %s", reply.Status, http.StatusText(reply.Status)))
 	if err.Code == problem.Unavailable {
 		return retry.Later(err, retryAfter(reply.Header))
 	}

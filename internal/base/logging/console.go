@@ -1,0 +1,125 @@
+package logging
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+)
+
+const (
+	// These bound the parts of a line on the console, which is often a slow serial port.
+	maxHeadline = 120
+	maxCause    = 240
+	maxFix      = 200
+
+	// consolePatience is how long a line may wait for room on the console before it is given up.
+	consolePatience = 10 * time.Second
+)
+
+// A Notice is how one thing stands, for someone who can see only the machine's console.
+type Notice struct {
+	// Kind and Name say what it is about. Each kind has an allowance of lines of its own, so that a
+	// source that comes and goes cannot hide a deployment that fails.
+	Kind string
+	Name string
+	// Headline says what has happened, such as "cfn is down".
+	Headline string
+	// Err is the fault, which must hold no output of a script. With nil, the last fault is over.
+	Err error
+}
+
+// Tell writes n to the console if there is one, and n is news: a fault that is not the last one told, or
+// the end of one that was. That holds across processes, so callers may repeat themselves at next to no
+// cost. A notice that the rate limit holds back is still news when it is repeated.
+func (l *Log) Tell(n Notice) {
+	l.mu.Lock()
+	opts := l.opts
+	l.mu.Unlock()
+
+	if opts.Console == "" {
+		return
+	}
+
+	switch l.told.admit(opts.ConsoleState, n) {
+	case admitted:
+		l.writeToConsole(opts.Console, l.consoleLine(n))
+	case firstHeldBack:
+		l.writeToConsole(opts.Console, fmt.Sprintf(
+			"too many lines about %ss, so some are left out; `journalctl -u %s` has all", n.Kind, programName))
+	case leftOut:
+	}
+}
+
+func (l *Log) consoleLine(n Notice) string {
+	headline := redact.Shorten(l.Clean(n.Headline), maxHeadline)
+	if n.Err == nil {
+		return headline
+	}
+
+	cause := redact.Shorten(withoutPaths(l.Clean(problem.BriefOf(n.Err))), maxCause)
+	fix := cmp.Or(problem.FixOf(n.Err), "look this code up on the manual's troubleshooting page")
+	fix = redact.Shorten(l.Clean(fix), maxFix)
+
+	return fmt.Sprintf("%s [%s]: %s. Fix: %s", headline, problem.CodeOf(n.Err), cause, fix)
+}
+
+// withoutPaths leaves of each URL in text only its scheme and host. The path of a signal's is longer than
+// a line, and would push the cause out.
+func withoutPaths(text string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		scheme, rest, _ := strings.Cut(word, "://")
+		host, path, hasPath := strings.Cut(rest, "/")
+		if hasPath {
+			punctuation := path[len(strings.TrimRight(path, `:;,.)"`)):]
+			words[i] = scheme + "://" + host + punctuation
+		}
+	}
+
+	return strings.Join(words, " ")
+}
+
+func (l *Log) writeToConsole(path, line string) {
+	l.console.replace(consoleSink{path: path, log: l.Logger()})
+	l.console.add(entry{line: programName + ": " + line})
+	l.console.await()
+}
+
+// A consoleSink opens the device for each line, since a getty that starts on it hangs up whoever has
+// it open.
+type consoleSink struct {
+	path string
+	log  *slog.Logger
+}
+
+func (c consoleSink) write(e entry) error {
+	err := c.writeLine(e.line)
+	if err != nil {
+		WarnOnce(c.log, "the console cannot be told: "+err.Error()+". Fix: set console to a device, or to none")
+	}
+
+	return err
+}
+
+func (c consoleSink) writeLine(line string) error {
+	// A serial line may have no carrier, and must not become our controlling terminal.
+	device, err := os.OpenFile(c.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+
+	_ = device.SetWriteDeadline(time.Now().Add(consolePatience)) // a regular file has none, and needs none
+	_, err = device.WriteString(line + "\n")
+
+	return err
+}
+
+func (consoleSink) Close() error { return nil }
