@@ -180,6 +180,7 @@ func (a *Applier) runner(given listing.Listing) *deploy.Runner {
 	runner.Metadata = tracker
 	runner.AgentStopping = a.agentIsStopping
 	runner.SystemStopping = machine.Systemd(a.cfg.Deploy.SystemdDir).Stopping
+	runner.Reboot = a.reboot
 	runner.Send = func(ctx context.Context, signal notify.Signal) error {
 		return a.noteSignal(sender.Send(ctx, signal))
 	}

@@ -150,6 +150,10 @@ func (r *refreshRun) run(ctx context.Context) (Rest, error) {
 		return Rest{}, context.Cause(ctx)
 	}
 
+	if errors.Is(failure, refresh.ErrSuspended) {
+		return r.restAfter(r.outcome), nil
+	}
+
 	if err := errors.Join(stepProblem(failure), r.sendReport(ctx, failure)); err != nil {
 		return Rest{}, err
 	}
@@ -169,7 +173,7 @@ func (r *refreshRun) runPhases(ctx context.Context) error {
 	}
 
 	err := r.phases().Run(ctx)
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !errors.Is(err, refresh.ErrSuspended) {
 		r.lock.NoteEnd(err)
 	}
 	r.takeInnerRecall()

@@ -25,6 +25,7 @@ deployed_dir = %[1]s/deployed
 run_dir = %[1]s/run
 cloud_init_dir = %[1]s/cloud-init
 systemd_dir = %[1]s/systemd
+reboot_command = false
 [DEFAULT]
 collectors = cfn
 cachedir = %[1]s/cache

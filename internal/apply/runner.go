@@ -66,6 +66,7 @@ func newRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 			RunTimeout:     settings.RunTimeout.Duration(),
 			OnInterrupt:    settings.OnInterrupt,
 			InterruptGrace: settings.InterruptGrace.Duration(),
+			MaxReboots:     int(settings.MaxReboots),
 			KeepResults:    int(settings.KeepResults),
 			MaxLogSize:     settings.MaxLogSize,
 			MinPause:       min(cfg.MinPollingInterval, cfg.PollingInterval).Duration(),
@@ -103,7 +104,7 @@ func Outstanding(program plan.Program) func(*config.Config, []source.Document) b
 
 		list := listing.In(docs).Deployments
 
-		return runner.HasUndelivered(list) || runner.HasUnreported(list)
+		return runner.HasUnfinished(list) || runner.HasUnreported(list)
 	}
 }
 

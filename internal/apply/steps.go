@@ -77,10 +77,17 @@ func (r *refreshRun) deploy(ctx context.Context, env process.Env) error {
 	r.runner.Phases.Deploys = true
 
 	outcome, err := r.runner.Run(ctx, r.given)
-	if err == nil {
-		r.report.Deployed = true
-		r.outcome = r.outcome.Add(outcome)
+	if err != nil {
+		return err
 	}
 
-	return err
+	r.report.Deployed = true
+	r.outcome = r.outcome.Add(outcome)
+
+	// The later steps count on the deployments, and all the phases run again after the reboot.
+	if outcome.Rebooting {
+		return refresh.ErrSuspended
+	}
+
+	return nil
 }

@@ -97,20 +97,22 @@ type TLS struct {
 
 // Deploy is the [deploy] section.
 type Deploy struct {
-	Dir          string
-	ScriptDir    string
-	RunDir       string
-	CompletedDir string
-	CloudInitDir string
-	SystemdDir   string
-	HookDirs     []string
-	IgnoreGroups []string
-	OnInterrupt  string
+	Dir           string
+	ScriptDir     string
+	RunDir        string
+	CompletedDir  string
+	CloudInitDir  string
+	SystemdDir    string
+	HookDirs      []string
+	IgnoreGroups  []string
+	OnInterrupt   string
+	RebootCommand string
 
 	Timeout        Seconds
 	RunTimeout     Seconds
 	InterruptGrace Seconds
 	CloudInitWait  Seconds
+	MaxReboots     int64
 	KeepResults    int64
 	MaxLogSize     int64
 }

@@ -174,6 +174,10 @@ func (d *Deploy) declare() []*Setting {
 				"Unset, it depends on the cause."),
 		seconds(&d.InterruptGrace, "interrupt_grace").byDefault("600").
 			help("How long a script that a power cut ended has to signal for itself, before it is failed."),
+		text(&d.RebootCommand, "reboot_command").byDefault("systemctl reboot || reboot").
+			help("The shell command that reboots the machine for a deployment's reboot_code option."),
+		integer(&d.MaxReboots, "max_reboots").is(notNegative).byDefault("10").
+			help("How many reboots one deployment may ask for. With 0, a deployment that asks for one fails."),
 		integer(&d.KeepResults, "keep_results").is(notNegative).byDefault("20").
 			help("How many deployments that Heat no longer lists keep their results and logs."),
 		integer(&d.MaxLogSize, "max_log_size").is(positive).byDefault("64 MiB").

@@ -108,7 +108,7 @@ func isWaitingToRun(d deploy.Status) bool { return d.Awaited && d.State == deplo
 
 // needsAgent reports whether Heat waits for something that only another deploy will do.
 func needsAgent(d deploy.Status) bool {
-	states := []string{deploy.Pending, deploy.Interrupted, deploy.Unsent, deploy.Refused}
+	states := []string{deploy.Pending, deploy.Interrupted, deploy.Rebooting, deploy.Unsent, deploy.Refused}
 
 	return d.Awaited && slices.Contains(states, d.State)
 }

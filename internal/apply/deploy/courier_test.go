@@ -87,7 +87,7 @@ func TestNoRefusalIsFinal(t *testing.T) {
 			c.state+" 7 true",
 		)
 		testkit.Problem(t, status.Problem, c.code, c.says)
-		testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(a).Deployments), true)
+		testkit.Equal(t, "undelivered", r.HasUnfinished(r.list(a).Deployments), true)
 
 		r.answerWith(nil)
 		r.run(0, 2, a)
@@ -125,11 +125,11 @@ func TestWhatTheFirstReleaseGaveUpIsSentIfItIsCurrent(t *testing.T) {
 			`{"format":1,"state":"refused","process":{"pid":0,"start":"","boot":""},"code":"0","error":"403"}`)
 	}
 	r.leave("new", record{State: Signalled})
-	testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(all...).Deployments), true)
+	testkit.Equal(t, "undelivered", r.HasUnfinished(r.list(all...).Deployments), true)
 
 	r.run(0, 1, all...)
 	testkit.Equal(t, "sent", outputOf(r.sent[0]), "current")
-	testkit.Equal(t, "undelivered", r.HasUndelivered(r.list(all...).Deployments), false)
+	testkit.Equal(t, "undelivered", r.HasUnfinished(r.list(all...).Deployments), false)
 	testkit.Equal(t, "the old error stays", r.Statuses(r.list(all...).Deployments)[1].Error, "403")
 }
 

@@ -39,6 +39,7 @@ type Settings struct {
 	RunTimeout     time.Duration
 	OnInterrupt    string
 	InterruptGrace time.Duration
+	MaxReboots     int
 	KeepResults    int
 	MaxLogSize     int64
 
@@ -75,8 +76,10 @@ type Runner struct {
 	AgentStopping func() bool
 	// SystemStopping says that the system is stopping or is about to, or returns "".
 	SystemStopping func(context.Context) string
-	Now            func() process.Moment
-	Log            *slog.Logger
+	// Reboot tells the machine to reboot, by a program that gets the given environment.
+	Reboot func(context.Context, process.Env) error
+	Now    func() process.Moment
+	Log    *slog.Logger
 	// Tell writes to the console.
 	Tell func(logging.Notice)
 }
@@ -88,6 +91,8 @@ type Outcome struct {
 	Recall  cache.Recall
 	// Nested says that nothing was looked at, because a deploy that is still at work started this one.
 	Nested bool
+	// Rebooting says that the machine is to go down for a deployment, so nothing more should be started.
+	Rebooting bool
 }
 
 // Add returns what is left to do after both o and other.
@@ -98,6 +103,7 @@ func (o Outcome) Add(other Outcome) Outcome {
 	}
 	o.Pending += other.Pending
 	o.Nested = o.Nested || other.Nested
+	o.Rebooting = o.Rebooting || other.Rebooting
 
 	return o
 }

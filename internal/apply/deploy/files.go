@@ -110,6 +110,15 @@ func (f files) readState() (record, error) {
 		}
 	}
 
+	// A result that was kept in place of a reboot has ended the wait for one.
+	if r.State == Rebooting {
+		finished, err := durable.Exists(f.result())
+		if !finished {
+			return r, err
+		}
+		r.State = Unsent
+	}
+
 	if r.State != Signalled && r.State != Foreign && f.wasNotified() {
 		r = r.withState(Signalled)
 	}

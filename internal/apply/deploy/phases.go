@@ -82,6 +82,8 @@ func (r *Runner) HasWork(list []deployment.Deployment) bool {
 
 	for i, d := range list {
 		switch statuses[i].State {
+		case Rebooting:
+			return true
 		case Pending:
 			if r.followsPhases(d) || r.Phases.Deploys && !isBlocked {
 				return true
@@ -143,12 +145,17 @@ func (r *Runner) Hold(ctx context.Context, given listing.Listing) (Outcome, erro
 
 		return s.outcome, nil
 	}
+	if d, found := s.rebootingOne(); found {
+		s.notePending(d, errRebooting)
+
+		return s.outcome, nil
+	}
 	if !r.Service || !r.CloudInit.Running() {
 		return Outcome{}, nil
 	}
 
 	// One that a reboot has cut short may be about to run again.
-	mayStart := func(s Status) bool { return s.State == Pending || s.State == Interrupted }
+	mayStart := func(s Status) bool { return s.State == Pending || s.State == Interrupted || s.State == Rebooting }
 	first := slices.IndexFunc(r.Statuses(given.Deployments), mayStart)
 	if first < 0 {
 		return Outcome{}, nil
@@ -168,6 +175,23 @@ func (r *Runner) Hold(ctx context.Context, given listing.Listing) (Outcome, erro
 	s.notePending(d, s.holdForCloudInit(d, s.missingHook(d)))
 
 	return s.outcome, nil
+}
+
+// rebootingOne returns the deployment for which the machine is about to go down, if there is one.
+func (s *session) rebootingOne() (d deployment.Deployment, found bool) {
+	for _, d := range s.given.Deployments {
+		// Most configs have no such option, and their files need not be read.
+		if !d.Value.Get("options", "reboot_code").IsSet() {
+			continue
+		}
+
+		kept, _ := s.store.files(d.ID).readState() // Run reports a failure
+		if s.isAwaitingReboot(kept) {
+			return d, true
+		}
+	}
+
+	return deployment.Deployment{}, false
 }
 
 func (s *session) noteHeld(err error) {

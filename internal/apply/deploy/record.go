@@ -1,13 +1,19 @@
 package deploy
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 // format is the version of the files in .state. Fields are only ever added to it.
 const format = 1
+
+// maxEarlier is how much is kept of what a deployment printed before its reboots.
+const maxEarlier = 16 << 10
 
 // The states that are recorded on disk.
 const (
@@ -18,6 +24,8 @@ const (
 	Signalled = "signalled"
 	// Abandoned is a run that was cut short, and is left to signal for itself.
 	Abandoned = "abandoned"
+	// Rebooting has exited with its reboot_code, and runs again in the next boot.
+	Rebooting = "rebooting"
 )
 
 // The states that follow from the files and the list.
@@ -54,6 +62,15 @@ type record struct {
 	// Noticed is when the run was found to have been cut short.
 	Noticed process.Moment `json:"noticed,omitzero"`
 
+	// Ended is when the run gave a result, or asked for a reboot.
+	Ended process.Moment `json:"ended,omitzero"`
+
+	// Reboots counts those that it has asked for, and RebootOrdered is when the machine accepted the last.
+	Reboots       int            `json:"reboots,omitempty"`
+	RebootOrdered process.Moment `json:"reboot_ordered,omitzero"`
+	// Earlier is the end of what it printed before them, since each run starts the logs afresh.
+	Earlier string `json:"earlier,omitempty"`
+
 	// Document is the one that listed it.
 	Document string `json:"document,omitempty"`
 	// Claimed are the files that its hook wrote, which go when it does.
@@ -71,6 +88,30 @@ func (r record) withState(state string) record {
 	r.Error = ""
 	r.ErrorCode = ""
 	r.Fix = ""
+
+	return r
+}
+
+// keepOutput adds the output in result to r.Earlier.
+func (r *record) keepOutput(result jsondoc.Value) {
+	all := r.Earlier + result.Get("deploy_stdout").Text() + result.Get("deploy_stderr").Text()
+	if all != "" && !strings.HasSuffix(all, "\n") {
+		all += "\n"
+	}
+	all += fmt.Sprintf("[reboot %d]\n", r.Reboots)
+
+	r.Earlier = strings.ToValidUTF8(all[max(len(all)-maxEarlier, 0):], "")
+}
+
+// after returns r as the record of a run that follows the one in earlier.
+func (r record) after(earlier record) record {
+	r.Claimed = earlier.Claimed
+
+	// Until there is a result, all the runs are one, and share the limit on reboots.
+	if earlier.State == Rebooting || earlier.State == Running {
+		r.Reboots = earlier.Reboots
+		r.Earlier = earlier.Earlier
+	}
 
 	return r
 }

@@ -145,7 +145,9 @@ func (s *session) conclude(ctx context.Context, d deployment.Deployment, failure
 		result = notify.Fit(s.resultOf(d, failure), notify.MaxResult)
 	}
 
-	r := record{State: Unsent, Status: hook.StatusOf(result), Started: s.Now(), Document: s.given.Document}
+	r := s.newRecord(d, Unsent)
+	r.Status = hook.StatusOf(result)
+	r.Ended = r.Started
 	if err := s.store.conclude(d, r, result); err != nil {
 		return err
 	}

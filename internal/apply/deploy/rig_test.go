@@ -39,6 +39,9 @@ type rig struct {
 	answer func(context.Context, notify.Signal) error
 	// elapsed is added to the clock.
 	elapsed time.Duration
+	// reboots counts those that were ordered, and boots those that have happened.
+	reboots int
+	boots   int
 }
 
 func newRig(t *testing.T) *rig {
@@ -49,6 +52,7 @@ func newRig(t *testing.T) *rig {
 	r.Metadata = r
 	r.Send = r.send
 	r.Now = r.now
+	r.Reboot = r.orderReboot
 	r.Log = log
 
 	return r
@@ -67,6 +71,7 @@ func newRunner(dir string) *Runner {
 			CloudInit:      machine.CloudInit(dir + "/cloud-init"),
 			CloudInitWait:  30 * time.Minute,
 			InterruptGrace: 10 * time.Minute,
+			MaxReboots:     10,
 			KeepResults:    2,
 			MaxLogSize:     64 << 20,
 			MinPause:       time.Hour,
@@ -131,9 +136,19 @@ func (r *rig) now() process.Moment {
 	defer r.mu.Unlock()
 
 	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	boot := process.Boot() + strings.Repeat("'", r.boots)
 
-	return process.Moment{Wall: start.Add(r.elapsed), Boot: process.Boot(), Uptime: r.elapsed}
+	return process.Moment{Wall: start.Add(r.elapsed), Boot: boot, Uptime: r.elapsed}
 }
+
+func (r *rig) orderReboot(context.Context, process.Env) error {
+	r.with(func() { r.reboots++ })
+
+	return nil
+}
+
+// boot has the clock say that the machine has booted again.
+func (r *rig) boot() { r.with(func() { r.boots++ }) }
 
 // useHook has fn stand in for every hook. The run succeeds, with its id as the output.
 func (r *rig) useHook(fn func(hook.Job)) {

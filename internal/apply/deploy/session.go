@@ -53,7 +53,7 @@ func (s *session) run(ctx context.Context) (Outcome, error) {
 	s.courier = newCourier(ctx, s)
 
 	// Results that are waiting go first, since a script may take hours.
-	toStart, blocked := s.review()
+	toStart, blocked := s.review(ctx)
 	s.answerForPhases(ctx)
 	for _, d := range toStart {
 		switch {
@@ -63,7 +63,7 @@ func (s *session) run(ctx context.Context) (Outcome, error) {
 		case blocked != nil:
 			s.notePending(d, blocked)
 		default:
-			s.notePending(d, s.start(ctx, d))
+			blocked = s.takeTurn(ctx, d)
 		}
 	}
 
@@ -79,9 +79,26 @@ func (s *session) run(ctx context.Context) (Outcome, error) {
 	return s.outcome, nil
 }
 
+// takeTurn starts d, and says why no other deployment may follow, if that is so.
+func (s *session) takeTurn(ctx context.Context, d deployment.Deployment) (blocked error) {
+	err := s.start(ctx, d)
+	s.notePending(d, err)
+
+	// What is in the middle of its reboots is not overtaken, even while it is only held.
+	if err != nil && s.store.lastRecord(d.ID).State == Rebooting {
+		return s.waitFor(d, "has yet to run again after a reboot")
+	}
+
+	return nil
+}
+
+func (s *session) waitFor(d deployment.Deployment, what string) error {
+	return &wait{reason: "deployment " + d.Name + " " + what, within: s.Interval, retry: true}
+}
+
 // review deals with every deployment that has been started before, and returns those that are to
 // start. blocked says why none can, since deployments never overlap.
-func (s *session) review() (toStart []deployment.Deployment, blocked error) {
+func (s *session) review(ctx context.Context) (toStart []deployment.Deployment, blocked error) {
 	if s.report != nil && s.report.Deployed {
 		return nil, nil
 	}
@@ -98,12 +115,16 @@ func (s *session) review() (toStart []deployment.Deployment, blocked error) {
 		}
 		reviewed[d.ID] = true
 
-		start, err := s.reviewOne(d)
-		if start {
+		start, err := s.reviewOne(ctx, d)
+		switch {
+		case start && s.store.lastRecord(d.ID).Reboots > 0:
+			toStart = slices.Insert(toStart, 0, d)
+		case start:
 			toStart = append(toStart, d)
-		}
-		if errors.Is(err, errStillRunning) {
-			blocked = &wait{reason: "deployment " + d.Name + " is still running", within: s.Interval, retry: true}
+		case errors.Is(err, errStillRunning):
+			blocked = s.waitFor(d, "is still running")
+		case errors.Is(err, errRebooting):
+			blocked = s.waitFor(d, "has yet to run again after a reboot")
 		}
 		s.notePending(d, err)
 	}
@@ -112,14 +133,16 @@ func (s *session) review() (toStart []deployment.Deployment, blocked error) {
 }
 
 // reviewOne reports whether d is to start. An error means that it is pending.
-func (s *session) reviewOne(d deployment.Deployment) (start bool, err error) {
+func (s *session) reviewOne(ctx context.Context, d deployment.Deployment) (start bool, err error) {
 	r, err := s.store.open(d)
 
 	switch {
 	case err != nil:
 		return false, err
-	case r.State == Pending:
+	case r.State == Pending || s.hasRebooted(r):
 		return true, nil
+	case r.State == Rebooting:
+		return false, s.awaitReboot(ctx, d, r)
 	case r.State == Running:
 		return false, s.overseeOrphan(d, r)
 	case r.State == Interrupted && s.wasEndedByPhases(r):
@@ -152,6 +175,11 @@ func (s *session) notePending(d deployment.Deployment, err error) {
 	}
 
 	message := fmt.Sprintf("deployment %s is pending: %s", d.Name, problem.Describe(err))
+	isRebooting := errors.Is(err, errRebooting)
+	if isRebooting {
+		err = &wait{reason: err.Error(), within: s.Interval}
+	}
+
 	w, expected := errors.AsType[*wait](err)
 	if expected {
 		s.Log.Info(message)
@@ -169,6 +197,7 @@ func (s *session) notePending(d deployment.Deployment, err error) {
 	defer s.mu.Unlock()
 
 	s.outcome.Pending++
+	s.outcome.Rebooting = s.outcome.Rebooting || isRebooting
 	s.outcome.Recall = addTo(s.outcome.Recall, w, fmt.Sprintf("deployment %s: %v", d.Name, err))
 }
 

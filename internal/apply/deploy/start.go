@@ -42,18 +42,14 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 		found = s.missingHook(d)
 	}
 
-	r := record{
-		State:    Running,
-		Process:  process.Of(os.Getpid()),
-		Started:  s.Now(),
-		Document: s.given.Document,
-	}
+	r := s.newRecord(d, Running)
+	r.Process = process.Of(os.Getpid())
 	if err := s.store.begin(d, r); err != nil {
 		return err
 	}
 
 	s.Log.Info("running deployment "+d.Name, "group", fmt.Sprintf("%.100s", d.Group), "id", d.ID)
-	result, err := s.runHook(ctx, d, found)
+	result, err := s.runHook(ctx, d, r, found)
 
 	if restored, err := s.store.restore(ctx, d.ID); err != nil {
 		s.Log.Error(fmt.Sprintf("deployment %s deleted the markers: %s", d.Name, problem.Describe(err)))
@@ -61,15 +57,26 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 		s.Log.Warn(fmt.Sprintf("deployment %s deleted the markers in %s; they are put back", d.Name, s.Dir))
 	}
 
-	if failure, ok := errors.AsType[*hook.Failure](err); ok {
+	failure, hasFailed := errors.AsType[*hook.Failure](err)
+	switch {
+	case hasFailed:
 		result = s.resultOf(d, failure)
-	} else if err != nil {
+	case err != nil:
 		return nil // we are being stopped, and the next deploy finds the run cut short
+	case s.asksForReboot(d, result):
+		return s.rebootFor(ctx, d, r, result)
 	}
 
 	s.finish(d, result, onTime)
 
 	return nil
+}
+
+// newRecord returns the record of a run of d that starts now.
+func (s *session) newRecord(d deployment.Deployment, state string) record {
+	r := record{State: state, Started: s.Now(), Document: s.given.Document}
+
+	return r.after(s.store.lastRecord(d.ID))
 }
 
 // checkBeforeStart returns nil if d is current. One that has come back after its successor must be so
@@ -101,16 +108,21 @@ func (s *session) missingHook(d deployment.Deployment) hook.Hook {
 		"or list the group in [deploy] ignore_groups if another program applies it", d.Group, s.HookDirs)
 }
 
-func (s *session) runHook(ctx context.Context, d deployment.Deployment, found hook.Hook) (jsondoc.Value, error) {
+func (s *session) runHook(
+	ctx context.Context, d deployment.Deployment, r record, found hook.Hook,
+) (jsondoc.Value, error) {
 	workDir, err := s.makeWorkDir(d.ID)
 	if err != nil {
 		return jsondoc.Value{}, hook.Fail(hook.StatusFailed, "cannot make a folder for its outputs: %v", err)
 	}
 
+	env := process.Env(append(slices.Clip(s.Env), s.nestingVariable()))
+	env = env.With(rebootsVariable, strconv.Itoa(r.Reboots))
+
 	timeout := s.timeoutOf(d)
 	job := hook.Job{
 		Deployment: d,
-		Env:        append(slices.Clip(s.Env), s.nestingVariable()),
+		Env:        env,
 		ScriptDir:  s.ScriptDir,
 		WorkDir:    workDir,
 		GroupsDir:  filepath.Dir(s.Dir),

@@ -57,7 +57,8 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 			}
 		default:
 			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
-			status.Awaited = status.Awaited && (status.State == Running || !s.files(d.ID).wasNotified())
+			isUnfinished := status.State == Running || status.State == Rebooting
+			status.Awaited = status.Awaited && (isUnfinished || !s.files(d.ID).wasNotified())
 		}
 
 		if err != nil {
@@ -74,11 +75,12 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 	return statuses
 }
 
-// HasUndelivered reports whether Heat waits for a result that is on disk. The first release gave up on
-// a refused one, and so left nothing that would call deploy again.
-func (r *Runner) HasUndelivered(list []deployment.Deployment) bool {
+// HasUnfinished reports whether Heat waits for a result that is on disk, or a deployment is between two
+// boots. Nothing else may call deploy again: the first release gave up on a refused result, and a deploy
+// that someone starts by hand leaves no word for the agent.
+func (r *Runner) HasUnfinished(list []deployment.Deployment) bool {
 	return slices.ContainsFunc(r.Statuses(list), func(s Status) bool {
-		return s.Awaited && (s.State == Refused || s.State == Unsent)
+		return s.State == Rebooting || s.Awaited && (s.State == Refused || s.State == Unsent)
 	})
 }
 
@@ -108,6 +110,9 @@ func (r *Runner) stateOf(d deployment.Deployment, kept record, standing deployme
 func (r *Runner) explain(status *Status, d deployment.Deployment, kept record) {
 	if status.State == Running {
 		status.Problem = r.runningProblem(kept)
+	}
+	if status.State == Rebooting {
+		status.Problem = r.rebootingProblem(kept)
 	}
 	if !status.Awaited {
 		return

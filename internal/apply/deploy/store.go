@@ -131,12 +131,16 @@ func (s *store) open(d deployment.Deployment) (record, error) {
 	return r, unusable(s.dir, s.ledger.write(s.dir))
 }
 
+// lastRecord returns the record that is on disk for id. Most often there is none, and it is zero.
+func (s *store) lastRecord(id string) record {
+	r, _, _ := s.files(id).readRecord()
+
+	return r
+}
+
 // begin records that d is about to run.
 func (s *store) begin(d deployment.Deployment, r record) error {
 	f := s.files(d.ID)
-
-	earlier, _, _ := f.readRecord() // most often there is none
-	r.Claimed = earlier.Claimed
 
 	// An earlier run's result must not pass for this one's.
 	if err := errors.Join(durable.Remove(f.result()), durable.Remove(f.notified())); err != nil {
@@ -160,9 +164,6 @@ func (s *store) begin(d deployment.Deployment, r record) error {
 // pending or with its result, and never cut short.
 func (s *store) conclude(d deployment.Deployment, r record, result jsondoc.Value) error {
 	f := s.files(d.ID)
-
-	earlier, _, _ := f.readRecord() // most often there is none
-	r.Claimed = earlier.Claimed
 
 	if err := durable.Remove(f.notified()); err != nil {
 		return unusable(s.dir, err)

@@ -39,13 +39,16 @@ type Runner struct {
 	Log *slog.Logger
 }
 
+// ErrSuspended from a built-in step ends the phases there, although nothing has failed.
+var ErrSuspended = errors.New("the rest of the phases are left for later")
+
 var errTimedOut = errors.New("the time is up")
 
-// Run runs the phases until a step fails, and then error.d. It returns that step's *hook.Failure, or
-// the cause of ctx's end.
+// Run runs the phases until a step fails, and then error.d. It returns that step's *hook.Failure,
+// ErrSuspended, or the cause of ctx's end.
 func (r *Runner) Run(ctx context.Context) error {
 	err := r.runPhases(ctx, Phases())
-	if err == nil || ctx.Err() != nil {
+	if err == nil || ctx.Err() != nil || errors.Is(err, ErrSuspended) {
 		return err
 	}
 
@@ -136,8 +139,8 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 	err := r.BuiltIns[step.Place](ctx, within.env)
 
 	switch {
-	case err == nil:
-		return nil
+	case err == nil || errors.Is(err, ErrSuspended):
+		return err
 	case ctx.Err() != nil:
 		return r.cutShort(ctx, "the built-in step "+step.Place)
 	}

@@ -113,6 +113,7 @@ script_dir = @/scripts
 run_dir = @/heat-config
 completed_dir = @/completed
 systemd_dir = @/systemd
+reboot_command = echo reboot >> @/reboots
 `
 
 func answerAsEC2(w http.ResponseWriter, r *http.Request) {
