@@ -77,13 +77,14 @@ func TestTheConsoleHearsOnceOfAResultThatIsRefused(t *testing.T) {
 func TestTheConsoleHearsOnceThatTheAgentCannotStart(t *testing.T) {
 	s := newSite(t)
 	console := s.withConsole()
-	mistake := s.Write("mistake.conf", "[DEFAULT]\nsplay = soon\n")
+	mistake := s.Write("os-collect-config.conf.d/mistake.conf", "[DEFAULT]\nsplay = soon\n")
 
 	for range 3 {
-		s.Run(1, "collect", console, "--config-dir="+s.Dir, "--config-file="+mistake)
+		s.Run(1, "collect", console)
 	}
 	testkit.Contains(t, s.Read("console"), "the agent cannot start [settings.invalid]: ", "mistake.conf:2")
 
+	testkit.Check(t, os.Remove(mistake))
 	s.Start("collect", console)
 	s.AwaitFile("console", "the agent has now started\n")
 	testkit.Equal(t, "lines", s.consoleLines(), 2)
