@@ -77,14 +77,21 @@ func Text(text string, secrets ...string) string {
 }
 
 // Printable escapes what could start a new log line or drive a terminal.
-func Printable(text string) string {
+func Printable(text string) string { return escapeAllBut("", text) }
+
+// PrintableLines is Printable for a program's output, which keeps its lines and tabs.
+func PrintableLines(text string) string {
+	return escapeAllBut("\n\t", strings.ReplaceAll(text, "\r\n", "\n"))
+}
+
+func escapeAllBut(allowed, text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, text[0])
-		case unicode.IsGraphic(r):
+		case unicode.IsGraphic(r) || strings.ContainsRune(allowed, r):
 			out.WriteRune(r)
 		default:
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
