@@ -115,6 +115,9 @@ func needsAgent(d deploy.Status) bool {
 
 func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 	subject := "deployment " + d.Name
+	for _, warning := range d.Warnings {
+		findings.Add(subject, Warning, warning)
+	}
 
 	switch {
 	case d.Stuck:

@@ -40,6 +40,9 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 	case when == delayed && j.store.files(d.ID).wasNotified():
 		j.Log.Info("deployment "+d.Name+" has been signalled through notify", "status", status)
 
+	case j.store.isSettled(d.ID):
+		j.repeat(ctx, target, status)
+
 	default:
 		if err := j.send(ctx, target, when); err != nil {
 			return j.recordFailure(ctx, err)
@@ -52,6 +55,25 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 		*r = r.withState(Signalled)
 		r.Status = status
 	})
+}
+
+// repeat offers Heat another result for a config that it has one for. That helps only if Heat lost the first,
+// so one attempt is enough.
+func (j *delivery) repeat(ctx context.Context, target notify.Target, status string) {
+	message := "deployment " + j.deployment.Name + " has run again, and Heat already has its earlier result"
+	if target.IsStored() {
+		j.Log.Info(message+"; this one is not sent, since it would be kept and settle the next update", "status", status)
+
+		return
+	}
+
+	if err := j.send(ctx, target, delayed); err != nil {
+		j.Log.Warn(message+"; this one is not delivered: "+problem.Describe(err), "status", status)
+
+		return
+	}
+
+	j.Log.Info(message+"; this one is sent too", "status", status)
 }
 
 func (j *delivery) send(ctx context.Context, target notify.Target, when timing) error {

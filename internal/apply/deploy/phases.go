@@ -105,13 +105,19 @@ func (r *Runner) HasUnreported(list []deployment.Deployment) bool {
 		return false
 	}
 
+	hasRun := r.HasRun()
+	unreported := false
 	for i, status := range r.Statuses(list) {
-		if status.State == Pending && r.followsPhases(list[i]) && notify.TargetOf(list[i]).Wanted() {
-			return true
+		switch {
+		case status.State != Pending:
+		case r.followsPhases(list[i]):
+			unreported = unreported || notify.TargetOf(list[i]).Wanted()
+		case !hasRun:
+			return false // the markers have been lost, and the command would run this one again
 		}
 	}
 
-	return false
+	return unreported
 }
 
 // Observe records that given has been seen, before phases that may never get as far as Run. A stale list

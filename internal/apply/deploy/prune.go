@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
@@ -181,7 +182,7 @@ func (s *session) sweep() {
 		for _, entry := range entries {
 			id, ok := strings.CutSuffix(strings.TrimRight(entry.Name(), "0123456789"), workSuffix)
 			if ok && s.isOver(id, root) {
-				_ = os.RemoveAll(filepath.Join(root, entry.Name()))
+				hook.RemoveWorkDir(filepath.Join(root, entry.Name()))
 			}
 		}
 	}

@@ -14,12 +14,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
-const (
-	// rebootsVariable tells a script how often it has had the machine rebooted.
-	rebootsVariable = "OS_CONFIG_REBOOTS"
-	// rebootPatience is how long a machine may stay up, with no sign of stopping, once it was told to reboot.
-	rebootPatience = 15 * time.Minute
-)
+// rebootPatience is how long a machine may stay up, with no sign of stopping, once it was told to reboot.
+const rebootPatience = 15 * time.Minute
 
 // errRebooting is in the chain of the error of a deployment that waits for the machine to reboot.
 var errRebooting = errors.New("it runs again after the reboot that it has asked for")
@@ -63,7 +59,7 @@ func (s *session) rebootFor(ctx context.Context, d deployment.Deployment, r reco
 		kept.Status = r.Status
 		kept.Ended = now
 		kept.Reboots++
-		kept.keepOutput(result)
+		kept.keepOutput(hook.ForHeat(result, d))
 		r = *kept
 	})
 	if err != nil {

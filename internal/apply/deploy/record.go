@@ -7,6 +7,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // format is the version of the files in .state. Fields are only ever added to it.
@@ -44,6 +45,10 @@ type record struct {
 	Format  int        `json:"format"`
 	State   string     `json:"state"`
 	Process process.ID `json:"process"`
+	// Deploy is the process that started the run, and writes its result.
+	Deploy process.ID `json:"deploy,omitzero"`
+	// A label outlasts the marker, which goes with the inputs.
+	label
 	// Status is the result's deploy_status_code.
 	Status string `json:"code,omitempty"`
 
@@ -62,6 +67,11 @@ type record struct {
 	// Noticed is when the run was found to have been cut short.
 	Noticed process.Moment `json:"noticed,omitzero"`
 
+	// Settled says that Heat took the result of an earlier run of the same config.
+	Settled bool `json:"settled,omitempty"`
+	// Wrapped says that an installed hook ran it. The logs are then that hook's, and may quote the inputs.
+	Wrapped bool `json:"wrapped,omitempty"`
+
 	// Ended is when the run gave a result, or asked for a reboot.
 	Ended process.Moment `json:"ended,omitzero"`
 
@@ -77,6 +87,27 @@ type record struct {
 	Claimed []string `json:"claimed,omitempty"`
 	// Retired says that it has left the list, and that we removed its marker to be rid of its inputs.
 	Retired bool `json:"retired,omitempty"`
+}
+
+// A label says which deployment a record is of, in words that are no secret.
+type label struct {
+	Name     string `json:"name,omitempty"`
+	Group    string `json:"group,omitempty"`
+	Stack    string `json:"stack,omitempty"`
+	Resource string `json:"resource,omitempty"`
+	Action   string `json:"action,omitempty"`
+}
+
+func labelOf(d deployment.Deployment) label {
+	inputs := d.HeatInputs()
+
+	return label{
+		Name:     d.Name,
+		Group:    fmt.Sprintf("%.100s", d.Group),
+		Stack:    fmt.Sprintf("%.400s", inputs["deploy_stack_id"]),
+		Resource: fmt.Sprintf("%.255s", inputs["deploy_resource_name"]),
+		Action:   fmt.Sprintf("%.20s", inputs["deploy_action"]),
+	}
 }
 
 // isUndelivered reports whether the deployment has a result that Heat has not taken.
@@ -106,6 +137,7 @@ func (r *record) keepOutput(result jsondoc.Value) {
 // after returns r as the record of a run that follows the one in earlier.
 func (r record) after(earlier record) record {
 	r.Claimed = earlier.Claimed
+	r.Settled = r.Settled || earlier.Settled || earlier.State == Signalled
 
 	// Until there is a result, all the runs are one, and share the limit on reboots.
 	if earlier.State == Rebooting || earlier.State == Running {

@@ -142,7 +142,8 @@ func (s *session) conclude(ctx context.Context, d deployment.Deployment, failure
 
 	result := hook.Success("the phases have run\n")
 	if failure != nil {
-		result = notify.Fit(s.resultOf(d, failure), notify.MaxResult)
+		// A step sees all the metadata, so its output may quote any deployment.
+		result = hook.ForHeat(s.resultOf(d, failure), s.given.Deployments...)
 	}
 
 	r := s.newRecord(d, Unsent)

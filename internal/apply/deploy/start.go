@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -43,12 +42,18 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 	}
 
 	r := s.newRecord(d, Running)
-	r.Process = process.Of(os.Getpid())
+	r.Deploy = process.Of(os.Getpid())
+	r.Process = r.Deploy
+	r.Wrapped = hook.IsInstalled(found)
 	if err := s.store.begin(d, r); err != nil {
 		return err
 	}
 
 	s.Log.Info("running deployment "+d.Name, "group", fmt.Sprintf("%.100s", d.Group), "id", d.ID)
+	for _, warning := range hook.UnknownOptions(d, found) {
+		s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(warning)))
+	}
+
 	result, err := s.runHook(ctx, d, r, found)
 
 	if restored, err := s.store.restore(ctx, d.ID); err != nil {
@@ -74,7 +79,13 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 
 // newRecord returns the record of a run of d that starts now.
 func (s *session) newRecord(d deployment.Deployment, state string) record {
-	r := record{State: state, Started: s.Now(), Document: s.given.Document}
+	r := record{
+		State:    state,
+		label:    labelOf(d),
+		Started:  s.Now(),
+		Settled:  s.store.files(d.ID).wasNotified(),
+		Document: s.given.Document,
+	}
 
 	return r.after(s.store.lastRecord(d.ID))
 }
@@ -117,7 +128,7 @@ func (s *session) runHook(
 	}
 
 	env := process.Env(append(slices.Clip(s.Env), s.nestingVariable()))
-	env = env.With(rebootsVariable, strconv.Itoa(r.Reboots))
+	env = env.With(hook.RebootsVariable, strconv.Itoa(r.Reboots))
 
 	timeout := s.timeoutOf(d)
 	job := hook.Job{
@@ -150,13 +161,13 @@ func (s *session) runHook(
 		}
 	})
 
-	result, err := found.Run(ctx, job)
+	result, err := hook.Run(ctx, found, job)
 	stopWatching()
 	watcher.Wait()
 
 	// A run that we leave behind may still write there.
 	if ctx.Err() == nil {
-		_ = os.RemoveAll(workDir) // the next sweep tries again
+		hook.RemoveWorkDir(workDir)
 	}
 
 	return result, err
@@ -214,7 +225,10 @@ func (s *session) resultOf(d deployment.Deployment, failure *hook.Failure) jsond
 
 // finish keeps a result, and hands it to the courier.
 func (s *session) finish(d deployment.Deployment, result jsondoc.Value, when timing) {
-	result = notify.Fit(result, notify.MaxResult)
+	result = hook.ForHeat(result, d)
+	if when == onTime {
+		s.store.rememberEnd(d.ID, s.Now())
+	}
 	if err := s.store.keepResult(d.ID, result); err != nil {
 		s.Log.Error(fmt.Sprintf("deployment %s: sending a result that cannot be kept: %v", d.Name, err))
 	}

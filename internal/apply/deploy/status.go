@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -32,6 +33,8 @@ type Status struct {
 	// Problem, if not nil, is what its owner should know. Stuck says that it will not pass by itself.
 	Problem error `json:"-"`
 	Stuck   bool  `json:"-"`
+	// Warnings are about its options.
+	Warnings []error `json:"-"`
 	// LeftTo is the installed script that should signal it, and has left no mark of having done so.
 	LeftTo string `json:"-"`
 }
@@ -59,6 +62,10 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
 			isUnfinished := status.State == Running || status.State == Rebooting
 			status.Awaited = status.Awaited && (isUnfinished || !s.files(d.ID).wasNotified())
+		}
+
+		if status.State != Replaced && status.State != Foreign && d.Value.Get("options").IsSet() {
+			status.Warnings = hook.UnknownOptions(r.FindHook(d))
 		}
 
 		if err != nil {

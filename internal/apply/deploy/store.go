@@ -12,6 +12,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
@@ -229,6 +230,24 @@ func (s *store) rememberResult(id string, result jsondoc.Value) {
 	e := s.known[id]
 	e.result = result
 	s.known[id] = e
+}
+
+// rememberEnd notes when a run ended. That is not worth a write of its own, and goes out with the next.
+func (s *store) rememberEnd(id string, ended process.Moment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	e := s.known[id]
+	e.record.Ended = ended
+	s.known[id] = e
+}
+
+// isSettled reports whether Heat took the result of an earlier run of id.
+func (s *store) isSettled(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	return s.known[id].record.Settled
 }
 
 // changeLedger changes the ledger, and writes it if that made a difference.

@@ -18,6 +18,10 @@ type ansible struct{}
 
 func (ansible) tool() tool { return tool{name: "ansible-playbook", variable: "HEAT_ANSIBLE_CMD"} }
 
+func (ansible) options() []string {
+	return []string{"callback_plugins", "inventory", "modulepath", "skip_tags", "tags"}
+}
+
 func (a ansible) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	playbook, err := job.configText("a playbook")
 	if err != nil {

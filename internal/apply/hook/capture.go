@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
 // linger is how long output may go on after the child has ended, as through `exec > >(tee ...)`.
@@ -19,21 +21,25 @@ const linger = 500 * time.Millisecond
 type capture struct {
 	output *command.Output
 	log    sink
+	// masked leads to the log. text is as it was printed, since it may be an answer that has yet to be parsed.
+	masked *redact.Stream
 	text   *ends
+	// dropsLater says that what a daemon prints once the child has ended is not logged.
+	dropsLater bool
 }
 
 // A sink is where a capture copies to.
 type sink interface {
-	// add drops what cannot be written.
-	add(data []byte)
+	// Write drops what cannot be written.
+	io.Writer
 	// leave returns the file for another process to go on writing, or nil, and the size that it may reach.
 	leave() (file *os.File, limit uint64)
 }
 
 func (f *logFile) leave() (*os.File, uint64) { return f.file, uint64(f.handOver()) }
 
-func newCapture(log sink, keep int) (*capture, error) {
-	c := &capture{log: log, text: &ends{limit: keep}}
+func newCapture(log sink, keep int, secrets redact.Secrets) (*capture, error) {
+	c := &capture{log: log, masked: secrets.Stream(log), text: &ends{limit: keep}}
 
 	var err error
 	c.output, err = command.NewOutput(c)
@@ -43,13 +49,16 @@ func newCapture(log sink, keep int) (*capture, error) {
 
 // Write never fails: a full disk must not block the child or lose its result.
 func (c *capture) Write(p []byte) (int, error) {
-	c.log.add(p)
+	_, _ = c.masked.Write(p)
 
 	return c.text.Write(p)
 }
 
 // finish takes what the child wrote, without waiting for a daemon that it left holding the pipe.
-func (c *capture) finish() { c.output.Finish(linger, c.leaveReader) }
+func (c *capture) finish() {
+	c.output.Finish(linger, c.leaveReader)
+	c.masked.End()
+}
 
 // reader copies a pipe to a log until a write fails, and then empties it until it is closed. A
 // minimal root may have no cat, and no /dev/null.
@@ -67,9 +76,13 @@ func (c *capture) leaveReader(pipe *os.File) {
 	// The reader starts once this is closed, by when it has its limit.
 	defer release.Close()
 
+	c.masked.Break()
 	file, limit := c.log.leave()
 	if file == nil {
 		return
+	}
+	if c.dropsLater {
+		limit = 0
 	}
 
 	cmd := exec.Command("/bin/sh", "-c", "read -r _ <&3; "+reader)

@@ -14,6 +14,8 @@ import (
 // Our own cfn init applies it, in a process that a timeout can end.
 type cfnInit struct{}
 
+func (cfnInit) options() []string { return []string{"configsets", "strict"} }
+
 func (cfnInit) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	if err := checkOutputNames(job.Deployment); err != nil {
 		return jsondoc.Value{}, malformed(err.Error())

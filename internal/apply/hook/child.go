@@ -64,13 +64,13 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	}
 	defer logs.close()
 
-	stdout, err := newCapture(logs.stdout, c.keep)
+	stdout, err := c.capture(logs.stdout, c.keep)
 	if err != nil {
 		return nil, err
 	}
 	defer stdout.finish()
 
-	stderr, err := newCapture(logs.stderr, notify.MaxResult)
+	stderr, err := c.capture(logs.stderr, notify.MaxResult)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +91,11 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	if c.stdin != nil {
 		cmd.Stdin = c.stdin
 	}
+	if c.job.user != nil {
+		if err := c.job.user.takeOver(cmd, stdout.output.Pipe, stderr.output.Pipe); err != nil {
+			return nil, errors.New(err.Error())
+		}
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
@@ -104,6 +109,14 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	ended.stderr = stderr.text
 
 	return ended, nil
+}
+
+func (c child) capture(log sink, keep int) (*capture, error) {
+	captured, err := newCapture(log, keep, SecretsOf(c.job.Deployment))
+	// The reader that is left for a daemon can mask nothing.
+	captured.dropsLater = len(secretNames(c.job.Deployment)) > 0
+
+	return captured, err
 }
 
 func (c child) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {

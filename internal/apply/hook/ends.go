@@ -2,11 +2,11 @@ package hook
 
 import (
 	"io"
+	"os"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // ends keeps the start and the end of what is written to it, in limit bytes.
@@ -71,8 +71,8 @@ func (e *ends) pieces() [][]byte {
 }
 
 // readEnds returns as much of a regular file as Heat would take, and whether there is one.
-func readEnds(path string) (string, bool) {
-	f, err := textfile.Open(path)
+func readEnds(path string, open func(string) (*os.File, error)) (string, bool) {
+	f, err := open(path)
 	if err != nil {
 		return "", false
 	}

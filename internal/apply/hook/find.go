@@ -58,13 +58,11 @@ func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 
 // IsMissing reports whether what Find returned can only fail, for want of something that may yet be installed.
 func IsMissing(found Hook, env process.Env) bool {
-	switch found := found.(type) {
+	switch found := unwrap(found).(type) {
 	case nil:
 		return true
 	case *Failure:
 		return found.Status == StatusNotFound
-	case standIn:
-		return IsMissing(found.hook, env)
 	case interface{ tool() tool }:
 		_, err := found.tool().find(env)
 
@@ -72,6 +70,22 @@ func IsMissing(found Hook, env process.Env) bool {
 	}
 
 	return false
+}
+
+// IsInstalled reports whether what Find returned is a program of the image's.
+func IsInstalled(found Hook) bool {
+	_, isProgram := unwrap(found).(program)
+
+	return isProgram
+}
+
+// unwrap returns the hook that does the work of found.
+func unwrap(found Hook) Hook {
+	if other, ok := found.(standIn); ok {
+		return unwrap(other.hook)
+	}
+
+	return found
 }
 
 func (f Finder) forGroup(group string) Hook {

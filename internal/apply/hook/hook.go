@@ -20,6 +20,9 @@ type Hook interface {
 	Run(ctx context.Context, job Job) (jsondoc.Value, error)
 }
 
+// RebootsVariable tells a script how often it has had the machine rebooted.
+const RebootsVariable = "OS_CONFIG_REBOOTS"
+
 // A Job is one run of a deployment.
 type Job struct {
 	Deployment deployment.Deployment
@@ -37,6 +40,23 @@ type Job struct {
 	// Claim is told of a file before the hook writes it. The file is removed when the config is gone.
 	Claim func(path string) error
 	Log   *slog.Logger
+
+	// user is nil unless the job is run as another.
+	user *otherUser
+}
+
+// Run runs job with a hook that Find returned, and heeds the options that every group has.
+func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
+	if err := checkSecretInputs(job); err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	job, err := job.asItsUser(ctx, found)
+	if err != nil {
+		return jsondoc.Value{}, err
+	}
+
+	return found.Run(ctx, job)
 }
 
 // The statuses of runs that gave none, as a shell and timeout(1) use them.
@@ -72,8 +92,10 @@ func (f *Failure) Result() jsondoc.Value {
 	return newResult(f.Stdout, f.Stderr+remark(f.Reason), f.Status)
 }
 
-// remark returns a line of our own for a result's standard error.
-func remark(text string) string { return "os-collect-config deploy: " + text + "\n" }
+// RemarkPrefix starts each line of our own in a result's standard error.
+const RemarkPrefix = "os-collect-config deploy: "
+
+func remark(text string) string { return RemarkPrefix + text + "\n" }
 
 // newResult returns the given outputs, followed by what Heat expects of every deployment.
 func newResult(stdout, stderr string, status int, outputs ...jsondoc.Member) jsondoc.Value {

@@ -4,6 +4,8 @@ import (
 	"io"
 	"os"
 	"sync"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 const (
@@ -25,8 +27,8 @@ type Logs struct {
 
 // Read returns as much of each log as Heat would take.
 func (l Logs) Read() (stdout, stderr string) {
-	stdout, _ = readEnds(l.Stdout)
-	stderr, _ = readEnds(l.Stderr)
+	stdout, _ = readEnds(l.Stdout, textfile.Open)
+	stderr, _ = readEnds(l.Stderr, textfile.Open)
 
 	return stdout, stderr
 }
@@ -79,8 +81,8 @@ func (p *logPair) close() {
 
 func (p *logPair) room() int64 { return p.maxSize - p.stdout.size - p.stderr.size }
 
-// add appends data, and makes room for it if it must.
-func (f *logFile) add(data []byte) {
+// Write appends data, and makes room for it if it must.
+func (f *logFile) Write(data []byte) (int, error) {
 	pair := f.pair
 	pair.mu.Lock()
 	defer pair.mu.Unlock()
@@ -99,6 +101,8 @@ func (f *logFile) add(data []byte) {
 			_ = f.file.Truncate(f.size)
 		}
 	}
+
+	return len(data), nil
 }
 
 func (f *logFile) other() *logFile {

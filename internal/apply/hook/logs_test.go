@@ -62,7 +62,7 @@ func TestTheLogsTogetherKeepToTheCap(t *testing.T) {
 			if rapid.Bool().Draw(t, "to stderr") {
 				log = pair.stderr
 			}
-			log.add([]byte(text[written[log]:][:size]))
+			_, _ = log.Write([]byte(text[written[log]:][:size]))
 			written[log] += size
 
 			stdout, _ := os.ReadFile(logs.Stdout)
@@ -86,19 +86,19 @@ func TestOneByteTooManyHalvesTheLongerLog(t *testing.T) {
 	text := numbered(1000)
 	logs, pair := createLogs(t, 1) // it counts as minLogSize
 
-	pair.stdout.add([]byte(text))
-	pair.stderr.add([]byte(text[:24]))
+	_, _ = pair.stdout.Write([]byte(text))
+	_, _ = pair.stderr.Write([]byte(text[:24]))
 	testkit.Equal(t, "stdout at the cap", testkit.Read(t, logs.Stdout), text)
 
-	pair.stderr.add([]byte(text[24:25]))
+	_, _ = pair.stderr.Write([]byte(text[24:25]))
 	testkit.Equal(t, "stdout past the cap", testkit.Read(t, logs.Stdout), text[:250]+logCut+text[750:])
 	testkit.Equal(t, "stderr", testkit.Read(t, logs.Stderr), text[:25])
 }
 
 func TestDaemonsShareWhatRoomIsLeft(t *testing.T) {
 	_, pair := createLogs(t, 2000)
-	pair.stdout.add([]byte(numbered(300)))
-	pair.stderr.add([]byte(numbered(100)))
+	_, _ = pair.stdout.Write([]byte(numbered(300)))
+	_, _ = pair.stderr.Write([]byte(numbered(100)))
 
 	testkit.Equal(t, "limit of stderr", pair.stderr.handOver(), 100+800)
 	testkit.Equal(t, "limit of stdout", pair.stdout.handOver(), 300+800)
@@ -109,10 +109,10 @@ func TestALogThatIsHandedOverIsNotCutAndTheCapHolds(t *testing.T) {
 
 	for _, handedOver := range []int{1200, 1990, 2000} {
 		logs, pair := createLogs(t, 2000)
-		pair.stderr.add([]byte(text[:handedOver]))
+		_, _ = pair.stderr.Write([]byte(text[:handedOver]))
 		limit := pair.stderr.handOver()
 
-		pair.stdout.add([]byte(text[:500]))
+		_, _ = pair.stdout.Write([]byte(text[:500]))
 
 		stdout, stderr := logs.Read()
 		testkit.Equal(t, "stderr", stderr, text[:handedOver])

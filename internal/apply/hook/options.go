@@ -2,14 +2,50 @@ package hook
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	settings "github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // maxOption is far above any real list of tags or folders, and below Linux's limit for an argument.
 const maxOption = 64 << 10
+
+// maxUnknown is how many of one deployment's unknown options are named.
+const maxUnknown = 10
+
+// UnknownOptions returns a warning for each of d's options that found has no use for. An installed hook
+// may have any.
+func UnknownOptions(d deployment.Deployment, found Hook) []error {
+	known := []string{"on_interrupt", "reboot_code", "secret_inputs", "timeout", "user"}
+	switch found := unwrap(found).(type) {
+	case nil, program, *Failure, idleComponent:
+		return nil
+	case interface{ options() []string }:
+		known = append(known, found.options()...)
+	}
+
+	var warnings []error
+	for name := range d.Value.Get("options").Members() {
+		if slices.Contains(known, name) || len(warnings) == maxUnknown {
+			continue
+		}
+
+		fix := "remove it; that group has " + strings.Join(known, ", ")
+		if nearest := settings.Nearest(name, known); nearest != "" {
+			fix = "did you mean " + nearest + "?"
+		}
+
+		warning := problem.New(problem.DeploymentOption, "the group %s has no option %.100q, so it is ignored",
+			d.Group, name)
+		warnings = append(warnings, warning.WithFix("%s", fix))
+	}
+
+	return warnings
+}
 
 // An optionReader reads a deployment's options, and keeps the first fault that it meets.
 type optionReader struct {

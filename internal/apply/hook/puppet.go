@@ -33,6 +33,10 @@ func (puppet) tool() tool {
 	return tool{name: "puppet", variable: "HEAT_PUPPET_CMD", alsoSuccess: puppetChanged}
 }
 
+func (puppet) options() []string {
+	return []string{"enable_debug", "enable_facter", "enable_hiera", "enable_verbose", "modulepath", "tags"}
+}
+
 func (p puppet) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	manifest, err := job.configText("a manifest")
 	if err != nil {
@@ -106,6 +110,10 @@ func (o puppetOptions) handOverInputs(job Job) ([]string, error) {
 			return nil, malformed(err.Error() + "; use the options enable_facter: false and enable_hiera: true")
 		}
 		facts = inputs
+	}
+
+	if o.useHiera && job.user != nil {
+		return nil, malformed("the options enable_hiera and user do not go together, since only root may read the data")
 	}
 
 	if o.useHiera {

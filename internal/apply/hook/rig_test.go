@@ -48,7 +48,7 @@ func install(t *testing.T, name, commands string) Hook {
 func resultOf(t *testing.T, h Hook, job Job) jsondoc.Value {
 	t.Helper()
 
-	result, err := h.Run(t.Context(), job)
+	result, err := Run(t.Context(), h, job)
 	if err == nil {
 		return result
 	}

@@ -41,15 +41,19 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, Fail(StatusFailed, "cannot write the script: %v", err)
 	}
 
-	outputsPath := job.outputsPath()
+	dir := job.ScriptDir
+	if job.user != nil {
+		dir = job.user.startDir()
+	}
+
 	process := child{
 		job:  job,
 		argv: []string{path},
-		dir:  job.ScriptDir,
-		env:  slices.Concat(job.Env, []string{"PWD=" + job.ScriptDir}, inputs),
+		dir:  dir,
+		env:  slices.Concat(job.Env, []string{"PWD=" + dir}, inputs),
 		keep: notify.MaxResult,
 	}
-	process.env = append(process.env, "heat_outputs_path="+outputsPath)
+	process.env = append(process.env, "heat_outputs_path="+job.outputsPath())
 
 	ended, err := process.run(ctx)
 	// The kernel will not run a script with no #! line, or one on a noexec file system.
@@ -71,7 +75,7 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 
 	stderr := ended.stderr.String() + ended.signalRemark("the script")
 
-	return newResult(ended.stdout.String(), stderr, ended.status, readOutputs(d, outputsPath)...), nil
+	return newResult(ended.stdout.String(), stderr, ended.status, job.readOutputs()...), nil
 }
 
 func writeScript(path, text string) error {
@@ -119,12 +123,12 @@ func checkOutputNames(d deployment.Deployment) error {
 	return nil
 }
 
-// readOutputs returns those of d's outputs that were written.
-func readOutputs(d deployment.Deployment, outputsPath string) []jsondoc.Member {
+// readOutputs returns those of the deployment's outputs that were written.
+func (j Job) readOutputs() []jsondoc.Member {
 	var outputs []jsondoc.Member
-	for output := range d.Value.Get("outputs").Items() {
+	for output := range j.Deployment.Value.Get("outputs").Items() {
 		name := output.Get("name").Text()
-		if text, written := readEnds(outputsPath + "." + name); written {
+		if text, written := readEnds(j.outputsPath()+"."+name, j.user.open); written {
 			outputs = append(outputs, jsondoc.Member{Key: name, Value: jsondoc.NewString(text)})
 		}
 	}

@@ -15,7 +15,7 @@ type Tee struct{ capture *capture }
 
 // NewTee returns a Tee to out. The caller must call Finish.
 func NewTee(out io.Writer) (Tee, error) {
-	c, err := newCapture(stream{out: out}, notify.MaxResult)
+	c, err := newCapture(stream{out: out}, notify.MaxResult, nil)
 
 	return Tee{capture: c}, err
 }
@@ -33,7 +33,7 @@ func (t Tee) Finish() string {
 // A stream is a sink with no limit.
 type stream struct{ out io.Writer }
 
-func (s stream) add(data []byte) { _, _ = s.out.Write(data) }
+func (s stream) Write(data []byte) (int, error) { return s.out.Write(data) }
 
 func (s stream) leave() (*os.File, uint64) {
 	file, _ := s.out.(*os.File)

@@ -79,7 +79,7 @@ func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
 		stderr = remark(fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status))
 	}
 
-	return newResult(ended.stdout.String(), stderr, status, readOutputs(job.Deployment, job.outputsPath())...), nil
+	return newResult(ended.stdout.String(), stderr, status, job.readOutputs()...), nil
 }
 
 // outputsPath is heat_outputs_path: the output x is the file of that name with ".x" added.

@@ -51,6 +51,16 @@ func TargetOf(d deployment.Deployment) Target {
 // Wanted reports whether the deployment expects a signal.
 func (t Target) Wanted() bool { return t.URL != "" || t.Login.AuthURL != "" }
 
+// IsStored reports whether a signal waits, in a Swift object or a queue, until Heat next looks for one. Heat
+// uses the same place for each action of a resource. Any other signal is dropped if Heat is not waiting.
+func (t Target) IsStored() bool {
+	if t.URL != "" {
+		return strings.Contains(t.URL, "temp_url_sig=")
+	}
+
+	return t.Queue != ""
+}
+
 // Way names the endpoint without any secret, as in "signal to https://heat.test".
 func (t Target) Way() string {
 	address, err := transport.ParseURL(t.URL)

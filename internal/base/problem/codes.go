@@ -83,6 +83,7 @@ const (
 	DeploymentHeld        Code = "deployment.held"
 	DeploymentFailed      Code = "deployment.failed"
 	DeploymentRebooting   Code = "deployment.rebooting"
+	DeploymentOption      Code = "deployment.option"
 	DeploymentNotRun      Code = "deployment.not-run"
 	MarkersUnusable       Code = "deployment.markers-unusable"
 

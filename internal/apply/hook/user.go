@@ -1,0 +1,220 @@
+package hook
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/account"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+const (
+	// lodgePrefix starts the name of a temporary folder in which another user works. Ours are closed to it.
+	lodgePrefix = "os-collect-config-user."
+	// lodgeLink is the link in a work folder that leads to that folder, so that the two are removed together.
+	lodgeLink = "user"
+)
+
+// An otherUser is the one that a deployment's user option names.
+type otherUser struct {
+	account.Account
+	// dir holds all the files of the run. It stays ours until they have been written.
+	dir   string
+	taken bool
+}
+
+// asItsUser returns j as the user that its options name is to run it. A deployment that names one is never
+// run as another.
+func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
+	if installed, ok := unwrap(found).(program); ok && !isHeatAgentsGroup(filepath.Base(installed.path)) {
+		return j, nil // the option may be that hook's own
+	}
+
+	options := newOptionReader(j)
+	name := options.text("user")
+	if name == "" {
+		return j, options.err
+	}
+
+	switch unwrap(found).(type) {
+	case *Failure, idleComponent:
+		return j, nil
+	}
+
+	user, err := account.Find(ctx, name, j.Env)
+	switch {
+	case ctx.Err() != nil:
+		return j, context.Cause(ctx)
+	case err != nil:
+		return j, Fail(StatusCannotStart, "its option user cannot be met: %v; create the user first", err)
+	case int(user.Uid) == os.Geteuid():
+		return j, nil
+	}
+
+	switch found := unwrap(found).(type) {
+	case script, ansible, puppet:
+		return j.lodge(user)
+	case program:
+		return j, Fail(StatusCannotStart, "the installed hook %s would ignore its option user; "+
+			"remove that hook, or the option", found.path)
+	}
+
+	return j, Fail(StatusCannotStart, "the group %s needs the agent's own rights; remove its option user",
+		j.Deployment.Group)
+}
+
+// lodge returns j with its files in a folder that user will be able to reach.
+func (j Job) lodge(user account.Account) (Job, error) {
+	dir, err := makeLodge(j.WorkDir)
+	if err == nil {
+		j.Env, err = lodgerEnvironment(user.Introduce(j.Env), dir)
+	}
+	if err != nil {
+		return j, Fail(StatusFailed, "cannot make a folder for the user %s: %v", user.Name, err)
+	}
+
+	j.user = &otherUser{Account: user, dir: dir}
+	j.ScriptDir = dir
+	j.WorkDir = dir
+	j.GroupsDir = dir
+	j.Claim = func(string) error { return nil }
+
+	return j, nil
+}
+
+// makeLodge returns a new folder inside one that stays ours, so that its user cannot put a link in its place.
+func makeLodge(workDir string) (string, error) {
+	outer, err := os.MkdirTemp("", lodgePrefix)
+	if err != nil {
+		return "", err
+	}
+
+	dir := filepath.Join(outer, "work")
+	err = errors.Join(os.Symlink(outer, filepath.Join(workDir, lodgeLink)), os.Chmod(outer, 0o711), os.Mkdir(dir, 0o700))
+
+	return dir, err
+}
+
+// lodgerEnvironment returns env without what is the agent's alone, and with a copy of its CAs in dir.
+func lodgerEnvironment(env process.Env, dir string) (process.Env, error) {
+	bundle := env.Get("OS_CONFIG_CA_BUNDLE")
+	copied := filepath.Join(dir, "ca-bundle.pem")
+	if bundle != "" {
+		if err := durable.CopyOf(bundle).WriteVolatile(copied, fileMode); err != nil {
+			return nil, err
+		}
+	}
+
+	var kept process.Env
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+
+		switch {
+		case bundle != "" && value == bundle:
+			kept = append(kept, name+"="+copied)
+		case !isAgentsOwn(name):
+			kept = append(kept, variable)
+		}
+	}
+
+	return kept, nil
+}
+
+// isAgentsOwn reports whether a variable may hold a credential, or name a place that only we can use.
+func isAgentsOwn(name string) bool {
+	switch name {
+	case RebootsVariable:
+		return false
+	case "HEAT_CONFIG_NOTIFY", "HEAT_ANSIBLE_WORKING", "HEAT_PUPPET_WORKING":
+		return true
+	}
+
+	return strings.HasPrefix(name, "OS_") || strings.HasPrefix(name, "XDG_")
+}
+
+// startDir returns the user's home, if it has one of its own.
+func (u *otherUser) startDir() string {
+	if info, err := os.Stat(u.Home); err == nil && info.IsDir() && u.owns(info) {
+		return u.Home
+	}
+
+	return u.dir
+}
+
+func (u *otherUser) owns(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+
+	return ok && stat.Uid == u.Uid
+}
+
+// takeOver has cmd run as the user, who gets the folder, and the pipes so that /dev/stderr can be opened.
+func (u *otherUser) takeOver(cmd *exec.Cmd, pipes ...*os.File) error {
+	cmd.SysProcAttr.Credential = &u.Credential
+
+	var errs []error
+	for _, pipe := range pipes {
+		errs = append(errs, pipe.Chown(int(u.Uid), int(u.Gid)))
+	}
+
+	// A second attempt to start finds the folder open to the user, and must not walk it.
+	if !u.taken {
+		u.taken = true
+		errs = append(errs, u.takeFolder(u.dir))
+	}
+
+	return errors.Join(errs...)
+}
+
+// takeFolder gives the user dir itself last, so that it cannot get in before all the rest is done.
+func (u *otherUser) takeFolder(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if entry.IsDir() {
+			err = errors.Join(err, u.takeFolder(path))
+		} else {
+			err = errors.Join(err, os.Lchown(path, int(u.Uid), int(u.Gid)))
+		}
+	}
+
+	return errors.Join(err, os.Lchown(dir, int(u.Uid), int(u.Gid)))
+}
+
+// open opens an output. Of another user's it takes only a file that is that user's own: through a link, we
+// would read for it what it may not. u may be nil.
+func (u *otherUser) open(path string) (*os.File, error) {
+	if u == nil {
+		return textfile.Open(path)
+	}
+
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+
+	if info, err := file.Stat(); err != nil || !u.owns(info) {
+		file.Close()
+
+		return nil, fs.ErrPermission
+	}
+
+	return file, nil
+}
+
+// RemoveWorkDir removes a Job's WorkDir and all that goes with it. What it cannot remove is left for a later call.
+func RemoveWorkDir(dir string) {
+	lodge, _ := os.Readlink(filepath.Join(dir, lodgeLink))
+	if strings.HasPrefix(filepath.Base(lodge), lodgePrefix) && os.RemoveAll(lodge) != nil {
+		return
+	}
+
+	_ = os.RemoveAll(dir)
+}
