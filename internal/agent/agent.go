@@ -37,6 +37,10 @@ type Plan struct {
 	// Outstanding, if not nil, reports whether docs call for the command although they have been
 	// applied, as when an older version gave up on a result.
 	Outstanding func(docs []source.Document) bool
+	// Unmarked, if not nil, reports whether someone has just removed a marker from the folder Markers, to have
+	// a deployment run again. Unlike Outstanding it is asked whenever that folder changes.
+	Unmarked func(docs []source.Document) bool
+	Markers  string
 
 	// The pause between polls doubles from MinInterval to Interval.
 	MinInterval time.Duration

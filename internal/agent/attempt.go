@@ -83,7 +83,11 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	outcome.runResult = r.apply(ctx)
 	outcome.signalled = outcome.ran && c.TakeSignal()
 	if outcome.err == nil {
-		outcome.stamp = stamp.Take(began, c.Watched(r.docs))
+		watched := c.Watched(r.docs)
+		if a.plan.Unmarked != nil {
+			watched = append(watched, a.plan.Markers)
+		}
+		outcome.stamp = stamp.Take(began, watched)
 	}
 
 	return outcome

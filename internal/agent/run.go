@@ -148,7 +148,14 @@ func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory 
 }
 
 func (r run) isOutstanding() bool {
-	return r.askOutstanding && r.plan.Command != "" && r.plan.Outstanding != nil && r.plan.Outstanding(r.docs)
+	if r.plan.Command == "" {
+		return false
+	}
+	if r.plan.Unmarked != nil && r.plan.Unmarked(r.docs) {
+		return true
+	}
+
+	return r.askOutstanding && r.plan.Outstanding != nil && r.plan.Outstanding(r.docs)
 }
 
 // reason says why the command runs. It is "" if it is only forced.

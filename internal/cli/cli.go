@@ -140,7 +140,7 @@ func (a *app) root() *cobra.Command {
 	addGroup(root, "Apply one thing", a.deployCommand(), a.renderCommand())
 	a.addCFNGroup(root, "Apply one thing")
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
-	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.configCommand())
+	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.deploymentsCommand(), a.configCommand())
 	addGroup(root, "Get into a guest",
 		a.bootstrapCommand(), a.installCommand(), a.trustCommand(), a.checkCommand(), a.selftestCommand())
 

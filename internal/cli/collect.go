@@ -96,6 +96,7 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 
 	planner := plan.New(a.program, plan.PurposeOf(mode))
 	planner.Outstanding = apply.Outstanding(a.program)
+	planner.Unmarked = (&apply.MarkerWatch{Program: a.program}).Unmarked
 	first := planner.Start(ctx, settings)
 	runner := &agent.Agent{Planner: planner, Streams: a.Streams, Log: a.program.Log}
 

@@ -84,6 +84,31 @@ func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
+// StandIn runs work in the place of the agent's command, so that the two never overlap. Unless work reports
+// that it has finished, the agent runs its command afterwards.
+func (c Cache) StandIn(ctx context.Context, work func() (finished bool)) error {
+	unlock, err := c.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	wasUnfinished := c.Unfinished()
+	if err := c.writeState(pendingFile); err != nil {
+		return err
+	}
+	if err := c.CommandStarted(process.Of(os.Getpid())); err != nil {
+		return err
+	}
+	defer c.CommandEnded()
+
+	if !work() || wasUnfinished {
+		return nil
+	}
+
+	return c.Finish()
+}
+
 func (c Cache) takeOver(ctx context.Context) error {
 	if err := c.awaitCommand(ctx); err != nil {
 		return err

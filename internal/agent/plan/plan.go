@@ -54,8 +54,9 @@ const (
 // os-collect-config objects: the boot metadata's, and over it the latest that Heat has sent.
 type Planner struct {
 	Program
-	// Outstanding, if not nil, becomes agent.Plan.Outstanding.
+	// Outstanding and Unmarked, if not nil, become those of the agent.Plan.
 	Outstanding func(*config.Config, []source.Document) bool
+	Unmarked    func(*config.Config, []source.Document) bool
 
 	purpose  Purpose
 	settings Settings
@@ -208,6 +209,10 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 	plan.SourceSettings = cfg.SourceSettings(handedSections())
 	if p.Outstanding != nil {
 		plan.Outstanding = func(docs []source.Document) bool { return p.Outstanding(cfg, docs) }
+	}
+	if p.Unmarked != nil {
+		plan.Unmarked = func(docs []source.Document) bool { return p.Unmarked(cfg, docs) }
+		plan.Markers = cfg.Deploy.Dir
 	}
 
 	if p.wiring != nil && wiring.takeOver(p.wiring) {
