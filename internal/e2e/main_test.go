@@ -1,4 +1,4 @@
-//go:build e2e || stress || bench
+//go:build e2e || stress || bench || vm
 
 package e2e
 
