@@ -16,7 +16,7 @@ NFPM := .tools/nfpm-2.48.0
 ISOLATED := testdata/lab/isolated
 SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci packaging testdata/lab)
 
-.PHONY: build demo test lint e2e stress fuzz bench manuals install install-files package clean
+.PHONY: build demo test lint e2e vm stress fuzz bench manuals install install-files package clean
 
 # The binary must stay under 13 MB. Inlining adds a megabyte, so only the packages that have hot loops
 # get it, and the usual padding between functions adds a quarter.
@@ -35,16 +35,23 @@ test:
 	go test $(RACE) ./...
 
 lint: $(LINT)
-	go vet -tags e2e,stress,bench ./...
+	go vet -tags e2e,vm,stress,bench ./...
 	$(LINT) run
 	shellcheck $(SCRIPTS)
 	flake8 --max-line-length 120 testdata/lab/lab testdata/lab/*.py
 
-# The next three need root on Debian 12, and install packages. RUN picks tests by name.
+# The next four need root on Debian 12, and install packages. RUN picks tests by name.
 e2e: build package
 	testdata/lab/prepare
 	go test -tags e2e -exec true ./internal/e2e >/dev/null
 	$(ISOLATED) --lab go test -tags e2e -count=1 -timeout 45m -v -run '$(RUN)' ./internal/e2e
+
+# Each test that runs beside another has one virtual machine. QUICK=1 runs only the quickest.
+vm: build package
+	testdata/lab/prepare-vm
+	go test -tags vm -exec true ./internal/e2e >/dev/null
+	$(ISOLATED) --lab go test -tags vm -count=1 -timeout 120m -parallel 2 -v \
+		-run '$(if $(QUICK),TestTheConsoleNamesAMissingCA,$(RUN))' ./internal/e2e
 
 # QUICK=1 runs the short forms.
 stress: build $(if $(QUICK),,fuzz)

@@ -13,85 +13,21 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
-	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
 
-// A webStack is one of the template in docs/cloudformation.md.
-type webStack struct {
-	*stack
-	trustCA string
-}
-
-// request returns the body that creates or updates the stack. The lab has no Nova, so the instance becomes a
-// deployed server with the same metadata, and its user script becomes a value.
-func (w webStack) request(members, greeting string) string {
-	template := testkit.Read(w.t, testkit.Repo(w.t, "testdata/cloudformation/web.yaml"))
-	template = strings.NewReplacer(
-		"AWS::EC2::Instance", "OS::Heat::DeployedServer",
-		"    Properties:\n      ImageId: {Ref: Image}\n      InstanceType: m1.small\n      UserData:\n",
-		"  Script:\n    Type: OS::Heat::Value\n    Properties:\n      value:\n").Replace(template)
-
-	return fmt.Sprintf(`{%s, "template": %q, "parameters": {"Image": "none", "TrustCA": %q, "Greeting": %q}}`,
-		members, template, w.trustCA, greeting)
-}
-
-func createWebStack(t *testing.T, greeting string) webStack {
-	embedded := guest.New(t, binary(t), "").Run(0, "trust", "embed", "--format", "script", labFile("ca.pem"))
-	w := webStack{stack: newStack(t), trustCA: embedded.Stdout}
-
-	created, _ := w.call("POST", w.orchestrator+"/stacks", w.request(fmt.Sprintf(`"stack_name": %q`, w.name), greeting))
-	w.id = created.Get("stack", "id").Text()
-	w.awaitResource("Server", "CREATE_COMPLETE")
-	w.awaitResource("Script", "CREATE_COMPLETE")
-
-	return w
-}
-
-// greet updates the stack, and wants it to end in status.
-func (w webStack) greet(greeting, status string) {
-	w.t.Helper()
-	w.api("PUT", "", w.request(`"timeout_mins": 20`, greeting))
-	w.poll("the new metadata", func() bool {
-		return w.block().Get("config", "files", "/var/www/html/index.html", "content").Text() == greeting
-	})
-	w.await(status)
-}
-
-func (w webStack) block() jsondoc.Value {
-	return w.api("GET", "/resources/Server/metadata", "").Get("metadata", cfninit.Key)
-}
-
-func (w webStack) accessKey() string {
-	return w.api("GET", "/resources/Keys", "").Get("resource", "physical_resource_id").Text()
-}
-
-func (w webStack) handleURL() string {
-	_, quoted, _ := strings.Cut(strings.TrimSpace(w.attribute("Script", "value")), "-e $? '")
-
-	return strings.TrimSuffix(quoted, "'")
-}
-
-// deliver has the installed Heat build the server's user_data, and saves its parts as cloud-init would.
+// deliver saves the parts of the server's user_data as cloud-init would.
 func (w webStack) deliver(root string) {
-	const build = `
-import email, json, pathlib, sys, warnings
-warnings.simplefilter("ignore")
-from unittest import mock
-from heat.common import config
-from heat.engine.clients.os import nova
-plugin = mock.MagicMock()
-plugin.context.clients.client_plugin().get_cfn_metadata_server_url.return_value = "https://127.0.0.1:28000/v1/"
-whole = nova.NovaClientPlugin.build_userdata(plugin, json.loads(sys.argv[2]), sys.argv[3])
+	const save = `
+import email, pathlib, sys
 folder = pathlib.Path(sys.argv[1], "var/lib/heat-cfntools")
 folder.mkdir(mode=0o700, parents=True)
-for part in email.message_from_string(whole).get_payload():
+for part in email.message_from_string(sys.argv[2]).get_payload():
     if part.get_content_subtype() in ("x-cfninitdata", "cloud-boothook"):
         (folder / part.get_filename()).write_bytes(part.get_payload(decode=True))`
 
-	metadata := jsondoc.NewObject(jsondoc.Member{Key: cfninit.Key, Value: w.block()})
-	testkit.Tool(w.t, "/usr/bin/python3", "-c", build, root, metadata.Compact(), w.attribute("Script", "value"))
+	testkit.Tool(w.t, "/usr/bin/python3", "-c", save, root, w.userData())
 }
 
 // provision stands for cloud-init, which runs Heat's boothook and then the user script.

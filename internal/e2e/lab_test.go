@@ -110,7 +110,7 @@ func createWithin(t testing.TB, minutes int, resources ...string) *stack {
 func (s *stack) update(resources ...string) {
 	s.t.Helper()
 	before := s.api("GET", "?resolve_outputs=false", "").Get("stack", "updated_time")
-	s.api("PUT", "", stackRequest(`"timeout_mins": 20`, resources))
+	s.api("PUT", "", stackRequest(`"timeout_mins": 60`, resources))
 
 	s.poll("the update to start", func() bool {
 		now := s.api("GET", "?resolve_outputs=false", "").Get("stack")
@@ -140,6 +140,11 @@ func (s *stack) awaitResource(name, status string) {
 
 		return now == status
 	})
+}
+
+func (s *stack) status() string {
+	s.t.Helper()
+	return s.api("GET", "?resolve_outputs=false", "").Get("stack", "stack_status").Text()
 }
 
 // await waits for the stack to settle, wants status, and returns the reason.
@@ -191,6 +196,14 @@ func (s *stack) bootMetadata() jsondoc.Value {
 	return metadata.With("deployments", jsondoc.NewArray())
 }
 
+// heatUserData has the installed Heat wrap a server's metadata and its property user_data, as it does for Nova.
+func heatUserData(t testing.TB, format string, metadata jsondoc.Value, property string) string {
+	t.Helper()
+	builder := testkit.Repo(t, "testdata/lab/user_data.py")
+
+	return testkit.Tool(t, "/usr/bin/python3", builder, format, metadata.Compact(), property)
+}
+
 // section returns the server's settings for transport, as a config file has them.
 func (s *stack) section(transport string) string {
 	text := "[" + transport + "]\n"
@@ -227,8 +240,8 @@ func server(transport, greeting string) string {
 // A deployment is a config and its deployment to the server. The script gets the input "text".
 type deployment struct {
 	name, script, group, signal string
-	// text is YAML; actions are comma-separated.
-	text, actions string
+	// text is YAML; actions and options are the comma-separated contents of a YAML list and map.
+	text, actions, options string
 }
 
 // echo is the usual script. It notes its run, and gives its input with a plus as the result.
@@ -252,7 +265,7 @@ func (d deployment) String() string {
 
 	return fmt.Sprintf(`  %[1]s_config:
     type: OS::Heat::SoftwareConfig
-    properties: {group: %s, config: %q, inputs: [{name: text}], outputs: [{name: result}]}
+    properties: {group: %s, config: %q, inputs: [{name: text}], outputs: [{name: result}], options: {%[7]s}}
   %[1]s:
     type: OS::Heat::SoftwareDeployment
     properties:
@@ -262,7 +275,7 @@ func (d deployment) String() string {
       signal_transport: %[4]s
       input_values: {text: %s}
       actions: [%s]
-`, d.name, group, script, signal, text, actions)
+`, d.name, group, script, signal, text, actions, d.options)
 }
 
 // chain returns n deployments, step1 to stepN, each of which takes the result of the one before.

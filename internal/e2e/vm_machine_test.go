@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bufio"
-	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,6 +26,9 @@ const vmPatience = 12 * time.Minute
 // vmKernelArgs name no initramfs, since this kernel has NVMe built in. Those after the console only save time.
 const vmKernelArgs = "root=/dev/nvme0n1 rootwait rw console=ttyS0 " +
 	"loglevel=4 mitigations=off cryptomgr.notests module_blacklist=kvm,kvm_amd,powernow_k8"
+
+// eventMark is what the guest's lab-event puts before an event.
+const eventMark = "lab-event: "
 
 // A vm is Debian 12 under QEMU, with a kernel, systemd and cloud-init of its own, and a config drive as Nova makes
 // it. It reaches only this test's network namespace, which TestMain has found to have nothing but loopback.
@@ -82,10 +85,10 @@ func newVM(t *testing.T, disk, userData string) *vm {
 	m := &vm{dir: dir, disk: disk, drive: testkit.ISODrive(t, tree, "-J", "-r"), uuid: uuid}
 	testkit.Write(t, dir+"/console", "")
 	t.Cleanup(func() {
-		m.cutPower()
 		if t.Failed() {
 			m.report(t)
 		}
+		m.cutPower()
 	})
 
 	return m
@@ -103,8 +106,8 @@ func (m *vm) qemuArgs(t *testing.T) []string {
 	}
 
 	return []string{
-		// On some machines /dev/kvm opens and then hangs, so it is used only on request.
-		"-accel", cmp.Or(os.Getenv("VM_ACCEL"), "tcg"),
+		// Software emulation works on every machine, and on some /dev/kvm opens and then hangs.
+		"-accel", "tcg",
 		"-m", "1024", "-nodefaults", "-display", "none",
 		"-uuid", m.uuid, "-smbios", "type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova",
 		"-kernel", kernels[0], "-append", kernelArgs,
@@ -180,39 +183,48 @@ func (m *vm) await(t *testing.T, what string, done func() bool) {
 	t.Logf("waited %.0f s for %s", time.Since(start).Seconds(), what)
 }
 
-// awaitBoot waits for the next boot, and wants it to be the only one since the last.
+// awaitBoot waits for the next boot.
 func (m *vm) awaitBoot(t *testing.T) {
 	t.Helper()
 	m.boots++
-	m.await(t, fmt.Sprint("boot ", m.boots), func() bool { return m.bootsSeen(t) >= m.boots })
+	m.await(t, fmt.Sprint("boot ", m.boots), func() bool {
+		return strings.Count(m.console(t), eventMark+"boot\n") >= m.boots
+	})
 }
-
-func (m *vm) bootsSeen(t *testing.T) int { return strings.Count(m.console(t), "lab-shell: ready") }
 
 // run runs script as root, wants it to succeed, and returns its output.
 func (m *vm) run(t *testing.T, script string) string {
 	t.Helper()
+	output, err := m.try(script, vmPatience)
+	if err != nil {
+		t.Fatalf("`%s`: %v\n%s", script, err, output)
+	}
+
+	return output
+}
+
+// try hands script to testdata/lab/vm/usr/local/sbin/lab-shell.
+func (m *vm) try(script string, patience time.Duration) (string, error) {
 	shell, err := net.Dial("unix", m.dir+"/shell")
-	testkit.Check(t, err)
+	if err != nil {
+		return "", fmt.Errorf("the machine is off: %w", err)
+	}
 	defer shell.Close()
 
-	testkit.Check(t, shell.SetDeadline(time.Now().Add(vmPatience)))
-	_, err = fmt.Fprintln(shell, base64.StdEncoding.EncodeToString([]byte(script)))
-	testkit.Check(t, err)
-
+	_ = shell.SetDeadline(time.Now().Add(patience))
+	fmt.Fprintln(shell, base64.StdEncoding.EncodeToString([]byte(script)))
 	answer, err := bufio.NewReader(shell).ReadString('\n')
 	if err != nil {
-		t.Fatalf("no answer to `%s`: %v", script, err)
+		return "", fmt.Errorf("no answer: %w", err)
 	}
 
 	status, encoded, _ := strings.Cut(answer, " ")
 	output, err := base64.StdEncoding.DecodeString(encoded)
-	testkit.Check(t, err)
 	if status != "0" {
-		t.Fatalf("`%s` ended with status %s:\n%s", script, status, output)
+		err = fmt.Errorf("status %s", status)
 	}
 
-	return strings.TrimSpace(string(output))
+	return strings.TrimSpace(string(output)), err
 }
 
 // console returns all that `openstack console log show` would.
@@ -241,10 +253,42 @@ func (m *vm) awaitLine(t *testing.T, text string) string {
 	return found
 }
 
+// events returns the boots, and the words that scripts have given to lab-event, in order and with spaces between.
+// They are kept on the console, where a power cut loses none.
+func (m *vm) events(t *testing.T) string {
+	var events []string
+	for line := range strings.Lines(m.console(t)) {
+		if _, event, found := strings.Cut(line, eventMark); found {
+			events = append(events, strings.TrimSpace(event))
+		}
+	}
+
+	return strings.Join(events, " ")
+}
+
+func (m *vm) awaitEvent(t *testing.T, event string) {
+	t.Helper()
+	m.await(t, "the event "+event, func() bool { return slices.Contains(strings.Fields(m.events(t)), event) })
+}
+
+// awaitStack is s.await at the pace of an emulated machine.
+func (m *vm) awaitStack(t *testing.T, s *stack, status string) string {
+	t.Helper()
+	m.await(t, "the stack to be "+status, func() bool { return !strings.HasSuffix(s.status(), "IN_PROGRESS") })
+
+	return s.await(status)
+}
+
 // report logs what may explain a failure.
 func (m *vm) report(t *testing.T) {
 	console := m.console(t)
-	t.Logf("the console ends with:\n%s", console[max(len(console)-8000, 0):])
+	t.Logf("the console ends with:\n%s", console[max(len(console)-16000, 0):])
+
+	journal, err := m.try("journalctl -u os-collect-config -n 200; tail -n 30 /var/log/cfn-*.log || true", time.Minute)
+	if err != nil {
+		t.Logf("cannot read the agent's journal: %v", err)
+	}
+	t.Logf("the agent's journal and the logs of cfn-init:\n%s", journal)
 
 	if log, _ := os.ReadFile(m.dir + "/qemu.log"); len(log) > 0 {
 		t.Logf("QEMU said:\n%s", log)
