@@ -203,6 +203,14 @@ func (m *vm) run(t *testing.T, script string) string {
 	return output
 }
 
+// write makes a file in the machine, in pieces that its terminal takes as one line each.
+func (m *vm) write(t *testing.T, path, contents string) {
+	t.Helper()
+	for piece := range slices.Chunk([]byte(contents), 1500) {
+		m.run(t, "echo "+base64.StdEncoding.EncodeToString(piece)+" | base64 -d >>"+path)
+	}
+}
+
 // try hands script to testdata/lab/vm/usr/local/sbin/lab-shell.
 func (m *vm) try(script string, patience time.Duration) (string, error) {
 	shell, err := net.Dial("unix", m.dir+"/shell")

@@ -1,0 +1,56 @@
+//go:build vm
+
+package e2e
+
+import (
+	"net"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func TestAStockImageCompletesAStackThroughBootstrap(t *testing.T) {
+	t.Parallel()
+	// The machine reaches the lab's range of ports, and no other.
+	listener, err := net.Listen("tcp", "127.0.0.1:28990")
+	testkit.Check(t, err)
+	host := httptest.NewUnstartedServer(nil)
+	host.Listener.Close()
+	host.Listener = listener
+	url := hostBinary(t, host)
+
+	greet := step("greet", `echo "$deploy_signal_id"; printf 'hello from %s' "$(id -un)" >"$heat_outputs_path.result"`)
+	plain := deployment{name: "plain", options: "user: nobody", script: `id -un >"$heat_outputs_path.result"
+cat /var/lib/heat-config/deployed/*.json /run/heat-config/heat-config /var/lib/os-collect-config/cfn.json
+curl -sS -o /dev/null https://127.0.0.1:28000/`}
+
+	s, property := createWithAgentType(t, bootstrapFor(t, url), resourcesOf(greet, plain)...)
+	m := newVM(t, stockDisk(t), s.userData(property))
+	m.powerOn(t)
+
+	m.awaitStack(t, s, "CREATE_COMPLETE")
+	testkit.Equal(t, "the result", s.output("greet", "result"), "hello from root")
+	testkit.Equal(t, "the other user", s.output("plain", "result"), "nobody\n")
+	testkit.Equal(t, "what it could read", s.output("plain", "deploy_stdout"), "")
+	testkit.Lacks(t, m.console(t), "os-collect-config: ")
+	testkit.Contains(t, m.run(t, "os-collect-config doctor"), "0 errors")
+
+	// The day after.
+	testkit.Contains(t, m.run(t, "os-collect-config deployments"), "signalled", "CREATE", "greet")
+	testkit.Contains(t, m.run(t, "os-collect-config deployments rerun greet"), "--- stdout\n***\n", "stack update")
+	m.run(t, `rm "$(grep -l 'hello from' /var/lib/heat-config/deployed/*[0-9a-f].json)"`)
+	m.await(t, "the third run", func() bool { return m.events(t) == "boot greet greet greet" })
+
+	// A binary that is not the pinned one is refused on the console, and the installed one comes up after a reboot.
+	wrongPin := bootstrapFor(t, url, "--format=script", "--sha256="+strings.Repeat("0", 64))
+	m.write(t, "/run/wrong-pin", wrongPin)
+	m.run(t, "! sh /run/wrong-pin")
+	testkit.Contains(t, m.awaitLine(t, "[bootstrap.checksum]"), "--sha256")
+
+	m.run(t, "systemctl --no-block reboot")
+	m.awaitBoot(t)
+	m.run(t, "os-collect-config status --wait")
+	testkit.Equal(t, "events", m.events(t), "boot greet greet greet boot")
+}
