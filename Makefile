@@ -88,6 +88,8 @@ install-files:
 	done
 	sed 's|/usr/bin/|$(PREFIX)/bin/|' packaging/os-collect-config.service \
 		>"$(DESTDIR)$(PREFIX)/lib/systemd/system/os-collect-config.service"
+	install -D -m 644 packaging/os-collect-config.preset \
+		"$(DESTDIR)$(PREFIX)/lib/systemd/system-preset/80-os-collect-config.preset"
 	cd bin/share && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config" README.md os-collect-config.conf.example
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/docs" docs/*.md

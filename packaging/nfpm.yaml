@@ -28,6 +28,8 @@ contents:
   - {src: ../../bin/os-collect-config, dst: /usr/libexec/os-collect-config/os-apply-config, type: symlink}
   - {src: ../../bin/os-collect-config, dst: /usr/libexec/os-collect-config/os-refresh-config, type: symlink}
   - {src: packaging/os-collect-config.service, dst: /usr/lib/systemd/system/os-collect-config.service, packager: rpm, file_info: {mode: 0644}}
+  # A first boot applies the presets, and those of Fedora and RHEL disable every unit that has none.
+  - {src: packaging/os-collect-config.preset, dst: /usr/lib/systemd/system-preset/80-os-collect-config.preset, packager: rpm, file_info: {mode: 0644}}
   - {src: packaging/os-collect-config.service, dst: /lib/systemd/system/os-collect-config.service, packager: deb, file_info: {mode: 0644}}
   - {src: "${STAGE}/usr/share/doc/os-collect-config", dst: /usr/share/doc/os-collect-config, type: tree, expand: true}
   - {src: "${STAGE}/usr/share/man/man8/*", dst: /usr/share/man/man8/, expand: true}
@@ -42,7 +44,13 @@ scripts:
   postinstall: packaging/scripts/postinstall
   preremove: packaging/scripts/preremove
 overrides:
+  rpm:
+    # The scripts need all four, and systemd must come first for the unit to be enabled.
+    depends: [/bin/sh, coreutils, grep, systemd]
+    recommends: [ca-certificates]
   deb:
+    recommends: [ca-certificates]
+    provides: [python3-os-collect-config]
     conflicts: [python3-os-collect-config]
     replaces: [python3-os-collect-config]
     scripts:

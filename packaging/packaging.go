@@ -10,6 +10,12 @@ var unit string
 //go:embed os-collect-config.conf
 var config string
 
+//go:embed os-collect-config.preset
+var preset string
+
+// Preset returns the systemd preset, which keeps the unit enabled through an image's first boot.
+func Preset() string { return preset }
+
 // Unit returns the systemd unit, which runs /usr/bin/os-collect-config.
 func Unit() string { return unit }
 

@@ -17,8 +17,9 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [flags]",
 		Short: "Judge an image offline",
-		Long: `Check that the config parses, the command exists, CA files load and are not near expiry, modes are
-safe, the unit is enabled, and nothing is left from another server. It contacts and runs nothing.
+		Long: `Check that the config parses, the shell and the command exist, the binary suits the image, CA files load
+and are not near expiry, modes are safe, the unit is enabled, and nothing is left from another server. It
+contacts and runs nothing. On a running server, its own files are let be unless --root / is given.
 
 It exits 1 for errors, which would stop the agent from working once started, and with --strict for
 warnings too.`,

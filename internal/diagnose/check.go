@@ -3,10 +3,8 @@ package diagnose
 import (
 	"cmp"
 	"os"
-	"path"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -14,7 +12,9 @@ import (
 
 // An Image is a file system, and the settings that its own files give.
 type Image struct {
-	Root    textfile.Root
+	Root textfile.Root
+	// IsLive says that it is a server that is running, and not an image.
+	IsLive  bool
 	Command string
 	// Env is that of its service, as far as that is known.
 	Env         process.Env
@@ -29,7 +29,7 @@ type Image struct {
 	CertFile string
 	KeyFile  string
 
-	// BootFiles are where a server's boot metadata and user_data are kept.
+	// BootFiles are where a server's boot metadata, its user_data and cfn-init's keys are kept.
 	BootFiles   []string
 	CacheDir    string
 	DeployedDir string
@@ -58,12 +58,12 @@ func (im Image) Check() Findings {
 
 	var findings Findings
 	for _, each := range parts {
-		checked := &part{subject: each.subject}
+		checked := &part{subject: each.subject, passed: each.passed}
 		each.check(checked)
 
 		findings = append(findings, checked.faults...)
 		if len(checked.faults) == 0 {
-			findings.pass(each.subject, "image", each.passed)
+			findings.pass(each.subject, "image", checked.passed)
 		}
 	}
 
@@ -73,7 +73,9 @@ func (im Image) Check() Findings {
 // A part collects what is wrong with one part of an image.
 type part struct {
 	subject string
-	faults  Findings
+	// passed is what is said if there is no fault.
+	passed string
+	faults Findings
 }
 
 func (p *part) warn(err error) { p.faults.Add(p.subject, Warning, err) }
@@ -108,42 +110,10 @@ func (im Image) checkModes(p *part) {
 	}
 }
 
-func (im Image) checkLeftovers(p *part) {
-	for _, secret := range im.Secrets {
-		p.warn(problem.New(problem.LeftoverCredentials,
-			"%s sets %s, so every server would poll as the one it came from", secret.File, secret.Setting).
-			WithFix("remove that section: each server finds its own in its boot metadata"))
-	}
-
-	for _, file := range im.BootFiles {
-		if im.has(file) {
-			p.warn(problem.New(problem.LeftoverCredentials,
-				"%s is another server's, and may hold its credentials", file).
-				WithFix("rm %s", file))
-		}
-	}
-
-	if im.hasDocuments(im.CacheDir) || im.hasDocuments(path.Join(im.CacheDir, ".state")) {
-		p.warn(problem.New(problem.LeftoverCache,
-			"%s holds another server's metadata, with its credentials", im.CacheDir).
-			WithFix("rm -rf %[1]s/*.json* %[1]s/.state", im.CacheDir))
-	}
-
-	if im.hasDocuments(im.DeployedDir) {
-		p.warn(problem.New(problem.LeftoverMarkers,
-			"%s holds another server's deployment markers, with their inputs", im.DeployedDir).
-			WithFix("rm -rf %s", im.DeployedDir))
-	}
-}
-
 func (im Image) has(file string) bool {
 	_, err := im.Root.Stat(file)
 
 	return err == nil
-}
-
-func (im Image) hasDocuments(dir string) bool {
-	return slices.ContainsFunc(im.namesIn(dir), cache.IsDocumentFile)
 }
 
 func (im Image) namesIn(dir string) []string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ func newImage(t *testing.T) *testImage {
 		DeployedDir: "/deployed",
 	}}
 	im.write("/usr/bin/os-collect-config", "#!")
+	im.write("/bin/sh", "#!")
 	im.write("/etc/agent.conf", "")
 	im.write(unitFile, "")
 	im.link(unitLink, unitFile)
@@ -91,6 +93,7 @@ func TestThePhasesOfAnImage(t *testing.T) {
 	im := newImage(t)
 	im.Command = "os-refresh-config"
 	im.write("/bin/busybox", "#!")
+	im.remove("/bin/sh")
 	im.link("/bin/sh", "/bin/busybox")
 	im.link("/usr/bin/env", "/bin/busybox")
 	im.write(phases+"20-os-apply-config", "#!/bin/sh\nexec os-apply-config\n")
@@ -193,6 +196,85 @@ func TestWhatAnotherServerLeft(t *testing.T) {
 	im.write("/cache/cfn.json", "{}")
 	im.write("/cache/.state/source-cfn.json", "{}")
 	im.want("warning image.leftover-cache", "rm -rf /cache/*.json* /cache/.state")
+}
+
+// used gives the image what cloud-init leaves of Heat's user_data for an instance, and makes that the current one.
+func (im *testImage) used(instance string) {
+	for _, name := range []string{"user-data.txt", "user-data.txt.i", "obj.pkl"} {
+		im.write("/var/lib/cloud/instances/"+instance+"/"+name, "key")
+		im.chmod("/var/lib/cloud/instances/"+instance+"/"+name, 0o600)
+	}
+	im.write("/var/lib/cloud/data/cfn-init-data", "key")
+	im.chmod("/var/lib/cloud/data/cfn-init-data", 0o644)
+
+	_ = os.Remove(im.path("/var/lib/cloud/instance"))
+	im.link("/var/lib/cloud/instance", "/var/lib/cloud/instances/"+instance)
+}
+
+func TestEachOfCloudInitsCopiesOfAKeyIsNamedOnce(t *testing.T) {
+	im := newImage(t)
+	im.BootFiles = []string{"/var/lib/cloud/instance/user-data.txt"}
+	im.used("first")
+
+	testkit.Equal(t, "warnings", im.Check().Count(Warning), 4)
+	shown := printed(im.Check())
+	testkit.Contains(t, shown, "rm /var/lib/cloud/data/cfn-init-data", "first/user-data.txt ", "first/user-data.txt.i ",
+		"first/obj.pkl ")
+	testkit.Equal(t, "world-readable", strings.Count(shown, "world-readable"), 1)
+}
+
+func TestARunningServerOwnsItsFiles(t *testing.T) {
+	im := newImage(t)
+	im.IsLive = true
+	im.used("first")
+	for _, file := range []string{"/boot-data", "/cache/cfn.json", "/deployed/id.json"} {
+		im.write(file, "{}")
+	}
+	im.want("", "its own", "--root /")
+
+	im.used("second")
+	testkit.Equal(t, "warnings", im.Check().Count(Warning), 3)
+	testkit.Lacks(t, printed(im.Check()), "second")
+}
+
+func TestTheImageNeedsAShell(t *testing.T) {
+	im := newImage(t)
+	im.remove("/bin/sh")
+	im.want("error image.shell-missing")
+
+	// The link leads to a file on this machine, and to none in the image.
+	im.link("/bin/sh", "/bin/ls")
+	im.want("error image.shell-missing")
+}
+
+func TestTheBinaryMustSuitTheImage(t *testing.T) {
+	const (
+		little = "\x7fELF\x02\x01............"
+		amd64  = little + "\x3e\x00"
+		arm64  = little + "\xb7\x00"
+		i386   = little + "\x03\x00"
+		s390x  = "\x7fELF\x02\x02............\x00\x16"
+	)
+
+	for _, test := range []struct{ agent, shell, says string }{
+		{agent: amd64, shell: amd64},
+		{agent: arm64, shell: arm64},
+		{agent: amd64, shell: i386},
+		{agent: arm64, shell: "#!/bin/busybox"},
+		{agent: arm64, shell: amd64, says: "is built for arm64, and the image's /bin/sh for amd64"},
+		{agent: amd64, shell: s390x, says: "for s390x"},
+		{agent: amd64, shell: little + "\xff\xff", says: "for another processor"},
+	} {
+		im := newImage(t)
+		im.write("/usr/bin/os-collect-config", test.agent)
+		im.write("/bin/sh", test.shell)
+
+		if test.says == "" {
+			im.want("")
+		} else {
+			im.want("error image.wrong-architecture", test.says)
+		}
+	}
 }
 
 func TestAConfiguredCAMustBeUsable(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 const (
 	programName = "os-collect-config"
 	unitName    = programName + ".service"
+	shell       = "/bin/sh"
 	// adminUnitDir is where systemctl masks a unit.
 	adminUnitDir = "/etc/systemd/system"
 
@@ -21,6 +22,11 @@ const (
 )
 
 func (im Image) checkCommand(p *part) {
+	if !im.hasProgram(shell) {
+		p.fail(problem.New(problem.ShellMissing, "there is no %s, which runs the command", shell).
+			WithFix("install a shell; BusyBox is enough"))
+	}
+
 	if im.Command == "" {
 		p.fail(problem.New(problem.CommandUnset, "no command is set, so the agent would print the metadata and exit").
 			WithFix("put `command = os-collect-config refresh` under [DEFAULT] in /etc/os-collect-config.conf"))
@@ -70,21 +76,29 @@ func needsShell(name string) bool {
 	return slices.Contains(strings.Fields(shellWords), name) || strings.ContainsAny(name, "$`(~\\")
 }
 
-func (im Image) hasProgram(name string) bool {
+func (im Image) hasProgram(name string) bool { return im.findProgram(name) != "" }
+
+// findProgram returns the file that a service would run for name, or "".
+func (im Image) findProgram(name string) string {
 	dirs := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	if strings.Contains(name, "/") {
 		dirs = []string{"/"}
 	}
 
-	return slices.ContainsFunc(dirs, func(dir string) bool {
-		info, err := im.Root.Stat(path.Join(dir, name))
+	for _, dir := range dirs {
+		file := path.Join(dir, name)
+		if info, err := im.Root.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return file
+		}
+	}
 
-		return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
-	})
+	return ""
 }
 
 func (im Image) checkService(p *part) {
-	if !im.hasProgram(programName) {
+	if agent := im.findProgram(programName); agent != "" {
+		im.checkArchitecture(p, agent)
+	} else {
 		p.warn(problem.New(problem.BinaryMissing, "%s is not on the image's PATH", programName).
 			WithFix("install the package"))
 	}

@@ -3,10 +3,14 @@ package diagnose
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
@@ -39,9 +43,19 @@ func CheckImage(program plan.Program, root string) (Findings, error) {
 	image := imageOf(cfg, program.Loader.Root)
 	if root == "" {
 		image.Env = program.Env
+		image.IsLive = isLive(cfg) && refusalOf(program, settings) == nil
 	}
 
 	return append(findings, image.Check()...), nil
+}
+
+// isLive reports whether this system has been booted. In a chroot, as in an image build, /run is empty.
+func isLive(cfg *config.Config) bool {
+	service, _ := status.For(cfg.StatusDir, cfg.CacheDir).Read() // one that we may not ask is not known to run
+	hasSystemd, _ := durable.Exists(filepath.Join(cfg.Deploy.SystemdDir, "system"))
+	hadCloudInit, _ := durable.Exists(filepath.Join(cfg.Deploy.CloudInitDir, "status.json"))
+
+	return service.Service == status.Running || hasSystemd || hadCloudInit
 }
 
 func imageOf(cfg *config.Config, root textfile.Root) Image {
@@ -55,7 +69,7 @@ func imageOf(cfg *config.Config, root textfile.Root) Image {
 		CRLFile:     cfg.TLS.CRLFile,
 		CertFile:    cfg.TLS.CertFile,
 		KeyFile:     cfg.TLS.KeyFile,
-		BootFiles:   slices.Concat(cfg.HeatLocal, cfg.TLS.UserData),
+		BootFiles:   slices.Concat(cfg.HeatLocal, cfg.TLS.UserData, cfntools.KeyFiles(cfg)),
 		CacheDir:    cfg.CacheDir,
 		DeployedDir: cfg.Deploy.Dir,
 	}

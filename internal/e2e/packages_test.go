@@ -217,6 +217,9 @@ func TestPackageContents(t *testing.T) {
 		dist(t, "*amd64.deb"), dist(t, "*arm64.deb"))
 	testkit.Lacks(t, "\n"+remarks, "\nE: ")
 
+	provides := testkit.Tool(t, "dpkg-deb", "-f", dist(t, "*ARCH.deb"), "Provides")
+	testkit.Equal(t, "the deb provides", provides, "python3-os-collect-config\n")
+
 	for _, pattern := range []string{"*x86_64.rpm", "*aarch64.rpm"} {
 		rpm := dist(t, pattern)
 		testkit.Contains(t, testkit.Tool(t, "rpm", "-qlp", rpm),
@@ -270,6 +273,17 @@ func TestSelftestNeedsNoRootAndAlmostNoSystem(t *testing.T) {
 	shown := testkit.Tool(t, "env", "-i", "/usr/sbin/chroot", "--userspec=65534:65534", root, "/agent", "selftest")
 
 	testkit.Contains(t, shown, "selftest passed")
+}
+
+func TestTheElementPassesDibLint(t *testing.T) {
+	// It calls Python by a name that Debian does not give it.
+	tools := t.TempDir()
+	testkit.Check(t, os.Symlink("/usr/bin/python3", tools+"/python"))
+
+	said := testkit.Tool(t, "env", "-C", testkit.Repo(t, ""), "PATH="+tools+":/usr/bin:/bin",
+		"ELEMENTS_DIR=packaging/elements", "LIB_DIR="+t.TempDir(), "bash", testkit.Repo(t, ".tools/dib-lint"))
+
+	testkit.Contains(t, said, "Checking packaging/elements/os-collect-config-go/install.d/", "\nPASS\n")
 }
 
 func TestElement(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -270,20 +271,74 @@ func TestAnUpgradeFromDebiansPackage(t *testing.T) {
 	}
 }
 
-// These are the commands of docs/images.md.
-func TestTheTarballKeepsAnImagesConfig(t *testing.T) {
-	const unpack = `
-unpack() { tar -xzf os-collect-config.tar.gz -C / --strip-components=1 --keep-directory-symlink --wildcards "$@"; }
-unpack --no-overwrite-dir '*/usr/*'
-unpack --skip-old-files '*/etc/*'`
+func TestTheDocumentedTarCommands(t *testing.T) {
+	_, rest, _ := strings.Cut(testkit.Read(t, testkit.Repo(t, "docs/images.md")), "```sh\nname=")
+	commands, _, _ := strings.Cut("name="+rest, "```")
+	commands = strings.ReplaceAll(commands, "amd64", runtime.GOARCH)
+
+	for name, setup := range map[string]string{"GNU": "", "BusyBox": `tar() { /busybox tar "$@"; }; `} {
+		t.Run(name, func(t *testing.T) {
+			im := newImage(t)
+			testkit.Tool(t, "cp", dist(t, "*ARCH.tar.gz"), "/bin/busybox", im.root)
+			im.run("chmod 751 /usr/share; mv /usr/libexec /elsewhere; ln -s /elsewhere /usr/libexec")
+
+			im.run(setup + commands)
+			testkit.Contains(t, im.read(mainConfig), "command = os-collect-config refresh")
+
+			im.write(mainConfig, pythonConfig)
+			im.run(setup + commands)
+			testkit.Equal(t, "config", im.read(mainConfig), pythonConfig)
+			testkit.Equal(t, "runs its phases", im.runsItsPhases(), true)
+			testkit.Equal(t, "the image's folders", im.run("stat -c %a /usr/share; readlink /usr/libexec; ls /elsewhere/os-*"),
+				"751\n/elsewhere\nheat-config-notify\nos-apply-config\nos-refresh-config\n")
+		})
+	}
+}
+
+// baseSpec stands for the packages that every image of Fedora or RHEL has.
+const baseSpec = `Name: base
+Version: 1
+Release: 1
+Summary: A stand-in
+License: MIT
+BuildArch: noarch
+Provides: /bin/sh coreutils grep systemd
+%description
+%files
+`
+
+func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
+	const presets = "/usr/lib/systemd/system-preset/"
+
+	dir := t.TempDir()
+	testkit.Tool(t, "rpmbuild", "-bb", "--nodeps", "--define", "_topdir "+dir, "--define", "_tmppath "+dir,
+		"--dbpath", dir+"/db", testkit.Write(t, dir+"/base.spec", baseSpec))
+	testkit.Tool(t, "make", "-C", testkit.Repo(t, ""), "package", "VERSION=99.0.0", "DIST="+dir+"/next")
 
 	im := newImage(t)
-	testkit.Tool(t, "cp", dist(t, "*ARCH.tar.gz"), im.root+"/os-collect-config.tar.gz")
-	im.run(unpack)
-	testkit.Contains(t, im.read(mainConfig), "command = os-collect-config refresh")
+	im.write(presets+"99-default-disable.preset", "disable *\n")
+	dnf := func(args ...string) string {
+		flags := []string{"-y", "--installroot", im.root, "--releasever", "1", "--nogpgcheck", "--noplugins"}
+
+		return testkit.Tool(t, "dnf", append(flags, args...)...)
+	}
+	testkit.Contains(t, testkit.Tool(t, "rpm", "-qpR", current(t, "rpm")), "/bin/sh\n", "coreutils\n", "grep\n", "systemd\n")
+
+	dnf("install", current(t, "rpm"), dir+"/RPMS/noarch/base-1-1.noarch.rpm")
+	testkit.Contains(t, im.run("os-collect-config check --strict"), "0 errors, 0 warnings")
+
+	// This is what a first boot does.
+	im.run("systemctl preset-all")
+	testkit.Equal(t, "enabled after the presets", im.has(unitLink), true)
 
 	im.write(mainConfig, pythonConfig)
-	im.run(unpack)
+	dnf("upgrade", packageIn(t, dir+"/next", "rpm"))
+	testkit.Contains(t, im.run("os-collect-config --version"), "99.0.0")
 	testkit.Equal(t, "config", im.read(mainConfig), pythonConfig)
-	testkit.Equal(t, "runs its phases", im.runsItsPhases(), true)
+	testkit.Equal(t, "enabled after an upgrade", im.has(unitLink), true)
+
+	dnf("remove", "os-collect-config")
+	for _, path := range []string{unitLink, "/usr/bin/os-collect-config", presets + "80-os-collect-config.preset"} {
+		testkit.Equal(t, path+" is left", im.has(path), false)
+	}
 }

@@ -27,6 +27,7 @@ const (
 	localLinks     = "/usr/local/libexec/" + programName
 	configFile     = "/etc/os-collect-config.conf"
 	localUnit      = "/etc/systemd/system/" + unitName
+	localPreset    = "/usr/local/lib/systemd/system-preset/80-" + programName + ".preset"
 	enablingLink   = "/etc/systemd/system/multi-user.target.wants/" + unitName
 )
 
@@ -156,6 +157,10 @@ func (in *installer) placeUnit() error {
 
 	if !in.runsProgram(unit) {
 		in.say("warning: " + unit + " does not name " + in.program + "; remove it and install again")
+	}
+
+	if err := in.write(localPreset, durable.Bytes([]byte(packaging.Preset())), 0o644); err != nil {
+		return err
 	}
 
 	// systemd goes by the link's name, so one that is there already may lead to any copy of the unit.

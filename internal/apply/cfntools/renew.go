@@ -7,6 +7,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 // keptKeys are those with which cfn-init last fetched the metadata. Installing packages can outlast a handle's
@@ -17,7 +18,16 @@ type keptKeys struct {
 	Keys     cfnmeta.Keys `json:"keys"`
 }
 
-func (t *Tools) keptKeysFile() string { return filepath.Join(t.store.CacheDir, "keys.json") }
+func keptKeysFile(cfg *config.Config) string {
+	return filepath.Join(cfg.CFNTools.CacheDir, "keys.json")
+}
+
+func credentialsFile(cfg *config.Config) string {
+	return filepath.Join(cfg.CFNTools.ConfigDir, "cfn-credentials")
+}
+
+// KeyFiles returns the files in which a CloudFormation template's keys may be.
+func KeyFiles(cfg *config.Config) []string { return []string{keptKeysFile(cfg), credentialsFile(cfg)} }
 
 // keepKeys only warns of a failure, since most signals come in time.
 func (t *Tools) keepKeys(origin Origin) {
@@ -26,7 +36,7 @@ func (t *Tools) keepKeys(origin Origin) {
 	}
 
 	kept := keptKeys{Instance: t.self().Instance, URL: origin.URL, Keys: origin.Keys}
-	if err := writeJSON(t.keptKeysFile(), kept); err != nil {
+	if err := writeJSON(keptKeysFile(t.cfg), kept); err != nil {
 		t.Log.Warn("the keys cannot be kept, so cfn-signal cannot renew a URL that has expired: " + err.Error())
 	}
 }
@@ -35,12 +45,12 @@ func (t *Tools) keepKeys(origin Origin) {
 // returns none that are another instance's.
 func (t *Tools) renewalKey(ctx context.Context) notify.Key {
 	var kept keptKeys
-	if !readJSON(t.keptKeysFile(), &kept) || kept.Instance != t.self().Instance {
+	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {
 		if t.checkOwner(ctx) != nil {
 			return notify.Key{}
 		}
 
-		keys, err := cfnmeta.ReadKeys(filepath.Join(t.cfg.CFNTools.ConfigDir, "cfn-credentials"))
+		keys, err := cfnmeta.ReadKeys(credentialsFile(t.cfg))
 		if err != nil && !textfile.IsAbsent(err) {
 			t.Log.Warn(err.Error())
 		}

@@ -107,7 +107,6 @@ const (
 	BinaryMissing       Code = "image.binary-missing"
 	ShellMissing        Code = "image.shell-missing"
 	WrongArchitecture   Code = "image.wrong-architecture"
-	BinaryUnusable      Code = "image.binary-unusable"
 	UnitMissing         Code = "image.unit-missing"
 	UnitDisabled        Code = "image.unit-disabled"
 	UnsafeMode          Code = "image.unsafe-mode"
