@@ -14,19 +14,21 @@ RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >
 LINT := .tools/golangci-lint-2.15.0
 NFPM := .tools/nfpm-2.48.0
 ISOLATED := testdata/lab/isolated
-SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci packaging testdata/lab)
+SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci internal/provision packaging testdata/lab)
 
 .PHONY: build demo test lint e2e vm stress fuzz bench manuals install install-files package clean
 
 # The binary must stay under 13 MB. Inlining adds a megabyte, so only the packages that have hot loops
 # get it, and the usual padding between functions adds a quarter.
-HOT := runtime internal/... crypto/internal/... math/... bytes strings bufio ./internal/base/jsondoc
+HOT := runtime $(addprefix internal/,runtime/... abi bytealg byteorder chacha8rand stringslite) \
+	$(addprefix crypto/internal/,constanttime fips140deps/... fips140/bigmod fips140/mlkem fips140/subtle) \
+	math/bits bytes strings bufio ./internal/base/jsondoc
 
 # The agent speaks only HTTP/1.1, as the Python agent does; the tag leaves HTTP/2 out of its memory.
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 \
 		-gcflags=all=-l $(HOT:%=-gcflags=%=) \
-		-ldflags '-s -w -funcalign=8 -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
+		-ldflags '-s -w -funcalign=4 -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
 
 demo: build
 	$(BINARY) selftest --verbose
