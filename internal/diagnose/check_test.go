@@ -268,6 +268,8 @@ func TestTheBinaryMustSuitTheImage(t *testing.T) {
 		im := newImage(t)
 		im.write("/usr/bin/os-collect-config", test.agent)
 		im.write("/bin/sh", test.shell)
+		im.chmod("/usr/bin/os-collect-config", 0o755)
+		im.chmod("/bin/sh", 0o755)
 
 		if test.says == "" {
 			im.want("")

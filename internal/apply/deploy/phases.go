@@ -105,15 +105,14 @@ func (r *Runner) HasUnreported(list []deployment.Deployment) bool {
 		return false
 	}
 
-	hasRun := r.HasRun()
 	unreported := false
 	for i, status := range r.Statuses(list) {
 		switch {
 		case status.State != Pending:
 		case r.followsPhases(list[i]):
 			unreported = unreported || notify.TargetOf(list[i]).Wanted()
-		case !hasRun:
-			return false // the markers have been lost, and the command would run this one again
+		default:
+			return false // the markers may have been lost, and the command would run this one again
 		}
 	}
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
@@ -40,7 +41,7 @@ func SecretsOf(deployments ...deployment.Deployment) redact.Secrets {
 		}
 	}
 
-	return redact.NewSecrets(values, asInJSON, asInPython)
+	return redact.NewSecrets(values, asInJSON, asInASCIIJSON, asInPython)
 }
 
 func credentialsOf(d deployment.Deployment) []string {
@@ -80,9 +81,10 @@ func leavesOf(value jsondoc.Value) []string {
 	return texts
 }
 
-func asInJSON(text string) string   { return unquote(jsondoc.NewString(text).Compact()) }
-func asInPython(text string) string { return unquote(pythonString(text)) }
-func unquote(quoted string) string  { return quoted[1 : len(quoted)-1] }
+func asInJSON(text string) string      { return unquote(strconv.Quote(text)) }
+func asInASCIIJSON(text string) string { return unquote(jsondoc.NewString(text).Compact()) }
+func asInPython(text string) string    { return unquote(pythonString(text)) }
+func unquote(quoted string) string     { return quoted[1 : len(quoted)-1] }
 
 // secretNames returns the option secret_inputs. It is a list, or text with commas as a parameter gives it.
 func secretNames(d deployment.Deployment) []string {
