@@ -9,25 +9,29 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
 
-// emulateARM64 runs its arguments with qemu-user as the interpreter of every arm64 program, since the agent starts
-// itself again. Since Linux 6.7 a user namespace has a table of interpreters of its own. An older kernel refuses the
-// mount, so the machine's table is never changed.
-const emulateARM64 = `#!/bin/sh -e
-mount -t binfmt_misc none "$HOME/binfmt"
-printf %s ':arm64:M:18:\xb7\x00::/usr/bin/qemu-aarch64:' >"$HOME/binfmt/register"
-exec "$@"
+// emulated stands for the program, which is the file arm64 beside it. The agent starts itself again by the path of its
+// own file, and the kernel could run that only if the whole machine were given an interpreter for arm64. So QEMU runs a
+// copy that has been deleted, and this script has taken its place by the time that the agent looks.
+const emulated = `#!/bin/sh -e
+here=$(dirname "$(readlink -f "$0")")
+copy=$(mktemp -d "$here/run.XXXXXX")/os-collect-config
+ln "$here/arm64" "$copy"
+exec 3<"$copy"
+ln -sf "$here/os-collect-config" "$copy"
+: >"$copy (deleted)"
+exec qemu-aarch64 -0 "$0" /proc/self/fd/3 "$@"
 `
 
 func TestTheARM64Binary(t *testing.T) {
-	program := t.TempDir() + "/os-collect-config"
-	testkit.Tool(t, "cp", dist(t, "*-linux-arm64"), program)
-	testkit.Contains(t, testkit.Tool(t, "file", program), "aarch64")
+	dir := t.TempDir()
+	testkit.Tool(t, "cp", dist(t, "*-linux-arm64"), dir+"/arm64")
+	testkit.Contains(t, testkit.Tool(t, "file", dir+"/arm64"), "aarch64")
 
 	s := create(t, server("cfn", "hello"), chain(2), deployment{name: "login", signal: "heat"}.String())
-	g := guest.New(t, program, labPace+"command = os-collect-config refresh\n")
+	g := guest.New(t, testkit.Write(t, dir+"/os-collect-config", emulated), labPace+"command = os-refresh-config\n")
+	g.Env = append(g.Env, "PATH="+dir+":/usr/bin:/bin")
+	testkit.Tool(t, "ln", "-s", "os-collect-config", dir+"/os-refresh-config")
 	g.Boot(labCA(t), s.bootMetadata().Compact())
-	g.Write("binfmt/mount-point", "")
-	g.Prefix = []string{"unshare", "--map-root-user", "--mount", "sh", "-e", g.Write("emulate", emulateARM64)}
 
 	testkit.Contains(t, g.Run(0, "selftest").Stdout, "selftest passed")
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -20,7 +21,7 @@ func hostBinary(t *testing.T, server *httptest.Server) string {
 	var requests atomic.Int32
 	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case r.URL.Path != "/amd64/agent":
+		case r.URL.Path != "/"+runtime.GOARCH+"/agent":
 			http.NotFound(w, r)
 		case requests.Add(1) == 1:
 			w.WriteHeader(http.StatusServiceUnavailable)

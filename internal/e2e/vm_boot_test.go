@@ -106,7 +106,7 @@ func TestASnapshotLeavesItsOriginalsStackAlone(t *testing.T) {
 	snapshot.powerOn(t)
 	snapshot.awaitLine(t, "[settings.other-instance]")
 	snapshot.run(t, "until [ -e /run/cloud-init/result.json ]; do sleep 2; done")
-	testkit.Contains(t, snapshot.run(t, "! os-collect-config collect --once"), "settings.other-instance")
+	testkit.Contains(t, snapshot.run(t, "! os-collect-config collect --once"), "as if booted from a snapshot")
 	testkit.Equal(t, "the snapshot's events", snapshot.events(t), "boot")
 	testkit.Equal(t, "the stack", s.status(), "UPDATE_IN_PROGRESS")
 

@@ -1,0 +1,48 @@
+package provision
+
+import (
+	"crypto/x509"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func TestEachFormatCarriesTheScriptUnchanged(t *testing.T) {
+	ca := testkit.Issue(t, pki.CA("Cloud CA"), nil)
+	boot := Bootstrap{
+		Downloads: []Download{{Arch: "amd64", URL: "https://h/x?a='$(reboot)'", SHA256: "0"}},
+		CAs:       []*x509.Certificate{ca.Cert},
+	}
+	testkit.Contains(t, boot.Script(), ca.PEM())
+
+	var cloudConfig struct{ Runcmd [][]string }
+	parse(t, boot, "cloud-config", &cloudConfig)
+	testkit.Equal(t, "runcmd", strings.Join(cloudConfig.Runcmd[0], " "), "/bin/sh -c "+boot.Script())
+
+	type part struct{ Config string }
+	var template struct {
+		Resources map[string]struct{ Properties struct{ Parts []part } }
+	}
+	parse(t, boot, "heat", &template)
+	testkit.Equal(t, "the part", template.Resources["install_config_agent"].Properties.Parts[0].Config, boot.Script())
+}
+
+func parse[T any](t *testing.T, boot Bootstrap, format string, into *T) {
+	text, err := boot.Format(format)
+	testkit.Check(t, err)
+	testkit.Check(t, yaml.Unmarshal([]byte(text), into))
+
+	if len(text) > 10<<10 {
+		t.Errorf("the %s form has %d bytes, which is more than a few kilobytes", format, len(text))
+	}
+}
+
+func TestAnyTextStaysOneWordOfTheShell(t *testing.T) {
+	for _, text := range []string{"", "a b", `'$(echo ran)'`, "`echo ran`\"\\", "''\n*"} {
+		testkit.Equal(t, "the word", testkit.Tool(t, "sh", "-c", "printf %s. "+quote(text)), text+".")
+	}
+}
