@@ -3,13 +3,16 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
@@ -109,12 +112,44 @@ func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
 	testkit.Contains(t, console, "[bootstrap.no-tool]")
 }
 
-func TestBootstrapsHeatFormOnTheRealHeat(t *testing.T) {
+// novaStandIn takes the place of OS::Nova::Server, which the lab lacks.
+const novaStandIn = `heat_template_version: 2018-08-31
+parameters:
+  image: {type: string}
+  flavor: {type: string}
+  networks: {type: json}
+  user_data_format: {type: string}
+  user_data: {type: string}
+resources:
+  server: {type: OS::Heat::DeployedServer}
+outputs:
+  OS::stack_id: {value: {get_resource: server}}
+`
+
+func TestTheREADMEsStack(t *testing.T) {
 	url := hostBinary(t, httptest.NewUnstartedServer(nil))
+	quoted := func(text string) string { return jsondoc.NewString(text).Compact() }
+	environment := testkit.Read(t, testkit.Repo(t, "examples/environment.yaml")) + "  OS::Nova::Server: nova.yaml\n"
 
-	s, property := createWithAgentType(t, bootstrapFor(t, url), server("cfn", "hello"))
+	s := newStack(t)
+	created, _ := s.call("POST", s.orchestrator+"/stacks", fmt.Sprintf(`{"stack_name": %q, "template": %s,
+		"environment": %s, "files": {"agent.yaml": %s, "nova.yaml": %s},
+		"parameters": {"image": "debian-12", "flavor": "m1.small", "network": "private"}}`,
+		s.name, quoted(testkit.Read(t, testkit.Repo(t, "examples/stack.yaml"))),
+		quoted(environment), quoted(bootstrapFor(t, url)), quoted(novaStandIn)))
+	s.id = created.Get("stack", "id").Text()
+	s.awaitResource("server", "CREATE_COMPLETE")
 
-	s.await("CREATE_COMPLETE")
-	userData := heatUserData(t, "SOFTWARE_CONFIG", s.bootMetadata(), property)
+	nova := *s
+	nova.id = s.api("GET", "/resources/server", "").Get("resource", "physical_resource_id").Text()
+	listed, _ := s.call("GET", s.orchestrator+"/stacks?show_nested=true&id="+nova.id, "")
+	nova.name = slices.Collect(listed.Get("stacks").Items())[0].Get("stack_name").Text()
+
+	property := nova.api("GET", "", "").Get("stack", "parameters", "user_data").Text()
+	userData := heatUserData(t, "SOFTWARE_CONFIG", nova.bootMetadata(), property)
 	testkit.Contains(t, userData, "text/x-shellscript", bootstrapFor(t, url, "--format=script"))
+
+	nova.boot("os-collect-config refresh").Start()
+	s.await("CREATE_COMPLETE")
+	testkit.Equal(t, "the greeting", s.api("GET", "/outputs/greeting", "").Get("output", "output_value").Text(), "hello, world")
 }

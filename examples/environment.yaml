@@ -1,0 +1,3 @@
+# agent.yaml is what `os-collect-config bootstrap` prints.
+resource_registry:
+  Heat::InstallConfigAgent: agent.yaml

@@ -1,0 +1,41 @@
+heat_template_version: 2018-08-31
+description: A server from a stock image, and one script deployment. It needs environment.yaml.
+
+parameters:
+  image: {type: string}
+  flavor: {type: string}
+  network: {type: string}
+
+resources:
+  boot_config:
+    type: Heat::InstallConfigAgent
+
+  server:
+    type: OS::Nova::Server
+    properties:
+      image: {get_param: image}
+      flavor: {get_param: flavor}
+      networks: [{network: {get_param: network}}]
+      user_data_format: SOFTWARE_CONFIG
+      user_data: {get_attr: [boot_config, config]}
+
+  config:
+    type: OS::Heat::SoftwareConfig
+    properties:
+      group: script
+      inputs: [{name: who}]
+      outputs: [{name: greeting}]
+      config: |
+        #!/bin/sh
+        printf 'hello, %s' "$who" > "$heat_outputs_path.greeting"
+
+  deployment:
+    type: OS::Heat::SoftwareDeployment
+    properties:
+      server: {get_resource: server}
+      config: {get_resource: config}
+      input_values: {who: world}
+      signal_transport: HEAT_SIGNAL
+
+outputs:
+  greeting: {value: {get_attr: [deployment, greeting]}}
