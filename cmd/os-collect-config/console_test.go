@@ -69,7 +69,8 @@ func TestTheConsoleHearsOnceOfAResultThatIsRefused(t *testing.T) {
 	s.Start("collect", s.withConsole())
 	s.AwaitFile("console", "deployment a has now been signalled\n")
 
-	testkit.Contains(t, s.Read("console"), "deployment a cannot be signalled [signal.refused]: ", "403 Forbidden. Fix: ")
+	testkit.Contains(t, s.Read("console"),
+		"deployment a cannot be signalled [signal.refused]: ", "403 Forbidden. Fix: ")
 	testkit.Lacks(t, s.Read("console"), "private", "hidden")
 	testkit.Equal(t, "lines", s.consoleLines(), 2)
 }

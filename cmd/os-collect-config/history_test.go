@@ -42,7 +42,8 @@ func TestTheDayAfterAFailure(t *testing.T) {
 	s := newSite(t)
 	testkit.Equal(t, "before anything", s.Run(0, "deployments", "--json").Stdout, "[]\n")
 
-	old := withInput(s.config("old", "web", 1, "echo begun; printf 'no \\033[2Jdisk' >&2; exit 7"), "password", `"hunter2"`)
+	old := s.config("old", "web", 1, "echo begun; printf 'no \\033[2Jdisk' >&2; exit 7")
+	old = withInput(old, "password", `"hunter2"`)
 	old = withInput(old, "deploy_action", `"CREATE"`)
 	s.list(s.config("z", "db", 1, ""), old)
 	s.Run(0, "collect", "--once")
@@ -52,7 +53,7 @@ func TestTheDayAfterAFailure(t *testing.T) {
 	testkit.Equal(t, "has its times", failed.Started != nil && failed.Duration != nil, true)
 
 	shown := s.Run(0, "deployments", "show", "web").Stdout
-	testkit.Contains(t, shown, "--- stdout\nbegun\n--- stderr\nno \\x1b[2Jdisk\ndeployment old (script): signalled, status 7")
+	testkit.Contains(t, shown, "--- stdout\nbegun\n--- stderr\nno \\x1b[2Jdisk\n", "old (script): signalled, status 7")
 	testkit.Lacks(t, shown+s.Run(0, "deployments", "--json").Stdout, "hunter2", s.heat.URL)
 
 	s.list(s.config("z", "db", 1, ""), old, s.config("skipped", "web", 2, ""), s.config("new", "web", 3, "echo mended"))

@@ -145,7 +145,8 @@ func (a *app) printRun(ctx context.Context, applier *apply.Applier, run deploy.R
 		return run, err
 	}
 
-	line := describeDeployment(deploy.Status{Name: run.Name, Group: run.Group, State: run.State, StatusCode: run.StatusCode})
+	status := deploy.Status{Name: run.Name, Group: run.Group, State: run.State, StatusCode: run.StatusCode}
+	line := describeDeployment(status)
 	if run.Started != nil {
 		line += ", started " + startOf(run)
 	}

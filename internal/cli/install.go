@@ -14,8 +14,8 @@ func (a *app) installCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install [flags]",
 		Short: "Put this binary, its unit, config and links in place",
-		Long: `Copy this binary to /usr/local/bin, make its links, write its config and systemd unit, and enable the unit.
-It starts nothing: on a running system, follow it with
+		Long: `Copy this binary to /usr/local/bin, make its links, write its config and systemd unit, and enable
+the unit. It starts nothing: on a running system, follow it with
 "systemctl daemon-reload && systemctl restart os-collect-config".
 
 A config, a package's files and another program of the same name are left as they are. Running it again

@@ -25,7 +25,8 @@ func (im Image) checkArchitecture(p *part, agent string) {
 		isRunnable := ours == theirs || ours == "amd64" && theirs == "386" || ours == "arm64" && theirs == "arm"
 		if !isRunnable {
 			p.fail(problem.New(problem.WrongArchitecture,
-				"%s is built for %s, and the image's %s for %s, so the agent cannot start", agent, ours, reference, theirs).
+				"%s is built for %s, and the image's %s for %s, so the agent cannot start",
+				agent, ours, reference, theirs).
 				WithFix("install the package or the binary for the image's architecture"))
 		}
 

@@ -31,7 +31,8 @@ func newStockImage(t *testing.T, downloader string) stockImage {
 	testkit.Write(t, im.root+"/dev/console", "")
 	testkit.Write(t, im.root+"/run/systemd/system/booted", "")
 
-	for tool := range strings.FieldsSeq("cat chmod cut date grep head mkdir mktemp rm sed sha256sum tail tee timeout uname") {
+	const tools = "cat chmod cut date grep head mkdir mktemp rm sed sha256sum tail tee timeout uname"
+	for tool := range strings.FieldsSeq(tools) {
 		testkit.Check(t, os.Symlink("/bin/busybox", im.root+"/tools/"+tool))
 	}
 	if name, path, found := strings.Cut(downloader, "="); found {
@@ -66,9 +67,11 @@ func TestBootstrapWithEachDownloader(t *testing.T) {
 				testkit.Equal(t, "the console", console, "")
 				testkit.Equal(t, "the exit code", code, 0)
 			}
-			testkit.Equal(t, "systemctl", testkit.Read(t, im.root+"/systemctl"), "daemon-reload\n"+
-				"--no-block restart os-collect-config.service\ndaemon-reload\n--no-block start os-collect-config.service\n")
-			testkit.Equal(t, "the CA", testkit.Read(t, im.root+"/etc/os-collect-config/certs/bootstrap-ca.crt"), labCA(t))
+			testkit.Equal(t, "systemctl", testkit.Read(t, im.root+"/systemctl"),
+				"daemon-reload\n--no-block restart os-collect-config.service\n"+
+					"daemon-reload\n--no-block start os-collect-config.service\n")
+			installedCA := testkit.Read(t, im.root+"/etc/os-collect-config/certs/bootstrap-ca.crt")
+			testkit.Equal(t, "the CA", installedCA, labCA(t))
 
 			testkit.Tool(t, "install", "-D", "/bin/busybox", im.root+"/bin/sh")
 			installed := guest.New(t, im.root+"/usr/local/bin/os-collect-config", "")
@@ -83,6 +86,7 @@ func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
 	hosted := hostBinary(t, httptest.NewUnstartedServer(nil))
 	other := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
 	zeros := strings.Repeat("0", 64)
+	noPin := bootstrapFor(t, "https://127.0.0.1/x", "--format=script", "--sha256", other+"="+zeros)
 	noCA := guest.New(t, binary(t), "").Run(0, "bootstrap", "--format=script", "--url", hosted+query).Stdout
 
 	for says, script := range map[string]string{
@@ -90,7 +94,7 @@ func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
 		"the connection failed":          bootstrapFor(t, testkit.ClosedURL(t)+query, "--format=script"),
 		"its certificate is not trusted": noCA,
 		"[bootstrap.checksum]":           bootstrapFor(t, hosted+query, "--format=script", "--sha256", zeros),
-		"[bootstrap.no-pin]":             bootstrapFor(t, "https://127.0.0.1/x", "--format=script", "--sha256", other+"="+zeros),
+		"[bootstrap.no-pin]":             noPin,
 	} {
 		for _, downloader := range downloaders() {
 			t.Run(says+" "+downloader, func(t *testing.T) {
@@ -151,5 +155,6 @@ func TestTheREADMEsStack(t *testing.T) {
 
 	nova.boot("os-collect-config refresh").Start()
 	s.await("CREATE_COMPLETE")
-	testkit.Equal(t, "the greeting", s.api("GET", "/outputs/greeting", "").Get("output", "output_value").Text(), "hello, world")
+	greeting := s.api("GET", "/outputs/greeting", "").Get("output", "output_value").Text()
+	testkit.Equal(t, "the greeting", greeting, "hello, world")
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -15,7 +14,8 @@ func TestAFailedStackIsMendedByHandAndUpdated(t *testing.T) {
 
 	for _, signal := range []string{"cfn", "heat", "request", "zaqar"} {
 		t.Run(signal, func(t *testing.T) {
-			web := deployment{name: "web", script: script, signal: signal, text: "hunter2", options: "secret_inputs: [text]"}
+			web := deployment{name: "web", script: script, signal: signal, text: "hunter2"}
+			web.options = "secret_inputs: [text]"
 			s := create(t, server("cfn", "hello"), web.String())
 			g := s.boot("os-collect-config refresh")
 			g.Start()
@@ -46,29 +46,32 @@ func TestAFailedStackIsMendedByHandAndUpdated(t *testing.T) {
 	}
 }
 
-func TestAPlaybookRunsAsItsUser(t *testing.T) {
-	const playbook = `- hosts: localhost
+func TestAPlaybookAndAManifestRunAsTheirUser(t *testing.T) {
+	const (
+		playbook = `
+- hosts: localhost
   connection: local
   gather_facts: false
   vars: {ansible_remote_tmp: "{{ heat_outputs_path }}.tmp"}
   tasks: [{shell: "id -un >{{ heat_outputs_path }}.result"}]
 `
-	// Ansible cannot work in the home of this user, which does not exist.
-	const inOwnFolder = "#!/bin/sh\nHOME=$PWD exec ansible-playbook \"$@\"\n"
+		manifest = `file { "${facts['heat_outputs_path']}.result": content => $facts['identity']['user'] }`
+	)
 
-	s := create(t, server("cfn", "hello"),
-		deployment{name: "step", group: "ansible", script: playbook, options: "user: nobody"}.String())
-	g := s.boot("os-collect-config refresh")
-
-	public, err := os.MkdirTemp("", "public")
+	// Ansible needs a home, and the user is only in the agent's own /etc.
+	home, err := os.MkdirTemp("", "home")
 	testkit.Check(t, err)
-	t.Cleanup(func() { os.RemoveAll(public) })
-	wrapper := testkit.Write(t, filepath.Join(public, "ansible"), inOwnFolder)
-	testkit.Tool(t, "chmod", "-R", "a+rX", public)
-	testkit.Tool(t, "chmod", "a+rx", wrapper)
-	g.Env = append(g.Env, "HEAT_ANSIBLE_CMD="+wrapper, "LC_ALL=C.UTF-8")
+	t.Cleanup(func() { os.RemoveAll(home) })
+	testkit.Check(t, os.Chown(home, 61234, 61234))
+	addUser := deployment{name: "a_user", script: "echo app:x:61234:61234::" + home + ":/bin/sh >>/etc/passwd"}
 
-	g.Start()
+	s := create(t, server("cfn", "hello"), addUser.String(),
+		deployment{name: "play", group: "ansible", script: playbook, options: "user: app"}.String(),
+		deployment{name: "apply", group: "puppet", script: manifest, options: "user: app"}.String())
+	s.awaitListed(3)
+	bootWithTools(s)
+
 	s.await("CREATE_COMPLETE")
-	testkit.Equal(t, "the user", s.output("step", "result"), "nobody\n")
+	testkit.Equal(t, "the playbook's user", s.output("play", "result"), "app\n")
+	testkit.Equal(t, "the manifest's user", s.output("apply", "result"), "app")
 }

@@ -289,7 +289,8 @@ func TestTheDocumentedTarCommands(t *testing.T) {
 			im.run(setup + commands)
 			testkit.Equal(t, "config", im.read(mainConfig), pythonConfig)
 			testkit.Equal(t, "runs its phases", im.runsItsPhases(), true)
-			testkit.Equal(t, "the image's folders", im.run("stat -c %a /usr/share; readlink /usr/libexec; ls /elsewhere/os-*"),
+			folders := im.run("stat -c %a /usr/share; readlink /usr/libexec; ls /elsewhere/os-*")
+			testkit.Equal(t, "the image's folders", folders,
 				"751\n/elsewhere\nheat-config-notify\nos-apply-config\nos-refresh-config\n")
 		})
 	}
@@ -317,12 +318,12 @@ func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
 
 	im := newImage(t)
 	im.write(presets+"99-default-disable.preset", "disable *\n")
-	dnf := func(args ...string) string {
+	dnf := func(args ...string) {
 		flags := []string{"-y", "--installroot", im.root, "--releasever", "1", "--nogpgcheck", "--noplugins"}
-
-		return testkit.Tool(t, "dnf", append(flags, args...)...)
+		testkit.Tool(t, "dnf", append(flags, args...)...)
 	}
-	testkit.Contains(t, testkit.Tool(t, "rpm", "-qpR", current(t, "rpm")), "/bin/sh\n", "coreutils\n", "grep\n", "systemd\n")
+	needs := testkit.Tool(t, "rpm", "-qpR", current(t, "rpm"))
+	testkit.Contains(t, needs, "/bin/sh\n", "coreutils\n", "grep\n", "systemd\n")
 
 	dnf("install", current(t, "rpm"), dir+"/RPMS/noarch/base-1-1.noarch.rpm")
 	testkit.Contains(t, im.run("os-collect-config check --strict"), "0 errors, 0 warnings")

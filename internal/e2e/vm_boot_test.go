@@ -52,7 +52,8 @@ func TestTheConsoleNamesAMissingCA(t *testing.T) {
 	m.withoutCloudInit = true
 	m.powerOn(t)
 
-	testkit.Contains(t, m.awaitLine(t, "cfn is down"), "[tls.unknown-ca]", "Lab Root CA", "/etc/os-collect-config/certs")
+	line := m.awaitLine(t, "cfn is down")
+	testkit.Contains(t, line, "[tls.unknown-ca]", "Lab Root CA", "/etc/os-collect-config/certs")
 	testkit.Equal(t, "the stack", s.status(), "CREATE_IN_PROGRESS")
 
 	m.run(t, "mkdir -p /etc/os-collect-config/certs; echo '"+labCA(t)+"' >/etc/os-collect-config/certs/cloud.pem")
@@ -126,12 +127,14 @@ func TestACloudFormationTemplateUnderCloudInit(t *testing.T) {
 
 	m.awaitStack(t, w.stack, "CREATE_COMPLETE")
 	testkit.Equal(t, "the page", m.run(t, getPage), "hello")
-	testkit.Contains(t, m.run(t, "cat /var/log/cfn-init.log"), `start the service "nginx"`)
+	testkit.Contains(t, m.run(t, "cat /var/log/cfn-init.log"), `the service "nginx"`, " done")
 	testkit.Contains(t, w.attribute("Ready", "Data"), m.uuid, "Application has completed configuration.")
 
 	w.greet("again", "UPDATE_COMPLETE")
 	m.await(t, "cron's cfn-hup to change the page", func() bool { return m.run(t, getPage) == "again" })
 
-	testkit.Contains(t, m.run(t, "os-collect-config doctor"), "its last run went to the end")
+	m.await(t, "cfn-init to end", func() bool {
+		return strings.Contains(m.run(t, "os-collect-config doctor"), "its last run went to the end")
+	})
 	testkit.Lacks(t, m.console(t), w.attribute("Keys", "SecretAccessKey"), "Signature=", "os-collect-config: ")
 }

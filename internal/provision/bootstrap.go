@@ -66,7 +66,7 @@ runcmd:
 
 // The attribute is a MIME message, as that of heat-templates' type is: a template that makes it a part of type
 // "multipart" would silently lose a bare script.
-const heatTemplate = `# This is the resource type Heat::InstallConfigAgent. Saved as agent.yaml, it needs this environment:
+const heatTemplate = `# This is the resource type Heat::InstallConfigAgent. As agent.yaml, it needs this environment:
 #   resource_registry: {"Heat::InstallConfigAgent": agent.yaml}
 # Give your template a resource boot_config of that type, and each server these two properties:
 #   user_data_format: SOFTWARE_CONFIG

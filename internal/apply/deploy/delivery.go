@@ -62,7 +62,7 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 func (j *delivery) repeat(ctx context.Context, target notify.Target, status string) {
 	message := "deployment " + j.deployment.Name + " has run again, and Heat already has its earlier result"
 	if target.IsStored() {
-		j.Log.Info(message+"; this one is not sent, since it would be kept and settle the next update", "status", status)
+		j.Log.Info(message+"; this one is not sent, since it would settle the next update", "status", status)
 
 		return
 	}

@@ -63,7 +63,8 @@ func (r *Runner) Follow(ctx context.Context, run Run, view Viewer) {
 	}
 
 	if run.record.State != Running || !run.record.hasPlainLogs() {
-		for isRunning() && retry.Sleep(ctx, followInterval) {
+		for isRunning() && ctx.Err() == nil {
+			retry.Sleep(ctx, followInterval)
 		}
 		r.Show(run, view)
 

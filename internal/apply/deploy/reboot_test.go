@@ -98,7 +98,7 @@ func TestRebootsAreBounded(t *testing.T) {
 
 	testkit.Equal(t, "reboots", r.reboots, 2)
 	testkit.Equal(t, "status", r.statuses(), "194")
-	testkit.Contains(t, string(r.sent[0].Result.Compact()), "pass 2", "2 reboots, which is the limit")
+	testkit.Contains(t, r.sent[0].Result.Compact(), "pass 2", "2 reboots, which is the limit")
 }
 
 func TestARebootThatDoesNotComeFailsTheDeployment(t *testing.T) {
@@ -110,7 +110,7 @@ func TestARebootThatDoesNotComeFailsTheDeployment(t *testing.T) {
 		r.Reboot = func(context.Context, process.Env) error { return errors.New("not allowed") }
 
 		r.run(0, 1, kernel)
-		testkit.Contains(t, string(r.sent[0].Result.Compact()), "pass 0", "reboot_command failed: not allowed")
+		testkit.Contains(t, r.sent[0].Result.Compact(), "pass 0", "reboot_command failed: not allowed")
 
 		r.boot()
 		r.run(0, 1, kernel)
@@ -133,7 +133,7 @@ func TestARebootThatDoesNotComeFailsTheDeployment(t *testing.T) {
 		r.boot()
 		r.run(0, 2, kernel)
 		testkit.Equal(t, "statuses", r.statuses(), "194 194")
-		testkit.Contains(t, string(r.sent[1].Result.Compact()), "still up 15m0s after")
+		testkit.Contains(t, r.sent[1].Result.Compact(), "still up 15m0s after")
 		testkit.Equal(t, "order", r.order(), "pass 0\n")
 	})
 }

@@ -14,7 +14,8 @@ func TestUnknownOptions(t *testing.T) {
 		hook          Hook
 		options, want string
 	}{
-		{hook: script{}, options: `"timeout": 1, "user": "", "on_interrupt": "", "reboot_code": 1, "secret_inputs": []`},
+		{hook: script{}, options: `"timeout": 1, "user": "", "on_interrupt": ""`},
+		{hook: script{}, options: `"reboot_code": 1, "secret_inputs": []`},
 		{hook: script{}, options: `"reboot-code": 1`, want: "did you mean reboot_code?"},
 		{hook: script{}, options: `"tags": ""`, want: "that group has on_interrupt, "},
 		{hook: standIn{hook: ansible{}}, options: `"tags": "", "skiptags": ""`, want: "did you mean skip_tags?"},

@@ -119,7 +119,7 @@ func checkSecretInputs(job Job) error {
 		switch {
 		// The name is not quoted, since the likeliest mistake is to give the value.
 		case value.Kind() == jsondoc.Absent:
-			return malformed(fmt.Sprintf("item %d of its option secret_inputs is not the name of one of its inputs", i+1))
+			return malformed(fmt.Sprintf("item %d of its option secret_inputs names none of its inputs", i+1))
 
 		case value.Text() != "" && !redact.IsMaskable(value.Text()):
 			job.Log.Warn(fmt.Sprintf("deployment %s: the input %.100q is too short to be masked",

@@ -97,10 +97,16 @@ func makeLodge(workDir string) (string, error) {
 		return "", err
 	}
 
-	dir := filepath.Join(outer, "work")
-	err = errors.Join(os.Symlink(outer, filepath.Join(workDir, lodgeLink)), os.Chmod(outer, 0o711), os.Mkdir(dir, 0o700))
+	if err := os.Symlink(outer, filepath.Join(workDir, lodgeLink)); err != nil {
+		return "", err
+	}
+	if err := os.Chmod(outer, 0o711); err != nil {
+		return "", err
+	}
 
-	return dir, err
+	dir := filepath.Join(outer, "work")
+
+	return dir, os.Mkdir(dir, 0o700)
 }
 
 // lodgerEnvironment returns env without what is the agent's alone, and with a copy of its CAs in dir.

@@ -53,7 +53,7 @@ func down(name string, code problem.Code) Notice {
 	return Notice{Kind: "source", Name: name, Headline: name + " is down", Err: problem.New(code, "no").WithFix("mend")}
 }
 
-func back(name string) Notice { return Notice{Kind: "source", Name: name, Headline: name + " is back"} }
+func cfnIsBack() Notice { return Notice{Kind: "source", Name: "cfn", Headline: "cfn is back"} }
 
 func TestALineOnTheConsole(t *testing.T) {
 	briefly := problem.New(problem.UnknownCA, "a long story").WithFix("add it")
@@ -117,14 +117,14 @@ func TestOnlyNewsIsToldWhicheverProcessHasIt(t *testing.T) {
 		notice Notice
 		isNews bool
 	}{
-		{by: service, notice: back("cfn")},
+		{by: service, notice: cfnIsBack()},
 		{by: service, notice: down("cfn", problem.UnknownCA), isNews: true},
 		{by: service, notice: down("cfn", problem.UnknownCA)},
 		{by: m.process(), notice: down("cfn", problem.UnknownCA)},
 		{by: service, notice: down("heat", problem.UnknownCA), isNews: true},
 		{by: service, notice: down("cfn", problem.Expired), isNews: true},
-		{by: m.process(), notice: back("cfn"), isNews: true},
-		{by: service, notice: back("cfn")},
+		{by: m.process(), notice: cfnIsBack(), isNews: true},
+		{by: service, notice: cfnIsBack()},
 		{by: service, notice: down("cfn", problem.Expired), isNews: true},
 	} {
 		step.by.Tell(step.notice)
@@ -165,7 +165,7 @@ func TestASourceThatFlapsForADayGetsALineAMinute(t *testing.T) {
 
 	for range 24 * 60 * 2 {
 		service.Tell(down("cfn", problem.UnknownCA))
-		service.Tell(back("cfn"))
+		service.Tell(cfnIsBack())
 		m.now.Uptime += 30 * time.Second
 	}
 
@@ -175,11 +175,11 @@ func TestASourceThatFlapsForADayGetsALineAMinute(t *testing.T) {
 func TestAtRestTheConsoleCostsNoFile(t *testing.T) {
 	m := newMachine(t)
 	service := m.process()
-	service.Tell(back("cfn"))
+	service.Tell(cfnIsBack())
 
 	dir := strings.TrimSuffix(m.opts.ConsoleState, "/console.json")
 	testkit.Check(t, os.RemoveAll(dir))
-	service.Tell(back("cfn"))
+	service.Tell(cfnIsBack())
 
 	_, err := os.Stat(dir)
 	testkit.Equal(t, "is untouched", os.IsNotExist(err), true)
@@ -191,7 +191,7 @@ func TestAConsoleThatIsMissingIsNotMade(t *testing.T) {
 
 	service := m.process()
 	service.Tell(down("cfn", problem.UnknownCA))
-	service.Tell(back("cfn"))
+	service.Tell(cfnIsBack())
 	service.Close()
 
 	_, err := os.Stat(m.opts.Console)
@@ -214,7 +214,7 @@ func TestAConsoleThatTakesNothingBlocksNothing(t *testing.T) {
 
 	service := m.process()
 	service.Tell(down("cfn", problem.UnknownCA))
-	service.Tell(back("cfn"))
+	service.Tell(cfnIsBack())
 
 	// Both calls have returned, and the lines arrive once there is room.
 	var got []byte
