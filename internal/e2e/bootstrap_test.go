@@ -31,10 +31,12 @@ func newStockImage(t *testing.T, downloader string) stockImage {
 	testkit.Write(t, im.root+"/dev/console", "")
 	testkit.Write(t, im.root+"/run/systemd/system/booted", "")
 
-	const tools = "cat chmod cut date grep head mkdir mktemp rm sed sha256sum tail tee timeout uname"
+	const tools = "cat chmod cut date grep head mkdir mktemp rm sed sha256sum tail tee uname"
 	for tool := range strings.FieldsSeq(tools) {
 		testkit.Check(t, os.Symlink("/bin/busybox", im.root+"/tools/"+tool))
 	}
+	// BusyBox's would run its own wget, whatever PATH says.
+	testkit.Check(t, os.Symlink("/usr/bin/timeout", im.root+"/tools/timeout"))
 	if name, path, found := strings.Cut(downloader, "="); found {
 		testkit.Check(t, os.Symlink(path, im.root+"/tools/"+name))
 	}
@@ -121,7 +123,7 @@ const novaStandIn = `heat_template_version: 2018-08-31
 parameters:
   image: {type: string}
   flavor: {type: string}
-  networks: {type: json}
+  networks: {type: comma_delimited_list}
   user_data_format: {type: string}
   user_data: {type: string}
 resources:

@@ -55,7 +55,7 @@ func TestAPlaybookAndAManifestRunAsTheirUser(t *testing.T) {
   vars: {ansible_remote_tmp: "{{ heat_outputs_path }}.tmp"}
   tasks: [{shell: "id -un >{{ heat_outputs_path }}.result"}]
 `
-		manifest = `file { "${facts['heat_outputs_path']}.result": content => $facts['identity']['user'] }`
+		manifest = `file { "${facts['heat_outputs_path']}.result": content => generate('/usr/bin/id', '-un') }`
 	)
 
 	// Ansible needs a home, and the user is only in the agent's own /etc.
@@ -73,5 +73,5 @@ func TestAPlaybookAndAManifestRunAsTheirUser(t *testing.T) {
 
 	s.await("CREATE_COMPLETE")
 	testkit.Equal(t, "the playbook's user", s.output("play", "result"), "app\n")
-	testkit.Equal(t, "the manifest's user", s.output("apply", "result"), "app")
+	testkit.Equal(t, "the manifest's user", s.output("apply", "result"), "app\n")
 }

@@ -280,7 +280,7 @@ func TestTheDocumentedTarCommands(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			im := newImage(t)
 			testkit.Tool(t, "cp", dist(t, "*ARCH.tar.gz"), "/bin/busybox", im.root)
-			im.run("chmod 751 /usr/share; mv /usr/libexec /elsewhere; ln -s /elsewhere /usr/libexec")
+			im.run("chmod 751 /usr/share; mv /usr/libexec /usr/elsewhere; ln -s elsewhere /usr/libexec")
 
 			im.run(setup + commands)
 			testkit.Contains(t, im.read(mainConfig), "command = os-collect-config refresh")
@@ -289,9 +289,9 @@ func TestTheDocumentedTarCommands(t *testing.T) {
 			im.run(setup + commands)
 			testkit.Equal(t, "config", im.read(mainConfig), pythonConfig)
 			testkit.Equal(t, "runs its phases", im.runsItsPhases(), true)
-			folders := im.run("stat -c %a /usr/share; readlink /usr/libexec; ls /elsewhere/os-*")
+			folders := im.run("stat -c %a /usr/share; readlink /usr/libexec; ls /usr/elsewhere/os-c*")
 			testkit.Equal(t, "the image's folders", folders,
-				"751\n/elsewhere\nheat-config-notify\nos-apply-config\nos-refresh-config\n")
+				"751\nelsewhere\nheat-config-notify\nos-apply-config\nos-refresh-config\n")
 		})
 	}
 }
