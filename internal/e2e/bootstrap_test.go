@@ -123,7 +123,7 @@ const novaStandIn = `heat_template_version: 2018-08-31
 parameters:
   image: {type: string}
   flavor: {type: string}
-  networks: {type: comma_delimited_list}
+  networks: {type: json}
   user_data_format: {type: string}
   user_data: {type: string}
 resources:
@@ -135,14 +135,15 @@ outputs:
 func TestTheREADMEsStack(t *testing.T) {
 	url := hostBinary(t, httptest.NewUnstartedServer(nil))
 	quoted := func(text string) string { return jsondoc.NewString(text).Compact() }
-	environment := testkit.Read(t, testkit.Repo(t, "examples/environment.yaml")) + "  OS::Nova::Server: nova.yaml\n"
+	environment := testkit.Read(t, testkit.Repo(t, "examples/environment.yaml"))
+	template := testkit.Read(t, testkit.Repo(t, "examples/stack.yaml"))
+	template = strings.Replace(template, "OS::Nova::Server", "nova.yaml", 1)
 
 	s := newStack(t)
 	created, _ := s.call("POST", s.orchestrator+"/stacks", fmt.Sprintf(`{"stack_name": %q, "template": %s,
 		"environment": %s, "files": {"agent.yaml": %s, "nova.yaml": %s},
 		"parameters": {"image": "debian-12", "flavor": "m1.small", "network": "private"}}`,
-		s.name, quoted(testkit.Read(t, testkit.Repo(t, "examples/stack.yaml"))),
-		quoted(environment), quoted(bootstrapFor(t, url)), quoted(novaStandIn)))
+		s.name, quoted(template), quoted(environment), quoted(bootstrapFor(t, url)), quoted(novaStandIn)))
 	s.id = created.Get("stack", "id").Text()
 	s.awaitResource("server", "CREATE_COMPLETE")
 

@@ -46,7 +46,7 @@ END
 explain() {
   status=$(sed -En 's/.*(error|Error|ERROR|response\.\.\.):? (HTTP[^ ]* |response )?([45][0-9][0-9]).*/\3/p' "$1" | tail -n 1)
   code=download cause="the connection failed" fix="check that the server's network reaches that host"
-  case ${status:-$(grep -vF :// "$1")} in
+  case ${status:-$(grep -v -e :// -e '^Loaded CA' "$1")} in
     408 | 429 | 498 | 5??) cause="HTTP $status" fix="look at that host's log" ;;
     4??) cause="HTTP $status" fix="check --url, and that it has not expired" tries=3 ;;
     *ertificate*) cause="its certificate is not trusted" fix="give its CA with --ca, and check its name and dates" tries=3 ;;
