@@ -193,6 +193,17 @@ func TestTheServiceFinishesARerunThatIsKilled(t *testing.T) {
 	testkit.Eventually(t, "the run to be failed", func() bool { return s.history() == "a signalled 1" })
 }
 
+func TestARerunThatDeletesTheMarkersRunsNothingElseAgain(t *testing.T) {
+	s := newSite(t)
+	s.list(s.config("a", "web", 1, "rm -r $HOME/deployed"), s.config("b", "db", 1, traced))
+	s.Run(0, "collect", "--once")
+
+	s.Run(0, "deployments", "rerun", "a")
+	s.Run(0, "collect", "--once", "--force")
+
+	testkit.Equal(t, "runs", s.trace(), "deployment")
+}
+
 func TestRemovingAMarkerRunsThatDeploymentAgain(t *testing.T) {
 	s := newRefreshSite(t)
 	s.list(s.config("a", "web", 1, "echo a >>$HOME/trace"), s.config("b", "db", 1, "echo b >>$HOME/trace"))

@@ -53,4 +53,21 @@ curl -sS -o /dev/null https://127.0.0.1:28000/`}
 	m.awaitBoot(t)
 	m.run(t, "os-collect-config status --wait")
 	testkit.Equal(t, "events", m.events(t), "boot greet greet greet boot")
+
+	// Its files are its own, until it is to become an image.
+	m.run(t, "os-collect-config check --strict")
+	secret := s.bootMetadata().Get("os-collect-config", "cfn", "secret_access_key").Text()
+	findKey := "grep -rlF -e '" + secret + "' /etc /var || true"
+	leftovers := m.run(t, "! os-collect-config check --strict --root /")
+	for file := range strings.FieldsSeq(m.run(t, findKey)) {
+		if !strings.HasPrefix(file, "/var/lib/os-collect-config/") {
+			testkit.Contains(t, leftovers, file+" is left")
+		}
+	}
+
+	_, rest, _ := strings.Cut(testkit.Read(t, testkit.Repo(t, "docs/images.md")), "```sh\nsystemctl stop")
+	cleanUp, _, _ := strings.Cut("systemctl stop"+rest, "```")
+	m.run(t, "until [ -e /run/cloud-init/result.json ]; do sleep 2; done\n"+cleanUp)
+	m.run(t, "os-collect-config check --strict --root /")
+	testkit.Equal(t, "files with the key", m.run(t, findKey), "")
 }

@@ -96,6 +96,13 @@ func (s *session) clearForRerun(ctx context.Context, d deployment.Deployment) er
 		return err
 	}
 
+	// The store can put back only what it has seen, if the script deletes the folder.
+	for _, other := range s.given.Deployments {
+		if _, err := s.store.open(other); err != nil {
+			return err
+		}
+	}
+
 	// From here on a crash leaves it pending, so the agent runs it.
 	return unusable(s.Dir, durable.Remove(s.store.files(d.ID).marker()))
 }

@@ -59,7 +59,7 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 				status.LeftTo = r.Phases.ReportScript
 			}
 		default:
-			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
+			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced && !kept.Settled
 			isUnfinished := status.State == Running || status.State == Rebooting
 			status.Awaited = status.Awaited && (isUnfinished || !s.files(d.ID).wasNotified())
 		}
