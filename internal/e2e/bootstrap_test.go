@@ -118,6 +118,10 @@ func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
 	testkit.Contains(t, console, "[bootstrap.no-tool]")
 }
 
+func TestBootstrapsCloudConfigIsValid(t *testing.T) {
+	wantValidCloudConfig(t, bootstrapFor(t, "https://127.0.0.1/agent", "--format=cloud-config"))
+}
+
 // novaStandIn takes the place of OS::Nova::Server, which the lab lacks.
 const novaStandIn = `heat_template_version: 2018-08-31
 parameters:

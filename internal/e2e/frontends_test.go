@@ -225,18 +225,22 @@ func TestThroughTinyproxy(t *testing.T) {
 		"CONNECT 127.0.0.1:28005", "CONNECT 127.0.0.1:28004", "CONNECT 127.0.0.1:28000")
 }
 
+func wantValidCloudConfig(t *testing.T, text string) {
+	// Debian's cloud-init is unpacked, not installed: installed, it would reconfigure the machine.
+	unpacked := testkit.Repo(t, ".tools/cloud-init")
+	cloudConfig := testkit.Write(t, t.TempDir()+"/cloud-config", text)
+	verdict := testkit.Tool(t, "env", "PYTHONPATH="+unpacked+"/usr/lib/python3/dist-packages",
+		"/usr/bin/python3", "-B", unpacked+"/usr/bin/cloud-init", "schema", "--config-file", cloudConfig)
+	testkit.Contains(t, verdict, "Valid cloud-config")
+}
+
 func TestEmbeddedCAIsValidForItsReaders(t *testing.T) {
 	g := guest.New(t, binary(t), "")
 	embed := func(format string) string {
 		return g.Run(0, "trust", "embed", "--format", format, labFile("ca.pem")).Stdout
 	}
 
-	// Debian's cloud-init is unpacked, not installed: installed, it would reconfigure the machine.
-	unpacked := testkit.Repo(t, ".tools/cloud-init")
-	cloudConfig := g.Write("cloud-config", embed("cloud-config"))
-	verdict := testkit.Tool(t, "env", "PYTHONPATH="+unpacked+"/usr/lib/python3/dist-packages",
-		"/usr/bin/python3", "-B", unpacked+"/usr/bin/cloud-init", "schema", "--config-file", cloudConfig)
-	testkit.Contains(t, verdict, "Valid cloud-config")
+	wantValidCloudConfig(t, embed("cloud-config"))
 
 	_, resources, _ := strings.Cut(embed("heat"), "resources:\n")
 	s := create(t, resources)
