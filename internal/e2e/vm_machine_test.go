@@ -23,8 +23,8 @@ import (
 // vmPatience bounds each wait for a virtual machine. It only ends a failing test.
 const vmPatience = 12 * time.Minute
 
-// vmKernelArgs name no initramfs, since this kernel has NVMe built in. Those after the console only save time.
-const vmKernelArgs = "root=/dev/nvme0n1 rootwait rw console=ttyS0 " +
+// Of vmKernelArgs, those after the console only save time.
+const vmKernelArgs = "root=/dev/vda rootfstype=ext4 rootwait rw console=ttyS0 " +
 	"loglevel=4 mitigations=off cryptomgr.notests module_blacklist=kvm,kvm_amd,powernow_k8"
 
 // eventMark is what the guest's lab-event puts before an event.
@@ -110,8 +110,9 @@ func (m *vm) qemuArgs(t *testing.T) []string {
 		"-accel", "tcg",
 		"-m", "1024", "-nodefaults", "-display", "none",
 		"-uuid", m.uuid, "-smbios", "type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova",
-		"-kernel", kernels[0], "-append", kernelArgs,
-		"-drive", "if=none,id=disk,format=raw,file=" + m.disk, "-device", "nvme,drive=disk,serial=disk",
+		"-kernel", kernels[0], "-initrd", testkit.Repo(t, ".tools/vm/boot/initramfs"), "-append", kernelArgs,
+		// What the guest has written outlives QEMU, so a flush need not wait for this machine's disk.
+		"-drive", "if=virtio,format=raw,cache=unsafe,file=" + m.disk,
 		"-drive", "if=ide,media=cdrom,file=" + m.drive,
 		"-nic", "user,model=virtio-net-pci,ipv6=off", "-device", "virtio-rng-pci",
 		"-chardev", "file,id=console,append=on,path=" + m.dir + "/console", "-serial", "chardev:console",
@@ -171,6 +172,10 @@ func (m *vm) await(t *testing.T, what string, done func() bool) {
 	for !done() {
 		if time.Since(start) > vmPatience {
 			t.Fatalf("gave up waiting for %s", what)
+		}
+
+		if strings.Contains(m.console(t), "Kernel panic") {
+			t.Fatalf("the kernel has panicked, so there is no use in waiting for %s", what)
 		}
 
 		select {
