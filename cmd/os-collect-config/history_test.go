@@ -207,7 +207,7 @@ func TestARerunThatDeletesTheMarkersRunsNothingElseAgain(t *testing.T) {
 func TestRemovingAMarkerRunsThatDeploymentAgain(t *testing.T) {
 	s := newRefreshSite(t)
 	s.list(s.config("a", "web", 1, "echo a >>$HOME/trace"), s.config("b", "db", 1, "echo b >>$HOME/trace"))
-	s.Start()
+	agent := s.Start()
 	s.Run(0, "status", "--wait")
 
 	for _, want := range []string{"a b a", "a b a a"} {
@@ -215,6 +215,7 @@ func TestRemovingAMarkerRunsThatDeploymentAgain(t *testing.T) {
 		testkit.Eventually(t, want, func() bool { return s.trace() == want })
 		s.Run(0, "status", "--wait")
 	}
+	testkit.Contains(t, agent.Log(), "running the command (a deployment's marker has been removed)")
 }
 
 func TestLosingAllMarkersRunsNothing(t *testing.T) {

@@ -37,6 +37,8 @@ type run struct {
 	recalled bool
 	// askOutstanding says that Plan.Outstanding has yet to be asked.
 	askOutstanding bool
+	// unmarked says that Plan.Unmarked has called for the command.
+	unmarked bool
 	// send is told when the command starts and ends.
 	send func(event)
 }
@@ -83,7 +85,8 @@ func (r run) apply(ctx context.Context) runResult {
 	}
 
 	if !changes.Any() && !r.force {
-		if !r.isOutstanding() {
+		r.unmarked = r.plan.Command != "" && r.plan.Unmarked != nil && r.plan.Unmarked(r.docs)
+		if !r.unmarked && !r.isOutstanding() {
 			return runResult{upToDate: true, err: c.Repair(changes)}
 		}
 		changes.Unfinished = true
@@ -148,18 +151,14 @@ func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory 
 }
 
 func (r run) isOutstanding() bool {
-	if r.plan.Command == "" {
-		return false
-	}
-	if r.plan.Unmarked != nil && r.plan.Unmarked(r.docs) {
-		return true
-	}
-
-	return r.askOutstanding && r.plan.Outstanding != nil && r.plan.Outstanding(r.docs)
+	return r.askOutstanding && r.plan.Command != "" && r.plan.Outstanding != nil && r.plan.Outstanding(r.docs)
 }
 
 // reason says why the command runs. It is "" if it is only forced.
 func (r run) reason(changes cache.Changes) string {
+	if r.unmarked {
+		return "a deployment's marker has been removed"
+	}
 	if !r.recalled {
 		return changes.String()
 	}

@@ -1,11 +1,13 @@
 package diagnose
 
 import (
+	"os"
 	"path"
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // cloudDir is where cloud-init keeps what each instance was given.
@@ -48,10 +50,14 @@ func (im Image) checkLeftovers(p *part) {
 
 // checkEarlierInstances finds what a running server has from the one that its image was made from.
 func (im Image) checkEarlierInstances(p *part) {
-	own := im.Root.Resolve(path.Join(cloudDir, "instance"))
+	own, err := im.Root.Stat(path.Join(cloudDir, "instance"))
+	if err != nil {
+		return // cloud-init makes that link afresh in each boot
+	}
 
 	for _, instance := range im.namesIn(path.Join(cloudDir, "instances")) {
-		if im.Root.Resolve(path.Join(cloudDir, "instances", instance)) != own {
+		other, err := im.Root.Stat(path.Join(cloudDir, "instances", instance))
+		if err == nil && !os.SameFile(other, own) {
 			im.warnOfCredentials(p, copiesOfUserData(instance))
 		}
 	}
@@ -69,10 +75,10 @@ func (im Image) warnOfCredentials(p *part, files []string) {
 	named := map[string]bool{}
 	for _, file := range files {
 		info, err := im.Root.Stat(file)
-		if err != nil || named[im.Root.Resolve(file)] {
+		if err != nil || named[textfile.Identity(info)] {
 			continue
 		}
-		named[im.Root.Resolve(file)] = true
+		named[textfile.Identity(info)] = true
 
 		exposure := ""
 		if info.Mode()&0o004 != 0 {
