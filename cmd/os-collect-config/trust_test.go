@@ -167,6 +167,7 @@ func TestCheckWarnsOfACANearItsEnd(t *testing.T) {
 	template.NotAfter = time.Now().AddDate(0, 0, 10)
 	g := guest.New(t, program(t), "")
 	g.Write("root/etc/os-collect-config.conf", "[DEFAULT]\ncommand = true\n")
+	g.Write("root/bin/sh", "#!")
 	g.Write("root/usr/local/share/ca-certificates/old.crt", testkit.Issue(t, template, nil).PEM())
 
 	shown := g.Run(0, "check", "--root", "root").Stdout
