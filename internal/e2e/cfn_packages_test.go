@@ -96,7 +96,7 @@ func TestTheRPMOfLinksTakesThePlaceOfHeatCFNTools(t *testing.T) {
 mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signal cfn-push-stats
 %files
 /usr/bin/*`)
-	buildRPM(t, dir, "Name: shell\nVersion: 1\nProvides: /bin/sh", "%files")
+	buildRPM(t, dir, "Name: base\nVersion: 1\nProvides: /bin/sh coreutils grep systemd", "%files")
 	buildRPM(t, dir, "Name: user\nVersion: 1\nRequires: heat-cfntools", "%files")
 	others, _ := filepath.Glob(dir + "/served/noarch/*.rpm")
 
@@ -117,7 +117,7 @@ mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signa
 	chroot(t, root, "test -f /usr/bin/cfn-init -a ! -L /usr/bin/cfn-init")
 
 	rpm("-U", dist(t, "*noarch.rpm"))
-	testkit.Equal(t, "packages", installed(), "os-collect-config os-collect-config-cfntools shell user")
+	testkit.Equal(t, "packages", installed(), "base os-collect-config os-collect-config-cfntools user")
 	shown := chroot(t, root, "test ! -e /usr/bin/cfn-push-stats; cfn-create-aws-symlinks; /opt/aws/bin/cfn-init --help")
 	testkit.Contains(t, shown, "os-collect-config cfn init")
 
@@ -125,6 +125,6 @@ mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signa
 	rpm("-V", "os-collect-config-cfntools")
 
 	rpm("-e", "user", "os-collect-config-cfntools")
-	testkit.Equal(t, "packages", installed(), "os-collect-config shell")
+	testkit.Equal(t, "packages", installed(), "base os-collect-config")
 	chroot(t, root, "os-collect-config --version; ! ls /usr/bin/cfn-*")
 }
