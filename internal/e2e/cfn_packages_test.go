@@ -22,6 +22,13 @@ func buildRPM(t *testing.T, dir, header, body string) {
 	testkit.Tool(t, "env", "HOME="+dir, "rpmbuild", "-bb", "--define", "_rpmdir "+dir+"/served", spec)
 }
 
+// buildBaseRPM returns the path of one that stands for the packages that every image of Fedora or RHEL has.
+func buildBaseRPM(t *testing.T, dir string) string {
+	buildRPM(t, dir, "Name: base\nVersion: 1\nProvides: /bin/sh coreutils grep systemd", "%files")
+
+	return dir + "/served/noarch/base-1-1.noarch.rpm"
+}
+
 // serveRPMs serves a repository with two versions of "app", which needs "lib", and a few more.
 func serveRPMs(t *testing.T) string {
 	dir := t.TempDir()
@@ -96,7 +103,7 @@ func TestTheRPMOfLinksTakesThePlaceOfHeatCFNTools(t *testing.T) {
 mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signal cfn-push-stats
 %files
 /usr/bin/*`)
-	buildRPM(t, dir, "Name: base\nVersion: 1\nProvides: /bin/sh coreutils grep systemd", "%files")
+	buildBaseRPM(t, dir)
 	buildRPM(t, dir, "Name: user\nVersion: 1\nRequires: heat-cfntools", "%files")
 	others, _ := filepath.Glob(dir + "/served/noarch/*.rpm")
 

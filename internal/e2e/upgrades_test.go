@@ -296,24 +296,11 @@ func TestTheDocumentedTarCommands(t *testing.T) {
 	}
 }
 
-// baseSpec stands for the packages that every image of Fedora or RHEL has.
-const baseSpec = `Name: base
-Version: 1
-Release: 1
-Summary: A stand-in
-License: MIT
-BuildArch: noarch
-Provides: /bin/sh coreutils grep systemd
-%description
-%files
-`
-
 func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
 	const presets = "/usr/lib/systemd/system-preset/"
 
 	dir := t.TempDir()
-	testkit.Tool(t, "rpmbuild", "-bb", "--nodeps", "--define", "_topdir "+dir, "--define", "_tmppath "+dir,
-		"--dbpath", dir+"/db", testkit.Write(t, dir+"/base.spec", baseSpec))
+	base := buildBaseRPM(t, dir)
 	testkit.Tool(t, "make", "-C", testkit.Repo(t, ""), "package", "VERSION=99.0.0", "DIST="+dir+"/next")
 
 	im := newImage(t)
@@ -325,7 +312,7 @@ func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
 	needs := testkit.Tool(t, "rpm", "-qpR", current(t, "rpm"))
 	testkit.Contains(t, needs, "/bin/sh\n", "coreutils\n", "grep\n", "systemd\n")
 
-	dnf("install", current(t, "rpm"), dir+"/RPMS/noarch/base-1-1.noarch.rpm")
+	dnf("install", current(t, "rpm"), base)
 	testkit.Contains(t, im.run("os-collect-config check --strict"), "0 errors, 0 warnings")
 
 	// This is what a first boot does.
