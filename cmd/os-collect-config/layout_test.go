@@ -126,7 +126,7 @@ func TestTheAgentKnowsNoHTTPAndNoCollector(t *testing.T) {
 		name := todo[0]
 		todo = append(todo[1:], all[name]...)
 
-		isCollector := strings.HasPrefix(name, "source/") && name != "source/deployment"
+		isCollector := strings.HasPrefix(name, "source/")
 		if name == "net/http" || isCollector {
 			t.Fatalf("agent depends on %s", name)
 		}

@@ -12,7 +12,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/cli"
 )
 
@@ -43,7 +43,7 @@ func run() int {
 			case syscall.SIGTERM:
 				cancel(errors.New("terminated"))
 			case syscall.SIGINT:
-				cancel(command.ErrInterrupt)
+				cancel(child.ErrInterrupt)
 			case syscall.SIGHUP:
 				request(reload)
 			case syscall.SIGUSR1:
@@ -55,7 +55,7 @@ func run() int {
 	p := cli.Process{
 		Args:    os.Args,
 		Env:     os.Environ(),
-		Streams: command.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
+		Streams: child.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
 		Reload:  reload,
 		PollNow: pollNow,
 	}

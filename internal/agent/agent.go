@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -71,7 +71,7 @@ type Planner interface {
 // An Agent runs plans.
 type Agent struct {
 	Planner Planner
-	Streams command.Streams
+	Streams child.Streams
 	Log     *slog.Logger
 }
 

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -249,7 +249,7 @@ func TestTheListIsLeftOutOfTheEnvironmentOnlyIfItCannotFit(t *testing.T) {
 	r := newRig(t)
 	fixed := len("OS_CONFIG_FILES=" + r.plan.Cache.Path(""))
 
-	for size, want := range map[int]int{command.MaxVariable: 1, command.MaxVariable + 1: 0} {
+	for size, want := range map[int]int{child.MaxVariable: 1, child.MaxVariable + 1: 0} {
 		docs := number(strings.Repeat("x", size-fixed), 1)
 		env := run{Agent: r.agent(), plan: r.plan, docs: docs}.environment(t.Context())
 

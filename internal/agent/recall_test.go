@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -75,7 +75,7 @@ func TestTheHandoverLastsAsLongAsTheCommand(t *testing.T) {
 
 // The command ends only once it has seen the word, which it could not if that came after its end.
 func TestAStopIsAnnouncedToTheCommandAtOnce(t *testing.T) {
-	for _, cause := range []error{context.Canceled, command.ErrInterrupt} {
+	for _, cause := range []error{context.Canceled, child.ErrInterrupt} {
 		r := newRig(t, &fake{name: "a", value: 1})
 		r.ends(`trap '' INT; : > "$DIR/started"
 			while grep -q '"stopping":false' "$DIR/cache/.state/handover.json"; do sleep 0.01; done`)
@@ -90,7 +90,7 @@ func TestAStopIsAnnouncedToTheCommandAtOnce(t *testing.T) {
 		cancel(cause)
 
 		testkit.Equal(t, "error", <-ended, cause)
-		if errors.Is(cause, command.ErrInterrupt) {
+		if errors.Is(cause, child.ErrInterrupt) {
 			testkit.Equal(t, "the interrupted command lives", r.plan.Cache.CommandRunning(), false)
 		}
 		handover, found := r.plan.Cache.Handover()

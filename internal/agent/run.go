@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
@@ -178,7 +178,7 @@ func (r run) runCommand(ctx context.Context, reason string) runResult {
 	}
 
 	var result runResult
-	cmd := command.Command{
+	cmd := child.Command{
 		Line:    r.plan.Command,
 		Env:     r.environment(ctx),
 		Streams: r.Streams,
@@ -199,7 +199,7 @@ func (r run) runCommand(ctx context.Context, reason string) runResult {
 	result.err = r.runAnnouncingStop(ctx, cmd)
 	r.send(commandEnded{})
 
-	if failure, ok := errors.AsType[*command.Failure](result.err); ok {
+	if failure, ok := errors.AsType[*child.Failure](result.err); ok {
 		result.status = failure.Status
 	}
 
@@ -221,7 +221,7 @@ func (r run) runCommand(ctx context.Context, reason string) runResult {
 
 // runAnnouncingStop runs cmd, and marks the handover as stopping the moment that ctx ends. An
 // interrupted command may take seconds to end, and must start nothing in that time either.
-func (r run) runAnnouncingStop(ctx context.Context, cmd command.Command) error {
+func (r run) runAnnouncingStop(ctx context.Context, cmd child.Command) error {
 	announced := make(chan struct{})
 	cancel := context.AfterFunc(ctx, func() {
 		defer close(announced)
@@ -256,7 +256,7 @@ func (r run) environment(ctx context.Context) []string {
 	env := slices.DeleteFunc(r.plan.Environment(ctx), isFiles)
 
 	files := prefix + strings.Join(c.Paths(r.docs), ":")
-	if len(files) > command.MaxVariable {
+	if len(files) > child.MaxVariable {
 		logging.WarnOnce(r.Log, "there are too many files for OS_CONFIG_FILES, so it is unset; "+
 			"os-apply-config and deploy then read "+c.Path(source.ListName))
 

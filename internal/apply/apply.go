@@ -15,11 +15,11 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
@@ -38,7 +38,7 @@ type Applier struct {
 	planner    *plan.Planner
 	sources    []source.Spec
 	transports []source.Spec
-	key        notify.Key
+	key        signal.Key
 }
 
 // New reads the settings, which are the agent's if it has handed them over, and applies those of the log.
@@ -181,7 +181,7 @@ func (a *Applier) runner(given listing.Listing) *deploy.Runner {
 	runner.AgentStopping = a.agentIsStopping
 	runner.SystemStopping = machine.Systemd(a.cfg.Deploy.SystemdDir).Stopping
 	runner.Reboot = a.reboot
-	runner.Send = func(ctx context.Context, signal notify.Signal) error {
+	runner.Send = func(ctx context.Context, signal signal.Signal) error {
 		return a.noteSignal(sender.Send(ctx, signal))
 	}
 
@@ -198,9 +198,9 @@ func (a *Applier) agentIsStopping() bool {
 	return now.Stopping
 }
 
-func (a *Applier) sender() notify.Sender {
+func (a *Applier) sender() signal.Sender {
 	sender := NewSender(a.Wire(a.cfg), a.cfg)
-	sender.Key = func(ctx context.Context) notify.Key {
+	sender.Key = func(ctx context.Context) signal.Key {
 		a.planSources(ctx)
 
 		return a.key
@@ -231,7 +231,7 @@ func (a *Applier) planSources(ctx context.Context) {
 		}
 
 		cfg := a.planner.Config()
-		a.key = notify.Key{Access: cfg.CFN.AccessKey, Secret: cfg.CFN.SecretKey, Endpoints: catalog.CFNEndpoints(cfg)}
+		a.key = signal.Key{Access: cfg.CFN.AccessKey, Secret: cfg.CFN.SecretKey, Endpoints: catalog.CFNEndpoints(cfg)}
 	})
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
@@ -27,8 +27,8 @@ func RunsRefresh(line string, root textfile.Root, env process.Env) bool {
 		}
 
 		// Our link is found unless a program that works comes before it.
-		found := command.FindIn(root, words[0], env)
-		_, isDead := command.MissingInterpreterIn(root, found, env)
+		found := child.FindIn(root, words[0], env)
+		_, isDead := child.MissingInterpreterIn(root, found, env)
 		if found == "" || isDead {
 			return words[0] == refresh.OldName
 		}

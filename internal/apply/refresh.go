@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // RefreshOptions are the flags of os-refresh-config, and the streams of the phase scripts.
@@ -21,7 +21,7 @@ type RefreshOptions struct {
 	// LockFile is "" for the usual one.
 	LockFile string
 	Timeout  time.Duration
-	command.Streams
+	child.Streams
 }
 
 // LockFileOf returns the usual lock of refresh.
@@ -198,7 +198,7 @@ func (r *refreshRun) sendReport(ctx context.Context, failure error) error {
 	}
 
 	if failure != nil {
-		stepFailure, ok := errors.AsType[*hook.Failure](failure)
+		stepFailure, ok := errors.AsType[*deployment.Failure](failure)
 		if !ok {
 			return nil // the phases have not failed, and neither have they just run
 		}
@@ -216,7 +216,7 @@ func (r *refreshRun) sendReport(ctx context.Context, failure error) error {
 
 // stepProblem adds the fix to the failure of a step. It returns any other error as it is.
 func stepProblem(err error) error {
-	if _, ok := errors.AsType[*hook.Failure](err); !ok {
+	if _, ok := errors.AsType[*deployment.Failure](err); !ok {
 		return err
 	}
 

@@ -13,11 +13,11 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -81,10 +81,10 @@ func newRunner(program plan.Program, cfg *config.Config) *deploy.Runner {
 }
 
 // NewSender returns a Sender that cannot sign a URL afresh.
-func NewSender(wiring *plan.Wiring, cfg *config.Config) notify.Sender {
+func NewSender(wiring *plan.Wiring, cfg *config.Config) signal.Sender {
 	general, queue := wiring.SignalClients()
 
-	return notify.Sender{
+	return signal.Sender{
 		Client:         general,
 		QueueClient:    queue,
 		HeatInterface:  cfg.Heat.Interface,

@@ -12,14 +12,14 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // TokenVariable may hold a native wait condition handle's token.
@@ -47,7 +47,7 @@ func (a *Applier) Notify(ctx context.Context, d deployment.Deployment, input []b
 		return err
 	}
 
-	if !notify.TargetOf(d).Wanted() {
+	if !signal.TargetOf(d).Wanted() {
 		a.Log.Info("the deployment wants no signal")
 
 		return nil
@@ -74,7 +74,7 @@ func parseResult(input []byte) (jsondoc.Value, error) {
 
 // Signal signals a wait condition handle. Its token, if wait has none, is the one in tokenFile or in
 // TokenVariable.
-func (a *Applier) Signal(ctx context.Context, wait notify.Wait, tokenFile string) error {
+func (a *Applier) Signal(ctx context.Context, wait signal.Wait, tokenFile string) error {
 	if tokenFile != "" {
 		token, err := readToken(tokenFile)
 		if err != nil {

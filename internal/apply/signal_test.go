@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -36,7 +36,7 @@ func TestWhereTheTokenComesFrom(t *testing.T) {
 		g := newGuest(t)
 		g.env = test.env
 
-		testkit.Check(t, g.applier().Signal(t.Context(), notify.Wait{URL: url, Token: test.given}, test.file))
+		testkit.Check(t, g.applier().Signal(t.Context(), signal.Wait{URL: url, Token: test.given}, test.file))
 
 		token, _, _ := strings.Cut(seen.String(), " ")
 		testkit.Equal(t, "token", token, test.want)
@@ -52,7 +52,7 @@ func TestABadTokenIsNotSent(t *testing.T) {
 		testkit.Write(t, dir+"/empty", " \n"):          "/empty is empty",
 		testkit.Write(t, dir+"/two", "secret\nsecret"): "the token holds a line break",
 	} {
-		err := newGuest(t).applier().Signal(t.Context(), notify.Wait{URL: url}, file)
+		err := newGuest(t).applier().Signal(t.Context(), signal.Wait{URL: url}, file)
 
 		testkit.Contains(t, fmt.Sprint(err), want)
 		testkit.Lacks(t, fmt.Sprint(err), "secret")
@@ -67,7 +67,7 @@ func TestTheDefaultIDDiffersBetweenServersWithOneHostName(t *testing.T) {
 		url, seen := recordSignals(t)
 		g := newGuest(t)
 		testkit.Write(t, g.dir+"/"+file, contents)
-		testkit.Check(t, g.applier().Signal(t.Context(), notify.Wait{URL: url + "/?Signature=s"}, ""))
+		testkit.Check(t, g.applier().Signal(t.Context(), signal.Wait{URL: url + "/?Signature=s"}, ""))
 
 		return testkit.JSON(t, seen.String()).Get("UniqueId").Text()
 	}
@@ -93,7 +93,7 @@ func TestASignalIsTriedAgainUntilItIsRefused(t *testing.T) {
 		w.WriteHeader(status)
 	}), nil)
 
-	err := newGuest(t).applier().Signal(t.Context(), notify.Wait{URL: url, Token: "token"}, "")
+	err := newGuest(t).applier().Signal(t.Context(), signal.Wait{URL: url, Token: "token"}, "")
 
 	testkit.Equal(t, "undelivered", errors.Is(err, ErrUndelivered), true)
 	testkit.Equal(t, "requests", requests.Load(), 2)

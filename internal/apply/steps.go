@@ -6,11 +6,11 @@ import (
 	"io"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/render"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // exitPending is the status with which deploy says that it has work left.
@@ -54,7 +54,7 @@ func (r *refreshRun) render(ctx context.Context, env process.Env) error {
 		return nil
 	}
 
-	failure := hook.Fail(hook.StatusFailed, "the templates cannot be rendered: %s", problem.Describe(err))
+	failure := deployment.Fail(deployment.StatusFailed, "the templates cannot be rendered: %s", problem.Describe(err))
 	failure.Stderr = complaints.String()
 
 	return failure

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // cfnSignalFlags are those of cfn-signal that signal has too, with the same meaning.
@@ -56,7 +56,7 @@ func handleURL(arg string) (string, error) {
 
 func (a *app) cfnSignalCommand() *cobra.Command {
 	var f cfnSignalFlags
-	var wait notify.Wait
+	var wait signal.Wait
 	var success string
 	cmd := &cobra.Command{
 		Use:   "signal [flags] URL",

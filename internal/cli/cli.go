@@ -14,7 +14,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -30,7 +30,7 @@ type Process struct {
 	// Args starts with the program's name.
 	Args []string
 	Env  process.Env
-	command.Streams
+	child.Streams
 	// Reload and PollNow carry SIGHUP and SIGUSR1.
 	Reload  <-chan struct{}
 	PollNow <-chan struct{}
@@ -48,7 +48,7 @@ type app struct {
 }
 
 // Main runs the command line and returns the exit code. The cause of ctx's end should be
-// command.ErrInterrupt after SIGINT.
+// child.ErrInterrupt after SIGINT.
 func Main(ctx context.Context, p Process) int {
 	if filepath.Base(p.Args[0]) == plan.NotifierName {
 		p.Args = slices.Insert(slices.Clone(p.Args), 1, "notify")
@@ -71,7 +71,7 @@ func Main(ctx context.Context, p Process) int {
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(context.Cause(ctx), command.ErrInterrupt):
+	case errors.Is(context.Cause(ctx), child.ErrInterrupt):
 		return exitInterrupted
 	case ctx.Err() != nil:
 		return exitTerminated

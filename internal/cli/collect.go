@@ -13,7 +13,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/daemon"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
@@ -121,7 +121,7 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 }
 
 func strictExit(cycle agent.Cycle, err error) error {
-	if _, commandFailed := errors.AsType[*command.Failure](err); commandFailed {
+	if _, commandFailed := errors.AsType[*child.Failure](err); commandFailed {
 		return &exit{code: exitCommandFailed, err: err}
 	}
 	if err == nil && cycle.Failed() {
@@ -133,7 +133,7 @@ func strictExit(cycle agent.Cycle, err error) error {
 
 // pythonExit passes on the command's own status, as the Python agent does.
 func (a *app) pythonExit(err error) error {
-	failure, commandFailed := errors.AsType[*command.Failure](err)
+	failure, commandFailed := errors.AsType[*child.Failure](err)
 	if !commandFailed {
 		return err
 	}

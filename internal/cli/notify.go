@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 )
 
 func (a *app) notifyCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) notify(ctx context.Context, path string) error {
 	}
 
 	var result []byte
-	if !command.IsTerminal(a.Stdin) {
+	if !child.IsTerminal(a.Stdin) {
 		result, err = a.readStdin(ctx, applier.Config().MaxMetadataSize)
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest"
 )
 
@@ -36,7 +36,7 @@ func (a *app) runAgain(ctx context.Context, args, env []string, output *os.File)
 	return Main(ctx, Process{
 		Args:    append([]string{programName}, args...),
 		Env:     env,
-		Streams: command.Streams{Stdin: strings.NewReader(""), Stdout: output, Stderr: output},
+		Streams: child.Streams{Stdin: strings.NewReader(""), Stdout: output, Stderr: output},
 		Version: a.Version,
 	})
 }

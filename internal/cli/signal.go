@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 type signalFlags struct {
-	wait      notify.Wait
+	wait      signal.Wait
 	tokenFile string
 
 	// Each of these can make the signal a failure.
@@ -72,15 +72,15 @@ func (a *app) signal(ctx context.Context, url string, f signalFlags) error {
 	return applier.Signal(ctx, wait, f.tokenFile)
 }
 
-func (f signalFlags) toWait(arg string) (notify.Wait, error) {
+func (f signalFlags) toWait(arg string) (signal.Wait, error) {
 	status := strings.ToLower(f.status)
 	if status != "success" && status != "failure" {
-		return notify.Wait{}, badUsage("--status takes success or failure")
+		return signal.Wait{}, badUsage("--status takes success or failure")
 	}
 
 	url, err := handleURL(arg)
 	if err != nil {
-		return notify.Wait{}, err
+		return signal.Wait{}, err
 	}
 
 	// As for cfn-signal, an exit code comes before a --success that is no boolean, and one that is no number fails.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
@@ -34,7 +34,7 @@ func printJSON[T any](w io.Writer, value T) error {
 }
 
 func (a *app) useColour() bool {
-	return a.Env.Get("NO_COLOR") == "" && a.Env.Get("TERM") != "dumb" && command.IsTerminal(a.Stdout)
+	return a.Env.Get("NO_COLOR") == "" && a.Env.Get("TERM") != "dumb" && child.IsTerminal(a.Stdout)
 }
 
 // A verdict is the output of doctor and check.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -41,7 +41,7 @@ func examineCFN(cfg *config.Config, env process.Env) Findings {
 		switch {
 		case isCalledThere && !canRun(path, env):
 			findings.Add("cfn-init", Error, helperMissing("the user script calls "+path+", which cannot be run"))
-		case isCalledThere || canRun(path, env) || canRun(command.Find(name, env), env):
+		case isCalledThere || canRun(path, env) || canRun(child.Find(name, env), env):
 		case isCalled:
 			findings.Add("cfn-init", Error, helperMissing("the user script calls "+name+", which is not on PATH"))
 		case hasBlock && !hasRun && name == cfntools.InitName:
@@ -59,7 +59,7 @@ func examineCFN(cfg *config.Config, env process.Env) Findings {
 
 func canRun(path string, env process.Env) bool {
 	_, err := os.Stat(path)
-	_, isDead := command.MissingInterpreter(path, env)
+	_, isDead := child.MissingInterpreter(path, env)
 
 	return err == nil && !isDead
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // A Diagnosis is what doctor found.
@@ -168,7 +168,7 @@ func (d *doctor) examineSignals(ctx context.Context, list []deployment.Deploymen
 
 	examined := map[string]bool{}
 	for _, listed := range list {
-		target := notify.TargetOf(listed)
+		target := signal.TargetOf(listed)
 		if !target.Wanted() || examined[target.Way()] {
 			continue
 		}

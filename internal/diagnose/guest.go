@@ -13,7 +13,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // recoveryTime is how long a command that failed must have been running again to count as recovering.

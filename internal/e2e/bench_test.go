@@ -17,10 +17,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	listed "github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
-	listed "github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
@@ -221,7 +221,7 @@ func respond(b *testing.B, url string) {
 			id := d.Get("id").Text()
 			if !answered[id] {
 				answered[id] = true
-				signalSuccess(b, client, notify.TargetOf(listed.New(d)).URL)
+				signalSuccess(b, client, signal.TargetOf(listed.New(d)).URL)
 			}
 		}
 

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/cli"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -147,7 +147,7 @@ func TestNothingGrowsOverManyPolls(t *testing.T) {
 	agent := cli.Process{
 		Args:    []string{"agent"},
 		Env:     g.Env,
-		Streams: command.Streams{Stdout: io.Discard, Stderr: &flaky.polls},
+		Streams: child.Streams{Stdout: io.Discard, Stderr: &flaky.polls},
 	}
 	wg.Go(func() { cli.Main(ctx, agent) })
 

@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // ListName is the name of the cache's list of files, which no document may take.

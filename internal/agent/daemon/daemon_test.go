@@ -14,7 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/daemon"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
@@ -115,7 +115,7 @@ func (r *rig) newPlanner() (*plan.Planner, agent.Plan) {
 
 func (r *rig) start() {
 	planner, first := r.newPlanner()
-	streams := command.Streams{Stdout: r.log, Stderr: r.log}
+	streams := child.Streams{Stdout: r.log, Stderr: r.log}
 	service := daemon.Daemon{
 		Agent:   &agent.Agent{Planner: planner, Streams: streams, Log: r.program.Log},
 		Planner: planner,

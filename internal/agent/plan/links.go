@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -62,7 +62,7 @@ func WithNotifier(env process.Env, stateDir string) process.Env {
 // a Python program that is installed wins. Only one whose interpreter is gone gets a link ahead of it.
 // The links that no package has installed are made in stateDir.
 func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.Env {
-	dirs := filepath.SplitList(cmp.Or(env.Get("PATH"), command.DefaultPath))
+	dirs := filepath.SplitList(cmp.Or(env.Get("PATH"), child.DefaultPath))
 	if dir := LinkDir(); dir != "" && !slices.Contains(dirs, dir) {
 		dirs = append(dirs, dir)
 	}
@@ -74,8 +74,8 @@ func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.En
 		ahead := filepath.Join(stateDir, "instead-of-"+name, name)
 		behind := filepath.Join(stateDir, "bin", name)
 
-		found := command.Find(name, given)
-		interpreter, isDead := command.MissingInterpreter(found, given)
+		found := child.Find(name, given)
+		interpreter, isDead := child.MissingInterpreter(found, given)
 
 		var err error
 		switch {

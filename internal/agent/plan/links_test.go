@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -14,7 +14,7 @@ import (
 func isOurs(t *testing.T, name string, env process.Env) bool {
 	self, err := os.Executable()
 	testkit.Check(t, err)
-	target, _ := os.Readlink(command.Find(name, env))
+	target, _ := os.Readlink(child.Find(name, env))
 
 	return target == self
 }
@@ -40,8 +40,8 @@ func TestAPythonProgramWinsForAsLongAsItCanRun(t *testing.T) {
 		env := withOldNames(given)
 		python := testkit.Write(t, dir+"/python", "#!/bin/sh\n")
 		theirs := testkit.Write(t, dir+"/bin/"+name, "#!"+python+"\n")
-		testkit.Equal(t, "at once", command.Find(name, env), theirs)
-		testkit.Equal(t, "for the next command", command.Find(name, withOldNames(given)), theirs)
+		testkit.Equal(t, "at once", child.Find(name, env), theirs)
+		testkit.Equal(t, "for the next command", child.Find(name, withOldNames(given)), theirs)
 		testkit.Equal(t, "log", logged.String(), "")
 
 		testkit.Check(t, os.Remove(python))
@@ -51,7 +51,7 @@ func TestAPythonProgramWinsForAsLongAsItCanRun(t *testing.T) {
 		testkit.Equal(t, "warnings", strings.Count(logged.String(), theirs+" cannot run"), 1)
 
 		testkit.Write(t, python, "#!/bin/sh\n")
-		testkit.Equal(t, "with Python back", command.Find(name, withOldNames(given)), theirs)
+		testkit.Equal(t, "with Python back", child.Find(name, withOldNames(given)), theirs)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -63,7 +63,7 @@ func (p *pass) withValue(env process.Env, name string, value jsondoc.Value) proc
 	}
 
 	text := value.Line()
-	if len(name)+len("=")+len(text) > command.MaxVariable {
+	if len(name)+len("=")+len(text) > child.MaxVariable {
 		p.Log.Warn(name + " is not set, since it would pass Linux's limit of 128 KiB; give the hook a narrower path")
 
 		return env.Without(name)

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // A capture keeps the end of what a program writes to a pipe.
 type capture struct {
-	output *command.Output
+	output *child.Output
 	tail   []byte
 }
 
@@ -27,7 +27,7 @@ func newCapture() (*capture, error) {
 	c := &capture{}
 
 	var err error
-	c.output, err = command.NewOutput(c)
+	c.output, err = child.NewOutput(c)
 
 	return c, err
 }

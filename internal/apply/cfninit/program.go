@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
@@ -111,7 +111,7 @@ func findProgram(name string, env process.Env) (string, error) {
 		return name, nil
 	}
 
-	if path := command.Find(name, env); path != "" {
+	if path := child.Find(name, env); path != "" {
 		return path, nil
 	}
 

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // keptKeys are those with which cfn-init last fetched the metadata. Installing packages can outlast a handle's
@@ -43,11 +43,11 @@ func (t *Tools) keepKeys(origin Origin) {
 
 // renewalKey returns the keys that cfn-init was given, or else those where templates put them for cfn-hup. It
 // returns none that are another instance's.
-func (t *Tools) renewalKey(ctx context.Context) notify.Key {
+func (t *Tools) renewalKey(ctx context.Context) signal.Key {
 	var kept keptKeys
 	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {
 		if t.checkOwner(ctx) != nil {
-			return notify.Key{}
+			return signal.Key{}
 		}
 
 		keys, err := cfnmeta.ReadKeys(credentialsFile(t.cfg))
@@ -60,5 +60,5 @@ func (t *Tools) renewalKey(ctx context.Context) notify.Key {
 
 	api := t.apiFor(Origin{Keys: kept.Keys, URL: kept.URL})
 
-	return notify.Key{Access: kept.Keys.Access, Secret: kept.Keys.Secret, Endpoints: api.Endpoints()}
+	return signal.Key{Access: kept.Keys.Access, Secret: kept.Keys.Secret, Endpoints: api.Endpoints()}
 }

@@ -9,11 +9,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // DefaultData is what cfn-signal sends without --data.
@@ -35,7 +35,7 @@ func (v Verdict) Succeeded() bool {
 }
 
 // Signal signals a wait condition handle, with cfn-signal's defaults for what wait leaves empty.
-func (t *Tools) Signal(ctx context.Context, wait notify.Wait, verdict Verdict) error {
+func (t *Tools) Signal(ctx context.Context, wait signal.Wait, verdict Verdict) error {
 	t.logAs(SignalName)
 
 	wait.Success = verdict.Succeeded()

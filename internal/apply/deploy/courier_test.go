@@ -12,11 +12,11 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -31,7 +31,7 @@ func answerOf(t *testing.T, status int) error {
 	return err
 }
 
-func outputOf(signal notify.Signal) string { return signal.Result.Get("out").Text() }
+func outputOf(signal signal.Signal) string { return signal.Result.Get("out").Text() }
 
 func TestAResultIsSentAgainWithoutRunningAgain(t *testing.T) {
 	r := newRig(t)
@@ -162,7 +162,7 @@ func TestASignalThatHangsHoldsUpNoOtherDeployment(t *testing.T) {
 
 		var starts []time.Duration
 		r.useHook(func(hook.Job) { starts = append(starts, time.Since(began)) })
-		r.answer = func(ctx context.Context, signal notify.Signal) error {
+		r.answer = func(ctx context.Context, signal signal.Signal) error {
 			if outputOf(signal) != "d" {
 				retry.Sleep(ctx, time.Hour)
 			}
@@ -180,7 +180,7 @@ func TestASignalThatHangsGivesWayToNewDeployments(t *testing.T) {
 		r := newRig(t)
 		r.Service = true
 		r.useHook(func(hook.Job) {})
-		r.answer = func(ctx context.Context, _ notify.Signal) error {
+		r.answer = func(ctx context.Context, _ signal.Signal) error {
 			retry.Sleep(ctx, time.Hour)
 
 			return ctx.Err()
@@ -208,7 +208,7 @@ func TestDeliveryGoesOnDuringALongRun(t *testing.T) {
 		})
 
 		var attempts []time.Time
-		r.answer = func(_ context.Context, signal notify.Signal) error {
+		r.answer = func(_ context.Context, signal signal.Signal) error {
 			if outputOf(signal) == "long" {
 				return nil
 			}
@@ -297,7 +297,7 @@ func TestASignalThatTimedOutIsGivenLongerByTheNextDeploy(t *testing.T) {
 	a := item("a", counted)
 
 	var slow []bool
-	r.answer = func(ctx context.Context, _ notify.Signal) error {
+	r.answer = func(ctx context.Context, _ signal.Signal) error {
 		slow = append(slow, retry.From(ctx).Slow)
 
 		return problem.New(problem.ConnectionTimeout, "timed out")

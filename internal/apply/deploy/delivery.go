@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // A delivery is one result on its way.
@@ -30,8 +29,8 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 	j.confirmed = false
 
 	d := j.deployment
-	status := hook.StatusOf(j.result)
-	target := notify.TargetOf(d)
+	status := deployment.StatusOf(j.result)
+	target := signal.TargetOf(d)
 
 	switch {
 	case !target.Wanted():
@@ -59,7 +58,7 @@ func (j *delivery) attempt(ctx context.Context, when timing) error {
 
 // repeat offers Heat another result for a config that it has one for. That helps only if Heat lost the first,
 // so one attempt is enough.
-func (j *delivery) repeat(ctx context.Context, target notify.Target, status string) {
+func (j *delivery) repeat(ctx context.Context, target signal.Target, status string) {
 	message := "deployment " + j.deployment.Name + " has run again, and Heat already has its earlier result"
 	if target.IsStored() {
 		j.Log.Info(message+"; this one is not sent, since it would settle the next update", "status", status)
@@ -76,7 +75,7 @@ func (j *delivery) repeat(ctx context.Context, target notify.Target, status stri
 	j.Log.Info(message+"; this one is sent too", "status", status)
 }
 
-func (j *delivery) send(ctx context.Context, target notify.Target, when timing) error {
+func (j *delivery) send(ctx context.Context, target signal.Target, when timing) error {
 	// No poll is spent on what is known to be obsolete.
 	if err := j.judge.check(j.deployment); err != nil {
 		return err
@@ -110,7 +109,7 @@ func (j *delivery) send(ctx context.Context, target notify.Target, when timing) 
 		ctx = retry.With(ctx, retry.Policy{Slow: true})
 	}
 
-	return j.Send(ctx, notify.Signal{Target: target, Result: j.result, BeforeRenewal: j.confirm})
+	return j.Send(ctx, signal.Signal{Target: target, Result: j.result, BeforeRenewal: j.confirm})
 }
 
 // hasTimedOut reports whether the last attempt got no answer in time.
@@ -140,7 +139,7 @@ func (j *delivery) recordFailure(ctx context.Context, failure error) error {
 
 	var kept record
 	err := j.store.update(j.deployment.ID, func(r *record) {
-		r.Status = hook.StatusOf(j.result)
+		r.Status = deployment.StatusOf(j.result)
 
 		// An attempt that was not made, or not finished, says less than the one before it.
 		if r.Error != "" && (ctx.Err() != nil || errors.Is(failure, errObsolete)) {
@@ -148,7 +147,7 @@ func (j *delivery) recordFailure(ctx context.Context, failure error) error {
 		}
 
 		*r = r.withState(Unsent)
-		if notify.IsRefusal(failure) && !errors.Is(failure, listing.ErrUnconfirmed) {
+		if signal.IsRefusal(failure) && !errors.Is(failure, listing.ErrUnconfirmed) {
 			r.State = Refused
 		}
 		if !errors.Is(failure, errObsolete) {

@@ -14,13 +14,13 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // Settings are the guest's choices about deployments. The [deploy] section documents them.
@@ -71,7 +71,7 @@ type Runner struct {
 
 	Metadata Metadata
 	FindHook func(deployment.Deployment) (deployment.Deployment, hook.Hook)
-	Send     func(context.Context, notify.Signal) error
+	Send     func(context.Context, signal.Signal) error
 	// AgentStopping reports whether the agent has been told to stop.
 	AgentStopping func() bool
 	// SystemStopping says that the system is stopping or is about to, or returns "".

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -295,7 +295,7 @@ func TestLargeOutputKeepsItsEndsAndIsWholeInTheLog(t *testing.T) {
 		"echo small > $heat_outputs_path.out"))
 
 	sent := r.sent[0].Result.Compact()
-	if len(sent) > notify.MaxResult || len(sent) < notify.MaxResult*9/10 {
+	if len(sent) > deployment.MaxResult || len(sent) < deployment.MaxResult*9/10 {
 		t.Errorf("the result has %d bytes", len(sent))
 	}
 	testkit.Contains(t, sent, `"out":"small\n"`, `"deploy_stdout":"START\n`, `END\n","deploy_stderr"`, "cut")

@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A Run is one config and what became of it. Its JSON is the output of `deployments --json`.
@@ -131,7 +130,7 @@ func (r *Runner) readRun(f files, d deployment.Deployment) Run {
 
 	if run.StatusCode == "" {
 		if result, err := cache.ReadDocument(f.result()); err == nil {
-			run.StatusCode = hook.StatusOf(result)
+			run.StatusCode = deployment.StatusOf(result)
 		}
 	}
 	r.addTimes(&run, f)

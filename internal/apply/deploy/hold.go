@@ -7,7 +7,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // hold returns why d must not start yet, or nil. found is its hook, or nil if it has none.

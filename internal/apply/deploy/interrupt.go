@@ -8,10 +8,10 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // What can be done about a run that was cut short. The first three are the choices of on_interrupt.
@@ -33,7 +33,7 @@ func (s *session) overseeOrphan(d deployment.Deployment, r record) error {
 
 	hook.EndGroup(r.Process.PID)
 	stdout, stderr := s.logsOf(d).Read()
-	s.finish(d, s.resultOf(d, hook.TimedOut(r.Timeout, stdout, stderr)), delayed)
+	s.finish(d, s.resultOf(d, deployment.TimedOut(r.Timeout, stdout, stderr)), delayed)
 
 	return nil
 }
@@ -76,7 +76,8 @@ func (s *session) resume(d deployment.Deployment, r record) (start bool, err err
 		how += fmt.Sprintf(", and did not signal for itself within %s", s.InterruptGrace)
 	}
 
-	failure := hook.Fail(hook.StatusFailed, "it %s: interrupted before it gave a result; its output so far is in %s",
+	failure := deployment.Fail(deployment.StatusFailed,
+		"it %s: interrupted before it gave a result; its output so far is in %s",
 		how, s.store.files(d.ID).log("*"))
 	s.finish(d, s.resultOf(d, failure), delayed)
 
@@ -121,7 +122,7 @@ func howCutShort(r record) string {
 
 // awaitOwnSignal returns nil once a script that may have called `reboot -f` has had its time.
 func (s *session) awaitOwnSignal(d deployment.Deployment, r record) error {
-	if !notify.TargetOf(d).Wanted() {
+	if !signal.TargetOf(d).Wanted() {
 		return nil
 	}
 
@@ -150,7 +151,7 @@ func (s *session) awaitOwnSignal(d deployment.Deployment, r record) error {
 
 // resend hands the courier a result that an earlier deploy did not deliver.
 func (s *session) resend(d deployment.Deployment, r record) error {
-	if r.State == Refused && !notify.TargetOf(d).Wanted() {
+	if r.State == Refused && !signal.TargetOf(d).Wanted() {
 		return nil
 	}
 
@@ -159,7 +160,7 @@ func (s *session) resend(d deployment.Deployment, r record) error {
 		return unusable(s.Dir, err)
 	}
 	if err != nil {
-		result = s.resultOf(d, hook.Fail(hook.StatusFailed, "it ran, but its result was lost: %v", err))
+		result = s.resultOf(d, deployment.Fail(deployment.StatusFailed, "it ran, but its result was lost: %v", err))
 	}
 
 	s.store.rememberResult(d.ID, result)

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // stepStatus is that of a step that fails in the model.
@@ -88,7 +87,7 @@ func idsOf(list listing.Listing) string {
 }
 
 // step is a phase script, during which anything may happen.
-func (w *world) step(given listing.Listing) *hook.Failure {
+func (w *world) step(given listing.Listing) *deployment.Failure {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 
@@ -108,7 +107,7 @@ func (w *world) step(given listing.Listing) *hook.Failure {
 		w.configs[d.ID].spoilt = true
 	}
 
-	return hook.Fail(stepStatus, "a step failed")
+	return deployment.Fail(stepStatus, "a step failed")
 }
 
 // checkReport notes a fault if status is not the truth about c and the phases.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // Notify delivers a result that another program has for d, by the same rules as our own, and records
@@ -44,7 +44,7 @@ func (r *Runner) Notify(ctx context.Context, d deployment.Deployment, result jso
 		return err
 	}
 
-	signal := notify.Signal{Target: notify.TargetOf(d), Result: result, BeforeRenewal: confirm}
+	signal := signal.Signal{Target: signal.TargetOf(d), Result: result, BeforeRenewal: confirm}
 	if err := r.Send(ctx, signal); err != nil {
 		return err
 	}

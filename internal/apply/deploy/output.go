@@ -9,10 +9,9 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -35,7 +34,7 @@ func (r *Runner) Show(run Run, view Viewer) {
 	case err == nil:
 		// Whoever ran it may have masked nothing.
 		marker, _ := cache.ReadDocument(f.marker()) // it goes when the config does
-		result = hook.ForHeat(result, deployment.New(marker))
+		result = deployment.ForHeat(result, deployment.New(marker))
 		view("stdout", result.Get("deploy_stdout").Text())
 		view("stderr", result.Get("deploy_stderr").Text())
 
@@ -85,8 +84,8 @@ func (r *Runner) Follow(ctx context.Context, run Run, view Viewer) {
 
 	result, _ := cache.ReadDocument(f.result()) // a run that was cut short has none
 	for line := range strings.Lines(result.Get("deploy_stderr").Text()) {
-		if _, remark, found := strings.Cut(line, hook.RemarkPrefix); found {
-			view("stderr", hook.RemarkPrefix+remark)
+		if _, remark, found := strings.Cut(line, deployment.RemarkPrefix); found {
+			view("stderr", deployment.RemarkPrefix+remark)
 		}
 	}
 }
@@ -108,7 +107,7 @@ func (t *tail) readOn(view Viewer) {
 
 	size, _ := file.Seek(0, io.SeekEnd)
 	if size < t.offset {
-		view(t.stream, notify.Cut)
+		view(t.stream, deployment.Cut)
 		t.offset = size
 	}
 

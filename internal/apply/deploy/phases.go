@@ -7,11 +7,11 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // Phases says what refresh does in this image.
@@ -110,7 +110,7 @@ func (r *Runner) HasUnreported(list []deployment.Deployment) bool {
 		switch {
 		case status.State != Pending:
 		case r.followsPhases(list[i]):
-			unreported = unreported || notify.TargetOf(list[i]).Wanted()
+			unreported = unreported || signal.TargetOf(list[i]).Wanted()
 		default:
 			return false // the markers may have been lost, and the command would run this one again
 		}

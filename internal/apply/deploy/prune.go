@@ -10,7 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A retiree is a deployment that has left the list, and still has its result and logs.

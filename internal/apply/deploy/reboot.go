@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // rebootPatience is how long a machine may stay up, with no sign of stopping, once it was told to reboot.
@@ -34,13 +33,13 @@ func (s *session) asksForReboot(d deployment.Deployment, result jsondoc.Value) b
 		return false
 	}
 
-	return hook.StatusOf(result) == strconv.FormatUint(code, 10)
+	return deployment.StatusOf(result) == strconv.FormatUint(code, 10)
 }
 
 // rebootFor answers a run that has ended with its reboot_code. An error means that d is pending.
 func (s *session) rebootFor(ctx context.Context, d deployment.Deployment, r record, result jsondoc.Value) error {
 	now := s.Now()
-	r.Status = hook.StatusOf(result)
+	r.Status = deployment.StatusOf(result)
 
 	switch {
 	case r.Reboots >= s.MaxReboots:
@@ -59,7 +58,7 @@ func (s *session) rebootFor(ctx context.Context, d deployment.Deployment, r reco
 		kept.Status = r.Status
 		kept.Ended = now
 		kept.Reboots++
-		kept.keepOutput(hook.ForHeat(result, d))
+		kept.keepOutput(deployment.ForHeat(result, d))
 		r = *kept
 	})
 	if err != nil {
@@ -121,7 +120,7 @@ func (s *session) orderReboot(ctx context.Context, d deployment.Deployment, r re
 // failReboot fails d with the status and the output of the run that asked for a reboot.
 func (s *session) failReboot(d deployment.Deployment, r record, format string, args ...any) {
 	status, _ := strconv.Atoi(r.Status) // it is the reboot_code
-	failure := hook.Fail(max(status, hook.StatusFailed), "it asked for a reboot, but "+format, args...)
+	failure := deployment.Fail(max(status, deployment.StatusFailed), "it asked for a reboot, but "+format, args...)
 	failure.Stdout, failure.Stderr = s.logsOf(d).Read()
 
 	s.finish(d, s.resultOf(d, failure), delayed)

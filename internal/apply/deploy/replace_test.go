@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -173,7 +173,7 @@ func TestAURLIsSignedAfreshOnlyAfterAPoll(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.unseen = new(r.list(c.polled...))
-			r.answer = func(ctx context.Context, signal notify.Signal) error {
+			r.answer = func(ctx context.Context, signal signal.Signal) error {
 				err := signal.BeforeRenewal(ctx)
 				testkit.Equal(t, fmt.Sprint(err), errors.Is(err, c.want), true)
 

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 const (
@@ -23,7 +22,7 @@ const (
 // A Report is how the phases ended.
 type Report struct {
 	// Failure is that of the step which failed, or nil.
-	Failure *hook.Failure
+	Failure *deployment.Failure
 	// Began is when the phases did.
 	Began process.Moment
 	// Deployed says that Run has been through the list since then.
@@ -70,7 +69,7 @@ func (s *session) answerOne(ctx context.Context, d deployment.Deployment) error 
 
 	switch {
 	case lacksGroup(d):
-		return s.conclude(ctx, d, hook.Fail(hook.StatusFailed,
+		return s.conclude(ctx, d, deployment.Fail(deployment.StatusFailed,
 			"its config is text and has no group, so nothing runs it; add `group: script` to the SoftwareConfig, "+
 				"or list %s in [deploy] ignore_groups if another program applies it", d.Group))
 
@@ -96,8 +95,8 @@ func (s *session) failUnreached(ctx context.Context, d deployment.Deployment) er
 
 // failWithPhases gives d the failure of a step, if anyone waits to hear of it. If not, d stays pending,
 // and is applied once the step is mended.
-func (s *session) failWithPhases(ctx context.Context, d deployment.Deployment, failure *hook.Failure) error {
-	if !notify.TargetOf(d).Wanted() {
+func (s *session) failWithPhases(ctx context.Context, d deployment.Deployment, failure *deployment.Failure) error {
+	if !signal.TargetOf(d).Wanted() {
 		return nil
 	}
 	if err := s.judge.check(d); err != nil {
@@ -135,19 +134,19 @@ func (s *session) awaitCure(ctx context.Context) bool {
 }
 
 // conclude gives d a result without running it, which is a success if failure is nil.
-func (s *session) conclude(ctx context.Context, d deployment.Deployment, failure *hook.Failure) error {
+func (s *session) conclude(ctx context.Context, d deployment.Deployment, failure *deployment.Failure) error {
 	if err := s.checkBeforeStart(ctx, d); err != nil {
 		return s.unlessObsolete(d, "is not signalled", err)
 	}
 
-	result := hook.Success("the phases have run\n")
+	result := deployment.Success("the phases have run\n")
 	if failure != nil {
 		// A step sees all the metadata, so its output may quote any deployment.
-		result = hook.ForHeat(s.resultOf(d, failure), s.given.Deployments...)
+		result = deployment.ForHeat(s.resultOf(d, failure), s.given.Deployments...)
 	}
 
 	r := s.newRecord(d, Unsent)
-	r.Status = hook.StatusOf(result)
+	r.Status = deployment.StatusOf(result)
 	r.Ended = r.Started
 	if err := s.store.conclude(d, r, result); err != nil {
 		return err
@@ -168,7 +167,7 @@ func (s *session) wasEndedByPhases(r record) bool {
 
 // failEnded fails such a run, with its output so far.
 func (s *session) failEnded(d deployment.Deployment) {
-	failure := hook.Fail(s.report.Failure.Status, "it was ended, since %s", s.report.Failure.Reason)
+	failure := deployment.Fail(s.report.Failure.Status, "it was ended, since %s", s.report.Failure.Reason)
 	failure.Stdout, failure.Stderr = s.logsOf(d).Read()
 
 	s.finish(d, s.resultOf(d, failure), onTime)

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -25,7 +25,7 @@ func data(id string, more ...string) string {
 }
 
 // report ends phases that did not reach the deployments, and returns how many are pending.
-func (r *rig) report(failure *hook.Failure, items ...string) int {
+func (r *rig) report(failure *deployment.Failure, items ...string) int {
 	r.t.Helper()
 	given := r.list(items...)
 	r.with(func() { r.seen = given })
@@ -54,7 +54,7 @@ func TestAFailureWaitsAMomentForItsCure(t *testing.T) {
 				cured := r.list(append(items, data("c"))...)
 				defer time.AfterFunc(c.cureAfter, func() { r.with(func() { r.seen = cured }) }).Stop()
 
-				testkit.Equal(t, "pending", r.report(hook.Fail(7, "a step failed"), items...), c.pending)
+				testkit.Equal(t, "pending", r.report(deployment.Fail(7, "a step failed"), items...), c.pending)
 				testkit.Equal(t, "statuses", r.statuses(), c.statuses)
 			})
 		})
@@ -100,7 +100,7 @@ func TestAnInstalledDeployStepKeepsItsDeployments(t *testing.T) {
 	r := newRefreshRig(t)
 	r.Phases.Deploys = false
 
-	r.report(hook.Fail(7, "a step failed"), item("a", counted), data("b"))
+	r.report(deployment.Fail(7, "a step failed"), item("a", counted), data("b"))
 	testkit.Equal(t, "states", r.states(item("a", counted), data("b")), "pending signalled")
 	testkit.Equal(t, "there is work", r.HasWork(r.list(item("a", counted), data("b")).Deployments), false)
 }

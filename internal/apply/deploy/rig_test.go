@@ -11,12 +11,12 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -35,8 +35,8 @@ type rig struct {
 	polls   int
 	pollErr error
 	// sent holds every attempt, and answer gives each its outcome.
-	sent   []notify.Signal
-	answer func(context.Context, notify.Signal) error
+	sent   []signal.Signal
+	answer func(context.Context, signal.Signal) error
 	// elapsed is added to the clock.
 	elapsed time.Duration
 	// reboots counts those that were ordered, and boots those that have happened.
@@ -117,18 +117,18 @@ func (r *rig) Confirm(context.Context) error {
 	return nil
 }
 
-func (r *rig) send(ctx context.Context, signal notify.Signal) error {
-	var answer func(context.Context, notify.Signal) error
+func (r *rig) send(ctx context.Context, sent signal.Signal) error {
+	var answer func(context.Context, signal.Signal) error
 	r.with(func() {
-		r.sent = append(r.sent, signal)
+		r.sent = append(r.sent, sent)
 		answer = r.answer
 	})
 
-	return answer(ctx, signal)
+	return answer(ctx, sent)
 }
 
 func (r *rig) answerWith(err error) {
-	r.with(func() { r.answer = func(context.Context, notify.Signal) error { return err } })
+	r.with(func() { r.answer = func(context.Context, signal.Signal) error { return err } })
 }
 
 func (r *rig) now() process.Moment {
@@ -234,7 +234,7 @@ func (r *rig) run(pending, signals int, items ...string) Outcome {
 func (r *rig) statuses() string {
 	var all []string
 	for _, signal := range r.sent {
-		all = append(all, hook.StatusOf(signal.Result))
+		all = append(all, deployment.StatusOf(signal.Result))
 	}
 
 	return strings.Join(all, " ")

@@ -16,7 +16,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // watchInterval is how often the list and the system are looked at while a deployment runs.
@@ -62,7 +62,7 @@ func (s *session) start(ctx context.Context, d deployment.Deployment) error {
 		s.Log.Warn(fmt.Sprintf("deployment %s deleted the markers in %s; they are put back", d.Name, s.Dir))
 	}
 
-	failure, hasFailed := errors.AsType[*hook.Failure](err)
+	failure, hasFailed := errors.AsType[*deployment.Failure](err)
 	switch {
 	case hasFailed:
 		result = s.resultOf(d, failure)
@@ -115,8 +115,10 @@ func (s *session) unlessObsolete(d deployment.Deployment, consequence string, er
 }
 
 func (s *session) missingHook(d deployment.Deployment) hook.Hook {
-	return hook.Fail(hook.StatusNotFound, "there is no hook for the group %.100q in %v; install one, "+
+	failure := deployment.Fail(deployment.StatusNotFound, "there is no hook for the group %.100q in %v; install one, "+
 		"or list the group in [deploy] ignore_groups if another program applies it", d.Group, s.HookDirs)
+
+	return hook.Failing{Failure: failure}
 }
 
 func (s *session) runHook(
@@ -124,7 +126,7 @@ func (s *session) runHook(
 ) (jsondoc.Value, error) {
 	workDir, err := s.makeWorkDir(d.ID)
 	if err != nil {
-		return jsondoc.Value{}, hook.Fail(hook.StatusFailed, "cannot make a folder for its outputs: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "cannot make a folder for its outputs: %v", err)
 	}
 
 	env := process.Env(append(slices.Clip(s.Env), s.nestingVariable()))
@@ -216,7 +218,7 @@ func (s *session) markOrderly(d deployment.Deployment) {
 }
 
 // resultOf logs a failure, tells the console, and returns it as a result.
-func (s *session) resultOf(d deployment.Deployment, failure *hook.Failure) jsondoc.Value {
+func (s *session) resultOf(d deployment.Deployment, failure *deployment.Failure) jsondoc.Value {
 	s.Log.Error(fmt.Sprintf("deployment %s: %s", d.Name, failure.Reason))
 	s.tellOfFailure(d, failure.Reason)
 
@@ -225,14 +227,14 @@ func (s *session) resultOf(d deployment.Deployment, failure *hook.Failure) jsond
 
 // finish keeps a result, and hands it to the courier.
 func (s *session) finish(d deployment.Deployment, result jsondoc.Value, when timing) {
-	result = hook.ForHeat(result, d)
+	result = deployment.ForHeat(result, d)
 	if when == onTime {
 		s.store.rememberEnd(d.ID, s.Now())
 	}
 	if err := s.store.keepResult(d.ID, result); err != nil {
 		s.Log.Error(fmt.Sprintf("deployment %s: sending a result that cannot be kept: %v", d.Name, err))
 	}
-	if status := hook.StatusOf(result); status != "0" {
+	if status := deployment.StatusOf(result); status != "0" {
 		path := s.store.files(d.ID).result()
 		s.Log.Error(fmt.Sprintf("deployment %s failed with status %s; see %s", d.Name, status, path))
 		s.tellOfFailure(d, "it ended with status "+status) // unless resultOf has told a better reason

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // abandonedTerm is how long an abandoned run counts as holding up its stack. By then Heat's default
@@ -59,7 +59,7 @@ func (r *Runner) Statuses(list []deployment.Deployment) []Status {
 				status.LeftTo = r.Phases.ReportScript
 			}
 		default:
-			status.Awaited = notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced && !kept.Settled
+			status.Awaited = signal.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced && !kept.Settled
 			isUnfinished := status.State == Running || status.State == Rebooting
 			status.Awaited = status.Awaited && (isUnfinished || !s.files(d.ID).wasNotified())
 		}

@@ -8,12 +8,11 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A store is the folder of markers. It remembers what it has read and written there, so that it can
@@ -187,7 +186,7 @@ func (s *store) conclude(d deployment.Deployment, r record, result jsondoc.Value
 }
 
 func writeMarker(f files, d deployment.Deployment) error {
-	marker := durable.Contents(hook.WithStringInputs(d.Value).WriteIndented)
+	marker := durable.Contents(deployment.WithStringInputs(d.Value).WriteIndented)
 
 	return marker.Write(f.marker(), fileMode)
 }

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // isUnapplied reports whether Heat waits for d, and no program in this guest is likely to signal it.
@@ -28,7 +28,7 @@ func (r *Runner) isLeftToOthers(d deployment.Deployment, ranking deployment.Rank
 
 	isAnswered := s.isMarked(d.ID) || s.files(d.ID).wasNotified() || r.isCompleted(d)
 
-	return !isAnswered && notify.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
+	return !isAnswered && signal.TargetOf(d).Wanted() && ranking.Standing(d) != deployment.Replaced
 }
 
 // lacksGroup reports whether d looks like a script whose template forgot to say so.

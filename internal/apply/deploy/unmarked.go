@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // Unmarked returns a name for each run in list whose marker someone has removed, so that it runs again.

@@ -11,11 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // A modelConfig is one config in the model of Heat.
@@ -217,7 +216,7 @@ func (w *world) checkCurrent(c *modelConfig, verb string) {
 	}
 }
 
-func (w *world) send(ctx context.Context, signal notify.Signal) error {
+func (w *world) send(ctx context.Context, signal signal.Signal) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 
@@ -227,7 +226,7 @@ func (w *world) send(ctx context.Context, signal notify.Signal) error {
 
 	c := w.configs[filepath.Base(signal.Target.URL)]
 	w.checkCurrent(c, "signalled")
-	status := hook.StatusOf(signal.Result)
+	status := deployment.StatusOf(signal.Result)
 	if c.group == "script" && status == "0" && (outputOf(signal) != c.id || c.runs == c.cutShort) {
 		w.faults = append(w.faults, c.id+" succeeded without finishing a run")
 	}

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // ansible is the built-in hook of the group of that name. The config is a playbook, and inputs are
@@ -28,7 +29,7 @@ func (a ansible) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	}
 	if playbook == "" {
-		return newResult("the config is empty, so there is nothing to do\n", "", 0), nil
+		return deployment.NewResult("the config is empty, so there is nothing to do\n", "", 0), nil
 	}
 
 	program, err := a.tool().find(job.Env)
@@ -98,7 +99,7 @@ func ansibleOptions(job Job, dir string) (flags, env []string, err error) {
 func ansibleVariables(job Job) ([]byte, error) {
 	variables := jsondoc.Merge(
 		jsondoc.NewObject().With("heat_config_id", jsondoc.NewString(job.Deployment.ID)),
-		inputsByName(job.withPythonInputs()),
+		deployment.InputsByName(job.withPythonInputs()),
 		jsondoc.NewObject().With("heat_outputs_path", jsondoc.NewString(job.outputsPath())),
 	)
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -41,7 +42,7 @@ func TestAnsiblesVariablesFromTheImage(t *testing.T) {
 func TestAnEmptyPlaybookNeedsNoAnsible(t *testing.T) {
 	job := toolJob(t, config(""), "exit 1")
 
-	testkit.Equal(t, "status", StatusOf(resultOf(t, ansible{}, job)), "0")
+	testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, ansible{}, job)), "0")
 }
 
 func TestInputsAreDataToAnsible(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
@@ -19,7 +19,7 @@ const linger = 500 * time.Millisecond
 // A capture copies one stream to a log, and keeps its ends. The child writes to a pipe and not to the
 // file, which `echo > /dev/stderr` would truncate.
 type capture struct {
-	output *command.Output
+	output *child.Output
 	log    sink
 	// masked leads to the log. text is as it was printed, since it may be an answer that has yet to be parsed.
 	masked *redact.Stream
@@ -42,7 +42,7 @@ func newCapture(log sink, keep int, secrets redact.Secrets) (*capture, error) {
 	c := &capture{log: log, masked: secrets.Stream(log), text: &ends{limit: keep}}
 
 	var err error
-	c.output, err = command.NewOutput(c)
+	c.output, err = child.NewOutput(c)
 
 	return c, err
 }

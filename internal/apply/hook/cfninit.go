@@ -8,6 +8,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // cfnInit is the built-in hook of the group cfn-init. The config is what stands under AWS::CloudFormation::Init.
@@ -32,7 +33,8 @@ func (cfnInit) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 
 	self, err := plan.Executable()
 	if err != nil {
-		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot find this program's own file: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart,
+			"cannot find this program's own file: %v", err)
 	}
 
 	path := filepath.Join(job.WorkDir, "metadata.json")
@@ -48,7 +50,7 @@ func (cfnInit) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 
 	metadata := jsondoc.NewObject(jsondoc.Member{Key: cfninit.Key, Value: block})
 	if err := os.WriteFile(path, []byte(metadata.Compact()), fileMode); err != nil {
-		return jsondoc.Value{}, Fail(StatusFailed, "cannot write its files: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "cannot write its files: %v", err)
 	}
 
 	return tool{name: "cfn-init"}.run(ctx, job, call{argv: argv})

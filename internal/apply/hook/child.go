@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -24,8 +24,8 @@ const (
 	killGrace = 5 * time.Second
 )
 
-// A child is the process that a hook starts.
-type child struct {
+// An invocation is the process that a hook starts.
+type invocation struct {
 	job  Job
 	argv []string
 	env  []string
@@ -51,12 +51,12 @@ func (e *ending) signalRemark(who string) string {
 		return ""
 	}
 
-	return remark(who + " was ended by signal " + unix.SignalName(e.signal))
+	return deployment.Remark(who + " was ended by signal " + unix.SignalName(e.signal))
 }
 
 // run returns an error if the child cannot start, or if ctx ends first. The next deploy then finds
 // the run cut short.
-func (c child) run(ctx context.Context) (*ending, error) {
+func (c invocation) run(ctx context.Context) (*ending, error) {
 	logs, err := c.job.Logs.create()
 	if err != nil {
 		// The cause is not wrapped, so that it cannot pass for the kernel's word on the program.
@@ -70,7 +70,7 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	}
 	defer stdout.finish()
 
-	stderr, err := c.capture(logs.stderr, notify.MaxResult)
+	stderr, err := c.capture(logs.stderr, deployment.MaxResult)
 	if err != nil {
 		return nil, err
 	}
@@ -111,15 +111,15 @@ func (c child) run(ctx context.Context) (*ending, error) {
 	return ended, nil
 }
 
-func (c child) capture(log sink, keep int) (*capture, error) {
-	captured, err := newCapture(log, keep, SecretsOf(c.job.Deployment))
+func (c invocation) capture(log sink, keep int) (*capture, error) {
+	captured, err := newCapture(log, keep, deployment.SecretsOf(c.job.Deployment))
 	// The reader that is left for a daemon can mask nothing.
-	captured.dropsLater = len(secretNames(c.job.Deployment)) > 0
+	captured.dropsLater = len(deployment.SecretNames(c.job.Deployment)) > 0
 
 	return captured, err
 }
 
-func (c child) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
+func (c invocation) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 
@@ -180,14 +180,4 @@ func EndGroup(pid int) {
 	}
 
 	_ = syscall.Kill(-pid, syscall.SIGKILL)
-}
-
-// TimedOut returns the failure of a run that was ended after timeout, with its output so far.
-func TimedOut(timeout time.Duration, stdout, stderr string) *Failure {
-	failure := Fail(StatusTimedOut,
-		"it timed out after %s (the timeout option, or [deploy] run_timeout), and was ended", timeout)
-	failure.Stdout = stdout
-	failure.Stderr = stderr
-
-	return failure
 }

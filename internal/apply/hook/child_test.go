@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -31,17 +32,17 @@ func TestATimeoutEndsTheGroupAndKeepsTheOutput(t *testing.T) {
 	const commands = "echo out; echo err >&2; trap 'wait; echo last words; exit 0' TERM\n" + sleeper + " & wait"
 
 	for h, job := range eachKind(t, commands) {
-		var child process.ID
+		var invocation process.ID
 		job.Timeout = time.Millisecond
 		// The time counts from when this returns.
-		job.Started = func(int) { child = awaitProcess(t, job.WorkDir+"/sleeper") }
+		job.Started = func(int) { invocation = awaitProcess(t, job.WorkDir+"/sleeper") }
 
 		result := resultOf(t, h, job)
 
-		testkit.Equal(t, "status", StatusOf(result), "124")
+		testkit.Equal(t, "status", deployment.StatusOf(result), "124")
 		testkit.Equal(t, "stdout", stdoutOf(result), "out\nlast words\n")
 		testkit.Contains(t, stderrOf(result), "err\n", "os-collect-config deploy: it timed out after 1ms")
-		testkit.Equal(t, "the child is alive", child.Alive(), false)
+		testkit.Equal(t, "the child is alive", invocation.Alive(), false)
 	}
 }
 
@@ -53,7 +54,7 @@ func TestOnlyARunWithATimeoutHasAGroupOfItsOwn(t *testing.T) {
 		group := 0
 		job.Started = func(pid int) { group, _ = syscall.Getpgid(pid) }
 
-		testkit.Equal(t, "status", StatusOf(resultOf(t, script{}, job)), "0")
+		testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, script{}, job)), "0")
 		testkit.Equal(t, "it is in our group", group == syscall.Getpgrp(), timeout == 0)
 	}
 }
@@ -64,12 +65,12 @@ func TestEndGroupKillsAChildThatIgnoresSIGTERM(t *testing.T) {
 	leader.Env = job.Env
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	testkit.Check(t, leader.Start())
-	child := awaitProcess(t, job.WorkDir+"/sleeper")
+	invocation := awaitProcess(t, job.WorkDir+"/sleeper")
 
 	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 5*time.Second)
 
 	testkit.Contains(t, fmt.Sprint(leader.Wait()), "signal: ")
-	awaitEnd(t, child)
+	awaitEnd(t, invocation)
 }
 
 func TestEndGroupDoesNotWaitForAGroupThatIsGone(t *testing.T) {
@@ -124,16 +125,16 @@ func TestAStopReachesTheWholeGroupOfARunWithATimeout(t *testing.T) {
 	job.Timeout = time.Hour
 
 	ctx, stop := context.WithCancel(t.Context())
-	var child process.ID
+	var invocation process.ID
 	job.Started = func(int) {
-		child = awaitProcess(t, job.WorkDir+"/sleeper")
+		invocation = awaitProcess(t, job.WorkDir+"/sleeper")
 		stop()
 	}
 
 	_, err := script{}.Run(ctx, job)
 
 	testkit.Equal(t, "error", err, context.Canceled)
-	awaitEnd(t, child)
+	awaitEnd(t, invocation)
 }
 
 func TestEndGroupEndsWhatItsLeaderLeftBehind(t *testing.T) {
@@ -142,10 +143,10 @@ func TestEndGroupEndsWhatItsLeaderLeftBehind(t *testing.T) {
 	leader.Env = job.Env
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	testkit.Check(t, leader.Run())
-	child := awaitProcess(t, job.WorkDir+"/sleeper")
+	invocation := awaitProcess(t, job.WorkDir+"/sleeper")
 
 	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 5*time.Second)
-	awaitEnd(t, child)
+	awaitEnd(t, invocation)
 }
 
 // A laterStop is a context that ends once it has been waited on twice: by then the child has ended.
@@ -186,6 +187,6 @@ func TestWithNoShutdownSIGTERMIsAFailure(t *testing.T) {
 
 	result := resultOf(t, script{}, scriptJob(t, "#!/bin/sh\nkill -TERM $$"))
 
-	testkit.Equal(t, "status", StatusOf(result), "143")
+	testkit.Equal(t, "status", deployment.StatusOf(result), "143")
 	testkit.Contains(t, stderrOf(result), "the script was ended by signal SIGTERM")
 }

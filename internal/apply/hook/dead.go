@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A deadHook is installed, but its interpreter is not, as in an image that has dropped Python. The
@@ -24,7 +25,9 @@ func (d deadHook) yieldTo(next Hook) Hook {
 	case d.path == "":
 		return next
 	case next == nil:
-		return Fail(StatusNotFound, "%s, and the group has no built-in one; install the interpreter", d)
+		reason := "%s, and the group has no built-in one; install the interpreter"
+
+		return Failing{Failure: deployment.Fail(deployment.StatusNotFound, reason, d)}
 	}
 
 	return standIn{hook: next, dead: d}

@@ -3,6 +3,7 @@ package hook
 import (
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -79,7 +80,7 @@ func TestAHookWhoseInterpreterIsGone(t *testing.T) {
 			testkit.Equal(t, "worth waiting for", IsMissing(found, job.Env), test.status == "127")
 			result := resultOf(t, found, job)
 
-			testkit.Equal(t, "status", StatusOf(result), test.status)
+			testkit.Equal(t, "status", deployment.StatusOf(result), test.status)
 			testkit.Contains(t, stdoutOf(result)+stderrOf(result), test.output)
 			testkit.Contains(t, logged.String(), test.warning)
 		})

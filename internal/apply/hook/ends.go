@@ -5,8 +5,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // ends keeps the start and the end of what is written to it, in limit bytes.
@@ -23,7 +23,7 @@ func (e *ends) Write(p []byte) (int, error) {
 
 	room := min(e.limit-len(e.kept), len(p))
 	// Growing step by step would leave several times as much garbage.
-	if size := len(e.kept) + room; size > cap(e.kept) && size > notify.MaxResult {
+	if size := len(e.kept) + room; size > cap(e.kept) && size > deployment.MaxResult {
 		e.kept = append(bulk.Make(e.limit), e.kept...)
 	}
 	e.kept = append(e.kept, p[:room]...)
@@ -51,7 +51,7 @@ func (e *ends) String() string {
 
 // forHeat is String, cut to no more than Heat would take.
 func (e *ends) forHeat() string {
-	shorter := &ends{limit: notify.MaxResult}
+	shorter := &ends{limit: deployment.MaxResult}
 	for _, piece := range e.pieces() {
 		_, _ = shorter.Write(piece)
 	}
@@ -67,7 +67,7 @@ func (e *ends) pieces() [][]byte {
 	head := e.kept[:e.limit/2]
 	ring := e.kept[e.limit/2:]
 
-	return [][]byte{head, []byte(notify.Cut), ring[e.oldest:], ring[:e.oldest]}
+	return [][]byte{head, []byte(deployment.Cut), ring[e.oldest:], ring[:e.oldest]}
 }
 
 // readEnds returns as much of a regular file as Heat would take, and whether there is one.
@@ -83,7 +83,7 @@ func readEnds(path string, open func(string) (*os.File, error)) (string, bool) {
 		return "", false
 	}
 
-	text := &ends{limit: notify.MaxResult}
+	text := &ends{limit: deployment.MaxResult}
 	_, err = io.Copy(text, f)
 
 	return text.String(), err == nil

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // builtIn returns the groups that need no hook installed.
@@ -37,7 +37,7 @@ type Finder struct {
 // of a component, that is the config for the current action.
 func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 	if d.Malformed != nil {
-		return d, malformed(d.Malformed.Error())
+		return d, Failing{Failure: malformed(d.Malformed.Error())}
 	}
 	if d.Group != "component" {
 		return d, f.forGroup(d.Group)
@@ -61,8 +61,8 @@ func IsMissing(found Hook, env process.Env) bool {
 	switch found := unwrap(found).(type) {
 	case nil:
 		return true
-	case *Failure:
-		return found.Status == StatusNotFound
+	case Failing:
+		return found.Status == deployment.StatusNotFound
 	case interface{ tool() tool }:
 		_, err := found.tool().find(env)
 
@@ -105,7 +105,7 @@ func (f Finder) installed(group string) (found Hook, dead deadHook) {
 			continue
 		}
 
-		interpreter, missing := command.MissingInterpreter(path, f.Env)
+		interpreter, missing := child.MissingInterpreter(path, f.Env)
 		if !missing {
 			return program{path: path}, dead
 		}
@@ -131,7 +131,7 @@ func fileName(group string) string {
 func (f Finder) findForComponent(d deployment.Deployment) (deployment.Deployment, Hook) {
 	configs := d.Value.Get("config", "configs")
 	if configs.Kind() != jsondoc.Array {
-		return d, malformed("a component's config has no list of configs")
+		return d, Failing{Failure: malformed("a component's config has no list of configs")}
 	}
 
 	action := d.HeatInputs()["deploy_action"]
@@ -155,7 +155,9 @@ func (f Finder) findForComponent(d deployment.Deployment) (deployment.Deployment
 type idleComponent struct{ action string }
 
 func (c idleComponent) Run(context.Context, Job) (jsondoc.Value, error) {
-	return newResult("the component has no config for the action "+c.action+"\n", "", 0), nil
+	return deployment.NewResult("the component has no config for the action "+c.action+"\n", "", 0), nil
 }
 
-func malformed(reason string) *Failure { return Fail(StatusFailed, "it is malformed: %s", reason) }
+func malformed(reason string) *deployment.Failure {
+	return deployment.Fail(deployment.StatusFailed, "it is malformed: %s", reason)
+}

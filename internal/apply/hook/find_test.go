@@ -3,7 +3,7 @@ package hook
 import (
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -96,7 +96,7 @@ func TestWhatNeedsNoProcessStillHasAResult(t *testing.T) {
 		_, found := Finder{}.Find(test.job.Deployment)
 		result := resultOf(t, found, test.job)
 
-		testkit.Equal(t, name+": status", StatusOf(result), test.status)
+		testkit.Equal(t, name+": status", deployment.StatusOf(result), test.status)
 		testkit.Equal(t, name+": stdout", stdoutOf(result), test.stdout)
 		testkit.Equal(t, name+": stderr", stderrOf(result), test.stderr)
 	}

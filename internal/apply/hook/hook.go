@@ -2,15 +2,13 @@
 package hook
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A Hook applies the deployments of one group.
@@ -59,61 +57,8 @@ func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
 	return found.Run(ctx, job)
 }
 
-// The statuses of runs that gave none, as a shell and timeout(1) use them.
-const (
-	StatusFailed      = 1
-	StatusTimedOut    = 124
-	StatusCannotStart = 126
-	StatusNotFound    = 127
-)
+// Failing is the hook of a deployment that is known to fail before it starts.
+type Failing struct{ *deployment.Failure }
 
-// A Failure is why a deployment could not give a result of its own.
-type Failure struct {
-	Status int
-	// Reason holds no input, since it is logged.
-	Reason string
-	// Stdout and Stderr are what it had printed by then.
-	Stdout string
-	Stderr string
-}
-
-// Fail returns a Failure whose reason is formatted as by fmt.Sprintf.
-func Fail(status int, format string, args ...any) *Failure {
-	return &Failure{Status: status, Reason: fmt.Sprintf(format, args...)}
-}
-
-func (f *Failure) Error() string { return f.Reason }
-
-// Run implements Hook for a deployment that is known to fail before it starts.
-func (f *Failure) Run(context.Context, Job) (jsondoc.Value, error) { return jsondoc.Value{}, f }
-
-// Result returns what tells Heat of the failure.
-func (f *Failure) Result() jsondoc.Value {
-	return newResult(f.Stdout, f.Stderr+remark(f.Reason), f.Status)
-}
-
-// RemarkPrefix starts each line of our own in a result's standard error.
-const RemarkPrefix = "os-collect-config deploy: "
-
-func remark(text string) string { return RemarkPrefix + text + "\n" }
-
-// newResult returns the given outputs, followed by what Heat expects of every deployment.
-func newResult(stdout, stderr string, status int, outputs ...jsondoc.Member) jsondoc.Value {
-	outputs = append(outputs,
-		jsondoc.Member{Key: "deploy_stdout", Value: jsondoc.NewString(stdout)},
-		jsondoc.Member{Key: "deploy_stderr", Value: jsondoc.NewString(stderr)},
-		jsondoc.Member{Key: "deploy_status_code", Value: jsondoc.NewInt(status)},
-	)
-
-	return jsondoc.NewObject(outputs...)
-}
-
-// Success returns the result of a deployment that other steps have applied.
-func Success(stdout string) jsondoc.Value { return newResult(stdout, "", 0) }
-
-// StatusOf returns a result's deploy_status_code. Heat takes a result without one for a success.
-func StatusOf(result jsondoc.Value) string {
-	status := cmp.Or(result.Get("deploy_status_code").Text(), "0")
-
-	return fmt.Sprintf("%.20s", status)
-}
+// Run implements Hook.
+func (f Failing) Run(context.Context, Job) (jsondoc.Value, error) { return jsondoc.Value{}, f.Failure }

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 )
@@ -163,7 +163,7 @@ func TestEndsKeepsTheStartAndTheEnd(t *testing.T) {
 
 			want := text[:total]
 			if total > 2*half {
-				want = want[:half] + notify.Cut + want[total-half:]
+				want = want[:half] + deployment.Cut + want[total-half:]
 			}
 			if n != size || kept.String() != want || len(kept.kept) > 2*half {
 				t.Fatalf("it took %d bytes, keeps %d and gives %q, want %q", n, len(kept.kept), kept, want)

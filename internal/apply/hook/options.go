@@ -7,8 +7,9 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	settings "github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // maxOption is far above any real list of tags or folders, and below Linux's limit for an argument.
@@ -22,7 +23,7 @@ const maxUnknown = 10
 func UnknownOptions(d deployment.Deployment, found Hook) []error {
 	known := []string{"on_interrupt", "reboot_code", "secret_inputs", "timeout", "user"}
 	switch found := unwrap(found).(type) {
-	case nil, program, *Failure, idleComponent:
+	case nil, program, Failing, idleComponent:
 		return nil
 	case interface{ options() []string }:
 		known = append(known, found.options()...)
@@ -107,4 +108,29 @@ func (r *optionReader) boolean(name string, byDefault bool) bool {
 	}
 
 	return value
+}
+
+// checkSecretInputs keeps a deployment from running if a mistyped name would let its secret out.
+func checkSecretInputs(job Job) error {
+	names := deployment.SecretNames(job.Deployment)
+	if len(names) == 0 {
+		return nil
+	}
+
+	inputs := deployment.InputsByName(job.Deployment.Value)
+	for i, name := range names {
+		value := inputs.Get(name)
+
+		switch {
+		// The name is not quoted, since the likeliest mistake is to give the value.
+		case value.Kind() == jsondoc.Absent:
+			return malformed(fmt.Sprintf("item %d of its option secret_inputs names none of its inputs", i+1))
+
+		case value.Text() != "" && !redact.IsMaskable(value.Text()):
+			job.Log.Warn(fmt.Sprintf("deployment %s: the input %.100q is too short to be masked",
+				job.Deployment.Name, name))
+		}
+	}
+
+	return nil
 }

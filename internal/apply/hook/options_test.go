@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -50,7 +51,7 @@ func TestSecretInputs(t *testing.T) {
 		{names: `["key"]`, value: `null`, commands: "echo $plain", want: "visible\n"},
 	} {
 		job := secretJob(t, test.names, test.value, test.commands)
-		result := ForHeat(resultOf(t, script{}, job), job.Deployment)
+		result := deployment.ForHeat(resultOf(t, script{}, job), job.Deployment)
 
 		testkit.Equal(t, test.value+" for Heat", stdoutOf(result), test.want)
 		testkit.Equal(t, test.value+" in the log", testkit.Read(t, job.Logs.Stdout), test.want)
@@ -70,7 +71,7 @@ func TestMaskingLeavesAHooksAnswerReadable(t *testing.T) {
 	hook := install(t, "other", `echo '{"deploy_stdout": "it is true", "done": true}'`)
 	job := secretJob(t, `["key"]`, `"true"`, "")
 
-	result := ForHeat(resultOf(t, hook, job), job.Deployment)
+	result := deployment.ForHeat(resultOf(t, hook, job), job.Deployment)
 
 	testkit.Equal(t, "result", result.Compact(), `{"deploy_stdout":"it is ***","done":true}`)
 }
@@ -119,7 +120,7 @@ echo "$PWD" >/dev/stderr`)
 
 	testkit.Equal(t, "its output", result.Get("own").Text(), "nobody nobody 1 CAs \n")
 	testkit.Lacks(t, result.Compact(), "another", "linked", "pipe")
-	testkit.Equal(t, "status", StatusOf(result), "0")
+	testkit.Equal(t, "status", deployment.StatusOf(result), "0")
 
 	dir := strings.TrimSpace(stderrOf(result))
 	testkit.Contains(t, dir, lodgePrefix)

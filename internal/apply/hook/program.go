@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // maxAnswer is the most that a hook may print. Its answer holds the whole output of what it ran.
@@ -23,25 +25,26 @@ type program struct{ path string }
 func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	input, err := p.openInput(job)
 	if err != nil {
-		return jsondoc.Value{}, Fail(StatusFailed, "cannot write the input of the hook %s: %v", p.path, err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed,
+			"cannot write the input of the hook %s: %v", p.path, err)
 	}
 	defer input.Close()
 
-	hook := child{job: job, argv: []string{p.path}, env: job.Env, stdin: input, keep: maxAnswer}
+	hook := invocation{job: job, argv: []string{p.path}, env: job.Env, stdin: input, keep: maxAnswer}
 	ended, err := hook.run(ctx)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return jsondoc.Value{}, err
 	case err != nil:
-		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start the hook %s: %v", p.path, err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the hook %s: %v", p.path, err)
 	case ended.timedOut:
-		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.forHeat(), ended.stderr.String())
+		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.forHeat(), ended.stderr.String())
 	}
 
 	printed := ended.stdout.forHeat()
 	answer, err := parseAnswer(ended.stdout)
 	// A hook that fails is believed only if its answer is a failure too.
-	if err == nil && (ended.status == 0 || StatusOf(answer) != "0") {
+	if err == nil && (ended.status == 0 || deployment.StatusOf(answer) != "0") {
 		return answer, nil
 	}
 
@@ -50,8 +53,8 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		reason = fmt.Sprintf("the answer of the hook %s is unreadable: %v", p.path, err)
 	}
 
-	return jsondoc.Value{}, &Failure{
-		Status: cmp.Or(ended.status, StatusFailed),
+	return jsondoc.Value{}, &deployment.Failure{
+		Status: cmp.Or(ended.status, deployment.StatusFailed),
 		Reason: reason,
 		Stdout: printed,
 		Stderr: ended.stderr.String() + ended.signalRemark("the hook"),
@@ -61,11 +64,11 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 // openInput returns a file that holds the deployment. Unlike a pipe, it cannot block on a hook that
 // does not read.
 func (p program) openInput(job Job) (*os.File, error) {
-	asText := inputText
+	asText := deployment.InputText
 	if isHeatAgentsGroup(filepath.Base(p.path)) {
-		asText = pythonLiteral
+		asText = deployment.PythonLiteral
 	}
-	input := convertStringInputs(job.Deployment.Value, asText)
+	input := deployment.ConvertStringInputs(job.Deployment.Value, asText)
 
 	path := filepath.Join(job.WorkDir, "input")
 	if err := durable.Contents(input.WriteIndented).WriteVolatile(path, fileMode); err != nil {
@@ -87,7 +90,7 @@ func parseAnswer(stdout *ends) (jsondoc.Value, error) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
 	if len(text) == 0 {
-		return newResult("", "", 0), nil
+		return deployment.NewResult("", "", 0), nil
 	}
 
 	answer, err := jsondoc.Take(text)
@@ -99,4 +102,13 @@ func parseAnswer(stdout *ends) (jsondoc.Value, error) {
 	}
 
 	return answer, nil
+}
+
+// isHeatAgentsGroup reports whether heat-agents has a hook called name. Such a hook may parse its
+// inputs as Python literals, as docker-compose does.
+func isHeatAgentsGroup(name string) bool {
+	return slices.Contains([]string{
+		"ansible", "apply-config", "cfn-init", "chef", "docker-cmd", "docker-compose",
+		"hiera", "json-file", "kubelet", "puppet", "salt", "script",
+	}, name)
 }

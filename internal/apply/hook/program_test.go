@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -65,7 +66,7 @@ func TestAHookThatCannotStart(t *testing.T) {
 	job := scriptJob(t, "")
 
 	_, err := notExecutable.Run(t.Context(), job)
-	testkit.Equal(t, "status", asFailure(t, err).Status, StatusCannotStart)
+	testkit.Equal(t, "status", asFailure(t, err).Status, deployment.StatusCannotStart)
 	testkit.Equal(t, "reason", err.Error(), "cannot start the hook "+notExecutable.path+": permission denied")
 
 	job.WorkDir += "/gone"
@@ -107,6 +108,6 @@ func TestStatusOf(t *testing.T) {
 		`{"deploy_status_code": "7"}`:  "7",
 		`{"deploy_status_code": 1234567890123456789012345}`: "12345678901234567890",
 	} {
-		testkit.Equal(t, result, StatusOf(testkit.JSON(t, result)), want)
+		testkit.Equal(t, result, deployment.StatusOf(testkit.JSON(t, result)), want)
 	}
 }

@@ -11,9 +11,10 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -118,7 +119,7 @@ func (o puppetOptions) handOverInputs(job Job) ([]string, error) {
 
 	if o.useHiera {
 		name := item.Get("name").Text()
-		if err := writeHieraData(job, name, inputsByName(item)); err != nil {
+		if err := writeHieraData(job, name, deployment.InputsByName(item)); err != nil {
 			return nil, err
 		}
 		facts = append(facts, "FACTER_deploy_config_name="+name)
@@ -161,7 +162,7 @@ func fqdnFact(ctx context.Context, env process.Env) []string {
 	ctx, cancel := context.WithTimeout(ctx, hostnameTimeout)
 	defer cancel()
 
-	cmd := exec.CommandContext(ctx, command.Find("hostname", env), "-f")
+	cmd := exec.CommandContext(ctx, child.Find("hostname", env), "-f")
 	cmd.Env = env
 	cmd.WaitDelay = time.Second
 

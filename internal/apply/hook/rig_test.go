@@ -11,7 +11,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -79,12 +79,12 @@ func awaitProcess(t *testing.T, path string) process.ID {
 	return id
 }
 
-func asFailure(t *testing.T, err error) *Failure {
+func asFailure(t *testing.T, err error) *deployment.Failure {
 	t.Helper()
 
-	failure, ok := errors.AsType[*Failure](err)
+	failure, ok := errors.AsType[*deployment.Failure](err)
 	if !ok {
-		t.Fatalf("the error is %v, and not a Failure", err)
+		t.Fatalf("the error is %v, and not a deployment.Failure", err)
 	}
 
 	return failure

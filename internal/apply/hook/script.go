@@ -10,10 +10,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // script is the built-in hook of the group of that name. The config is an executable file, inputs are
@@ -38,7 +37,7 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	// The file stays after the run, since the script's error messages name it.
 	path := filepath.Join(job.ScriptDir, d.ID)
 	if err := writeScript(path, config.Text()); err != nil {
-		return jsondoc.Value{}, Fail(StatusFailed, "cannot write the script: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "cannot write the script: %v", err)
 	}
 
 	dir := job.ScriptDir
@@ -46,12 +45,12 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		dir = job.user.startDir()
 	}
 
-	process := child{
+	process := invocation{
 		job:  job,
 		argv: []string{path},
 		dir:  dir,
 		env:  slices.Concat(job.Env, []string{"PWD=" + dir}, inputs),
-		keep: notify.MaxResult,
+		keep: deployment.MaxResult,
 	}
 	process.env = append(process.env, "heat_outputs_path="+job.outputsPath())
 
@@ -68,14 +67,14 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	case errors.Is(err, syscall.ENOENT):
 		return jsondoc.Value{}, missingInterpreter(config.Text())
 	case err != nil:
-		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start the script: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the script: %v", err)
 	case ended.timedOut:
-		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
 	}
 
 	stderr := ended.stderr.String() + ended.signalRemark("the script")
 
-	return newResult(ended.stdout.String(), stderr, ended.status, job.readOutputs()...), nil
+	return deployment.NewResult(ended.stdout.String(), stderr, ended.status, job.readOutputs()...), nil
 }
 
 func writeScript(path, text string) error {
@@ -95,13 +94,13 @@ func inputVariables(item jsondoc.Value, prefix string) ([]string, error) {
 	var env []string
 	for input := range item.Get("inputs").Items() {
 		name := input.Get("name").Text()
-		variable := prefix + name + "=" + inputText(input.Get("value"))
+		variable := prefix + name + "=" + deployment.InputText(input.Get("value"))
 
 		if name == "" || strings.Contains(name, "=") || strings.Contains(variable, "\x00") {
 			return nil, fmt.Errorf(
 				"the input %.100q cannot be an environment variable: it has no name, a = in its name, or a NUL", name)
 		}
-		if len(variable) > command.MaxVariable {
+		if len(variable) > child.MaxVariable {
 			return nil, fmt.Errorf(
 				"the input %.100q is larger than the limit of 128 KiB for an environment variable", name)
 		}
@@ -155,12 +154,12 @@ func interpreter(script string) []string {
 	return []string{line[:end], strings.TrimLeft(line[end:], blanks)}
 }
 
-func missingInterpreter(script string) *Failure {
+func missingInterpreter(script string) *deployment.Failure {
 	program := interpreter(script)[0]
 	if strings.HasSuffix(program, "\r") {
-		return Fail(StatusNotFound,
+		return deployment.Fail(deployment.StatusNotFound,
 			"the script has Windows (CRLF) line ends, so its #! line names no program; save it with LF")
 	}
 
-	return Fail(StatusNotFound, "the script's interpreter %.200q is not installed", program)
+	return deployment.Fail(deployment.StatusNotFound, "the script's interpreter %.200q is not installed", program)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -71,7 +71,7 @@ func TestHowAScriptIsStartedAndEnds(t *testing.T) {
 	for name, test := range tests {
 		result := resultOf(t, script{}, scriptJob(t, test.text))
 
-		testkit.Equal(t, name+": status", StatusOf(result), test.status)
+		testkit.Equal(t, name+": status", deployment.StatusOf(result), test.status)
 		testkit.Equal(t, name+": stderr is empty", stderrOf(result) == "", test.stderr == "")
 		testkit.Contains(t, stderrOf(result), test.stderr)
 	}
@@ -82,7 +82,7 @@ func withInput(name, value string) string {
 }
 
 func TestAMalformedScriptIsNotStarted(t *testing.T) {
-	tooLong := strings.Repeat("secret", command.MaxVariable)[:command.MaxVariable-len("a=")+1]
+	tooLong := strings.Repeat("secret", child.MaxVariable)[:child.MaxVariable-len("a=")+1]
 
 	tests := []struct {
 		members string
@@ -101,16 +101,16 @@ func TestAMalformedScriptIsNotStarted(t *testing.T) {
 
 		_, err := script{}.Run(t.Context(), job)
 
-		testkit.Equal(t, "status", asFailure(t, err).Status, StatusFailed)
+		testkit.Equal(t, "status", asFailure(t, err).Status, deployment.StatusFailed)
 		testkit.Contains(t, err.Error(), "it is malformed: ", test.want)
 		testkit.Lacks(t, err.Error(), "secret")
 	}
 }
 
 func TestTheLongestInputFits(t *testing.T) {
-	job := newJob(t, withInput("a", strings.Repeat("x", command.MaxVariable-len("a="))))
+	job := newJob(t, withInput("a", strings.Repeat("x", child.MaxVariable-len("a="))))
 
-	testkit.Equal(t, "status", StatusOf(resultOf(t, script{}, job)), "0")
+	testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, script{}, job)), "0")
 }
 
 func TestAFileThatCannotBeWrittenIsNamed(t *testing.T) {
@@ -142,8 +142,8 @@ long; long >&2; long > "$heat_outputs_path.long"`
 
 	result := resultOf(t, script{}, newJob(t, config(text)+`, "outputs": [{"name": "long"}]`))
 
-	middle := strings.Repeat("x", notify.MaxResult/2)
-	want := "start" + middle[len("start"):] + notify.Cut + middle[len("end"):] + "end"
+	middle := strings.Repeat("x", deployment.MaxResult/2)
+	want := "start" + middle[len("start"):] + deployment.Cut + middle[len("end"):] + "end"
 	for _, key := range []string{"deploy_stdout", "deploy_stderr", "long"} {
 		testkit.Equal(t, key+" is its start and its end", result.Get(key).Text() == want, true)
 	}

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A Tee passes one stream of a child on to one of ours, and keeps as much of it as Heat would take.
@@ -15,7 +15,7 @@ type Tee struct{ capture *capture }
 
 // NewTee returns a Tee to out. The caller must call Finish.
 func NewTee(out io.Writer) (Tee, error) {
-	c, err := newCapture(stream{out: out}, notify.MaxResult, nil)
+	c, err := newCapture(stream{out: out}, deployment.MaxResult, nil)
 
 	return Tee{capture: c}, err
 }

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A tool is the program that does a built-in group's work.
@@ -27,14 +27,15 @@ type tool struct {
 // find returns the tool's path in full, or a *Failure.
 func (t tool) find(env process.Env) (string, error) {
 	name := cmp.Or(env.Get(t.variable), t.name)
-	path := command.Find(name, env)
+	path := child.Find(name, env)
 	if path == "" {
-		return "", Fail(StatusNotFound, "%.200s is not installed, or is not on the agent's PATH; "+
+		return "", deployment.Fail(deployment.StatusNotFound, "%.200s is not installed, or is not on the agent's PATH; "+
 			"install it, or give its path in the variable %s", name, t.variable)
 	}
 
-	if interpreter, missing := command.MissingInterpreter(path, env); missing {
-		return "", Fail(StatusNotFound, "%s cannot run, since its interpreter %.200q is not installed",
+	if interpreter, missing := child.MissingInterpreter(path, env); missing {
+		return "", deployment.Fail(deployment.StatusNotFound,
+			"%s cannot run, since its interpreter %.200q is not installed",
 			path, interpreter)
 	}
 
@@ -52,7 +53,9 @@ type call struct {
 
 // run runs the tool, and returns its result with the outputs that it wrote.
 func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
-	running := child{job: job, argv: c.argv, dir: c.dir, env: slices.Concat(job.Env, c.env), keep: notify.MaxResult}
+	running := invocation{
+		job: job, argv: c.argv, dir: c.dir, env: slices.Concat(job.Env, c.env), keep: deployment.MaxResult,
+	}
 	if c.dir != "" {
 		running.env = append(running.env, "PWD="+c.dir)
 	}
@@ -62,9 +65,9 @@ func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
 	case err != nil && ctx.Err() != nil:
 		return jsondoc.Value{}, err
 	case err != nil:
-		return jsondoc.Value{}, Fail(StatusCannotStart, "cannot start %s: %v", c.argv[0], err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", c.argv[0], err)
 	case ended.timedOut:
-		return jsondoc.Value{}, TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
 	}
 
 	status := ended.status
@@ -76,10 +79,10 @@ func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
 		stderr += ended.signalRemark(t.name)
 	case stderr == "":
 		// Ansible reports a failed task on standard output alone.
-		stderr = remark(fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status))
+		stderr = deployment.Remark(fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status))
 	}
 
-	return newResult(ended.stdout.String(), stderr, status, job.readOutputs()...), nil
+	return deployment.NewResult(ended.stdout.String(), stderr, status, job.readOutputs()...), nil
 }
 
 // outputsPath is heat_outputs_path: the output x is the file of that name with ".x" added.
@@ -89,7 +92,7 @@ func (j Job) outputsPath() string { return filepath.Join(j.WorkDir, "output") }
 func (j Job) folder(variable, fallback string) (string, error) {
 	dir, err := filepath.Abs(cmp.Or(j.Env.Get(variable), fallback))
 	if err != nil {
-		return "", Fail(StatusFailed, "cannot find the folder in %s: %v", variable, err)
+		return "", deployment.Fail(deployment.StatusFailed, "cannot find the folder in %s: %v", variable, err)
 	}
 
 	return dir, nil
@@ -105,7 +108,7 @@ func (j Job) writeFile(path string, data []byte) error {
 		err = durable.WriteVolatile(path, data, fileMode)
 	}
 	if err != nil {
-		return Fail(StatusFailed, "cannot write its files: %v", err)
+		return deployment.Fail(deployment.StatusFailed, "cannot write its files: %v", err)
 	}
 
 	return nil
@@ -126,19 +129,5 @@ func (j Job) configText(what string) (string, error) {
 
 // withPythonInputs returns the deployment as heat-agents hands it to its own hooks.
 func (j Job) withPythonInputs() jsondoc.Value {
-	return convertStringInputs(j.Deployment.Value, pythonLiteral)
-}
-
-// inputsByName returns a deployment's inputs as one map.
-func inputsByName(item jsondoc.Value) jsondoc.Value {
-	var members []jsondoc.Member
-	for input := range item.Get("inputs").Items() {
-		value := input.Get("value")
-		if value.Kind() == jsondoc.Absent {
-			value = jsondoc.NewString("")
-		}
-		members = append(members, jsondoc.Member{Key: input.Get("name").Text(), Value: value})
-	}
-
-	return jsondoc.NewObject(members...)
+	return deployment.ConvertStringInputs(j.Deployment.Value, deployment.PythonLiteral)
 }

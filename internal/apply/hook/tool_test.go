@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -44,12 +45,12 @@ func TestAToolThatIsMissingFailsTheDeployment(t *testing.T) {
 
 		testkit.Write(t, path, "#!/gone/python3\n")
 		result := resultOf(t, h, job)
-		testkit.Equal(t, "status", StatusOf(result), "127")
+		testkit.Equal(t, "status", deployment.StatusOf(result), "127")
 		testkit.Contains(t, stderrOf(result), path+` cannot run, since its interpreter "/gone/python3"`)
 
 		testkit.Check(t, os.Remove(path))
 		result = resultOf(t, h, job)
-		testkit.Equal(t, "status", StatusOf(result), "127")
+		testkit.Equal(t, "status", deployment.StatusOf(result), "127")
 		testkit.Contains(t, stderrOf(result), used.name+" is not installed", used.variable)
 		testkit.Equal(t, "missing", IsMissing(h, job.Env), true)
 
@@ -76,7 +77,7 @@ func TestAToolsResult(t *testing.T) {
 				`echo out; printf one > "$DIR/output.a"; `+commands)
 			result := resultOf(t, h, job)
 
-			testkit.Equal(t, commands, StatusOf(result), want.status)
+			testkit.Equal(t, commands, deployment.StatusOf(result), want.status)
 			testkit.Contains(t, stderrOf(result), want.stderr)
 			testkit.Equal(t, "log", testkit.Read(t, job.Logs.Stdout), "out\n")
 			testkit.Equal(t, "a", result.Get("a").Text(), "one")
@@ -85,7 +86,7 @@ func TestAToolsResult(t *testing.T) {
 
 		job := toolJob(t, config("x"), "exec sleep 600")
 		job.Timeout = 10 * time.Millisecond
-		testkit.Equal(t, "after its timeout", StatusOf(resultOf(t, h, job)), "124")
+		testkit.Equal(t, "after its timeout", deployment.StatusOf(resultOf(t, h, job)), "124")
 	})
 }
 
@@ -100,7 +101,7 @@ func TestAToolsFilesArePrivateAndClaimedFirst(t *testing.T) {
 
 			return nil
 		}
-		testkit.Equal(t, "status", StatusOf(resultOf(t, h, job)), "0")
+		testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, h, job)), "0")
 
 		written, _ := filepath.Glob(job.WorkDir + "/h*/*")
 		testkit.Equal(t, "files", len(written), 2)
@@ -134,7 +135,7 @@ func TestWhatNoToolIsGiven(t *testing.T) {
 		} {
 			result := resultOf(t, h, toolJob(t, members, "echo ran"))
 
-			testkit.Equal(t, "status", StatusOf(result), "1")
+			testkit.Equal(t, "status", deployment.StatusOf(result), "1")
 			testkit.Equal(t, "output", stdoutOf(result), "")
 			testkit.Contains(t, stderrOf(result), want)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -45,7 +46,7 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 	}
 
 	switch unwrap(found).(type) {
-	case *Failure, idleComponent:
+	case Failing, idleComponent:
 		return j, nil
 	}
 
@@ -54,7 +55,8 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 	case ctx.Err() != nil:
 		return j, context.Cause(ctx)
 	case err != nil:
-		return j, Fail(StatusCannotStart, "its option user cannot be met: %v; create the user first", err)
+		return j, deployment.Fail(deployment.StatusCannotStart,
+			"its option user cannot be met: %v; create the user first", err)
 	case int(user.Uid) == os.Geteuid():
 		return j, nil
 	}
@@ -63,11 +65,12 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 	case script, ansible, puppet:
 		return j.lodge(user)
 	case program:
-		return j, Fail(StatusCannotStart, "the installed hook %s would ignore its option user; "+
+		return j, deployment.Fail(deployment.StatusCannotStart, "the installed hook %s would ignore its option user; "+
 			"remove that hook, or the option", found.path)
 	}
 
-	return j, Fail(StatusCannotStart, "the group %s needs the agent's own rights; remove its option user",
+	return j, deployment.Fail(deployment.StatusCannotStart,
+		"the group %s needs the agent's own rights; remove its option user",
 		j.Deployment.Group)
 }
 
@@ -78,7 +81,7 @@ func (j Job) lodge(user account.Account) (Job, error) {
 		j.Env, err = lodgerEnvironment(user.Introduce(j.Env), dir)
 	}
 	if err != nil {
-		return j, Fail(StatusFailed, "cannot make a folder for the user %s: %v", user.Name, err)
+		return j, deployment.Fail(deployment.StatusFailed, "cannot make a folder for the user %s: %v", user.Name, err)
 	}
 
 	j.user = &otherUser{Account: user, dir: dir}

@@ -9,9 +9,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // A Listing is the deployments of one document at one time.

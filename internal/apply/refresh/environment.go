@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -70,7 +70,7 @@ var errExited = errors.New("a file in " + environmentDir + " has called exit")
 func (r *Runner) source(ctx context.Context, before surroundings) (surroundings, error) {
 	files, err := r.environmentFiles()
 	if err != nil {
-		return before, hook.Fail(hook.StatusFailed, "%s cannot be read: %v", environmentDir, err)
+		return before, deployment.Fail(deployment.StatusFailed, "%s cannot be read: %v", environmentDir, err)
 	}
 	if len(files) == 0 {
 		return before, nil
@@ -79,7 +79,7 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 	// A file in memory needs no folder, and no reader while the shell runs.
 	fd, err := unix.MemfdCreate("environment", unix.MFD_CLOEXEC)
 	if err != nil {
-		return before, hook.Fail(hook.StatusCannotStart, "%s cannot be sourced: %v", environmentDir, err)
+		return before, deployment.Fail(deployment.StatusCannotStart, "%s cannot be sourced: %v", environmentDir, err)
 	}
 	dump := os.NewFile(uintptr(fd), "environment")
 	defer dump.Close()
@@ -91,7 +91,8 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 	r.Starting(Step{Place: environmentDir})
 	err = r.runChild(ctx, "sourcing "+environmentDir, cmd)
 	if _, ok := errors.AsType[syscall.Errno](err); ok {
-		return before, hook.Fail(hook.StatusCannotStart, "%s needs the shell %s: %v", environmentDir, cmd.Path, err)
+		return before, deployment.Fail(deployment.StatusCannotStart,
+			"%s needs the shell %s: %v", environmentDir, cmd.Path, err)
 	}
 	if err != nil {
 		return before, err
@@ -129,7 +130,7 @@ func (r *Runner) environmentFiles() ([]string, error) {
 func readSurroundings(dump *os.File) (surroundings, error) {
 	data, err := io.ReadAll(io.NewSectionReader(dump, 0, maxEnvironment))
 	if err != nil {
-		return surroundings{}, hook.Fail(hook.StatusFailed, "%s cannot be sourced: %v", environmentDir, err)
+		return surroundings{}, deployment.Fail(deployment.StatusFailed, "%s cannot be sourced: %v", environmentDir, err)
 	}
 
 	fields := strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")

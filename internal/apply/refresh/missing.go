@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
@@ -37,7 +37,7 @@ func (f Folder) missingFor(step Step) string {
 }
 
 func (f Folder) missingInterpreter(path string) string {
-	name, missing := command.MissingInterpreterIn(f.Root, path, f.Env)
+	name, missing := child.MissingInterpreterIn(f.Root, path, f.Env)
 	if !missing {
 		return ""
 	}
@@ -90,4 +90,4 @@ func pythonProgram(words []string) string {
 }
 
 // lookUp returns the path of a program as a shell would find it, or "".
-func (f Folder) lookUp(name string) string { return command.FindIn(f.Root, name, f.Env) }
+func (f Folder) lookUp(name string) string { return child.FindIn(f.Root, name, f.Env) }

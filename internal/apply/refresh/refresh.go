@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // OldName is the Python program's, to which ours answers too.
@@ -35,7 +35,7 @@ type Runner struct {
 	// Excuses reports whether the status that a script has just exited with is no failure.
 	Excuses func(status int) bool
 
-	command.Streams
+	child.Streams
 	Log *slog.Logger
 }
 
@@ -44,7 +44,7 @@ var ErrSuspended = errors.New("the rest of the phases are left for later")
 
 var errTimedOut = errors.New("the time is up")
 
-// Run runs the phases until a step fails, and then error.d. It returns that step's *hook.Failure,
+// Run runs the phases until a step fails, and then error.d. It returns that step's *deployment.Failure,
 // ErrSuspended, or the cause of ctx's end.
 func (r *Runner) Run(ctx context.Context) error {
 	err := r.runPhases(ctx, Phases())
@@ -84,7 +84,7 @@ func (r *Runner) runPhase(ctx context.Context, phase string) error {
 	if errors.Is(err, errLinked) {
 		r.Log.Warn(err.Error())
 	} else if err != nil {
-		return hook.Fail(hook.StatusFailed, "the phase %s cannot be read: %v", phase, err)
+		return deployment.Fail(deployment.StatusFailed, "the phase %s cannot be read: %v", phase, err)
 	}
 
 	within := surroundings{env: r.Folder.Env, umask: unchanged}
@@ -145,11 +145,11 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 		return r.cutShort(ctx, "the built-in step "+step.Place)
 	}
 
-	if failure, ok := errors.AsType[*hook.Failure](err); ok {
+	if failure, ok := errors.AsType[*deployment.Failure](err); ok {
 		return failure
 	}
 
-	return hook.Fail(hook.StatusFailed, "the built-in step %s failed: %s", step.Place, problem.Describe(err))
+	return deployment.Fail(deployment.StatusFailed, "the built-in step %s failed: %s", step.Place, problem.Describe(err))
 }
 
 // cutShort returns the error for ctx's end during what. After a timeout it ends all that we started.
@@ -160,5 +160,5 @@ func (r *Runner) cutShort(ctx context.Context, what string) error {
 
 	process.KillDescendants()
 
-	return hook.Fail(hook.StatusTimedOut, "the phases timed out after %s (--timeout), in %s", r.Timeout, what)
+	return deployment.Fail(deployment.StatusTimedOut, "the phases timed out after %s (--timeout), in %s", r.Timeout, what)
 }

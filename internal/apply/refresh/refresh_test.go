@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -33,7 +33,7 @@ func newRig(t *testing.T) *rig {
 		BuiltIns: map[string]BuiltIn{},
 		Starting: func(Step) {},
 		Excuses:  func(int) bool { return false },
-		Streams:  command.Streams{Stdout: r.out, Stderr: &testkit.Buffer{}},
+		Streams:  child.Streams{Stdout: r.out, Stderr: &testkit.Buffer{}},
 		Log:      log,
 	}
 
@@ -61,12 +61,12 @@ func (r *rig) named(places ...string) {
 }
 
 // run wants the given words on standard output, and returns the failure, if any.
-func (r *rig) run(want string) *hook.Failure {
+func (r *rig) run(want string) *deployment.Failure {
 	r.t.Helper()
 	err := r.Run(r.t.Context())
 	testkit.Equal(r.t, "output", strings.Join(strings.Fields(r.out.String()), " "), want)
 
-	failure, isFailure := errors.AsType[*hook.Failure](err)
+	failure, isFailure := errors.AsType[*deployment.Failure](err)
 	if !isFailure {
 		testkit.Check(r.t, err)
 	}
@@ -135,7 +135,7 @@ func TestAWrapperWithFlagsOfItsOwnDoesNotYield(t *testing.T) {
 	r := newRig(t)
 	r.write(RenderStep, "#!/bin/sh\nexec /absent/os-apply-config --templates /elsewhere\n")
 
-	testkit.Equal(t, "status", r.run("").Status, hook.StatusNotFound)
+	testkit.Equal(t, "status", r.run("").Status, deployment.StatusNotFound)
 }
 
 func TestTheFirstFailureEndsThePhases(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) error {
@@ -31,7 +32,7 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 		err = r.runChild(ctx, what, within.command(r.shell(), path))
 	}
 
-	if failure, ok := errors.AsType[*hook.Failure](err); ok && r.Excuses(failure.Status) {
+	if failure, ok := errors.AsType[*deployment.Failure](err); ok && r.Excuses(failure.Status) {
 		return nil
 	}
 	if _, ok := errors.AsType[syscall.Errno](err); !ok {
@@ -39,25 +40,25 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 	}
 
 	if step.Missing != "" {
-		return hook.Fail(hook.StatusNotFound, "%s needs %.200q, which is not installed", what, step.Missing)
+		return deployment.Fail(deployment.StatusNotFound, "%s needs %.200q, which is not installed", what, step.Missing)
 	}
 
-	return hook.Fail(hook.StatusCannotStart, "%s cannot be started: %v", what, err)
+	return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
 }
 
 // runChild runs cmd with our streams. It returns the kernel's error if cmd cannot start, and a
-// *hook.Failure, with its output, if it does not succeed.
+// *deployment.Failure, with its output, if it does not succeed.
 func (r *Runner) runChild(ctx context.Context, what string, cmd *exec.Cmd) error {
 	stdout, err := hook.NewTee(r.Stdout)
 	if err != nil {
-		return hook.Fail(hook.StatusCannotStart, "%s cannot be started: %v", what, err)
+		return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
 	}
 
 	stderr, err := hook.NewTee(r.Stderr)
 	if err != nil {
 		stdout.Finish()
 
-		return hook.Fail(hook.StatusCannotStart, "%s cannot be started: %v", what, err)
+		return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
 	}
 
 	cmd.Stdin = r.Stdin
@@ -67,7 +68,7 @@ func (r *Runner) runChild(ctx context.Context, what string, cmd *exec.Cmd) error
 
 	printed := stdout.Finish()
 	complained := stderr.Finish()
-	if failure, ok := errors.AsType[*hook.Failure](err); ok {
+	if failure, ok := errors.AsType[*deployment.Failure](err); ok {
 		failure.Stdout = printed
 		failure.Stderr = complained
 	}
@@ -103,15 +104,15 @@ func (r *Runner) startAndWait(ctx context.Context, what string, cmd *exec.Cmd) e
 // failureOf returns nil if state is that of a success.
 func (r *Runner) failureOf(ctx context.Context, what string, state *os.ProcessState) error {
 	if state == nil {
-		return hook.Fail(hook.StatusFailed, "%s ended, and its status was lost", what)
+		return deployment.Fail(deployment.StatusFailed, "%s ended, and its status was lost", what)
 	}
 	if state.Success() {
 		return nil
 	}
 
-	failure := hook.Fail(state.ExitCode(), "%s failed with exit status %d", what, state.ExitCode())
+	failure := deployment.Fail(state.ExitCode(), "%s failed with exit status %d", what, state.ExitCode())
 	if status, _ := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		failure = hook.Fail(128+int(status.Signal()), "%s was ended by %s", what, unix.SignalName(status.Signal()))
+		failure = deployment.Fail(128+int(status.Signal()), "%s was ended by %s", what, unix.SignalName(status.Signal()))
 	}
 
 	// A step is in our process group, so a terminal's interrupt reaches it too.

@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
@@ -119,7 +119,7 @@ func groupsOf(ctx context.Context, member *user.User, env process.Env) []uint32 
 // askDirectory returns the entry that the system's name service has, or "". A static program cannot load
 // its modules.
 func askDirectory(ctx context.Context, env process.Env, database, key string) (string, error) {
-	getent := command.Find("getent", env)
+	getent := child.Find("getent", env)
 	if getent == "" {
 		return "", nil
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 

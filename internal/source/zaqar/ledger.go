@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // reorderWindow is how many seconds late Heat may post a list that it has made.

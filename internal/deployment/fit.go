@@ -1,4 +1,4 @@
-package notify
+package deployment
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 const (
 	// MaxResult is Heat's limit of 1 MiB, less room for an envelope.
 	MaxResult = 1<<20 - 4<<10
-	// smallResult is the same for Zaqar's default of 256 KiB.
-	smallResult = 256<<10 - 4<<10
+	// SmallResult is the same for Zaqar's default of 256 KiB.
+	SmallResult = 256<<10 - 4<<10
 	// neverCut is the size of a value, such as the status code, that always stays whole.
 	neverCut = 100
 )

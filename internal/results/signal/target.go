@@ -1,4 +1,4 @@
-package notify
+package signal
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A Target is where one deployment's result goes. At most one of URL, Queue and Resource is used,

@@ -1,4 +1,4 @@
-package command_test
+package child_test
 
 import (
 	"os"
@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -20,11 +20,11 @@ func TestFindingAProgram(t *testing.T) {
 	testkit.Write(t, dir+"/b/tool", "not executable")
 	env := process.Env{strings.ReplaceAll("PATH=near::@/a:@/b:@/c:@/d", "@", dir)}
 
-	testkit.Equal(t, "on the PATH", command.Find("tool", env), dir+"/c/tool")
-	testkit.Equal(t, "absent", command.Find("other", env), "")
-	testkit.Equal(t, "by its path", command.Find(dir+"/d/tool", env), dir+"/d/tool")
-	testkit.Equal(t, "by a path that is no program", command.Find(dir+"/b/tool", env), "")
-	testkit.Contains(t, command.Find("sh", nil), "/bin/sh")
+	testkit.Equal(t, "on the PATH", child.Find("tool", env), dir+"/c/tool")
+	testkit.Equal(t, "absent", child.Find("other", env), "")
+	testkit.Equal(t, "by its path", child.Find(dir+"/d/tool", env), dir+"/d/tool")
+	testkit.Equal(t, "by a path that is no program", child.Find(dir+"/b/tool", env), "")
+	testkit.Contains(t, child.Find("sh", nil), "/bin/sh")
 }
 
 func TestAMissingInterpreter(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAMissingInterpreter(t *testing.T) {
 		"":                                  "",
 	} {
 		path := testkit.Write(t, dir+"/script", strings.ReplaceAll(script, "@", dir))
-		name, missing := command.MissingInterpreter(path, env)
+		name, missing := child.MissingInterpreter(path, env)
 
 		testkit.Equal(t, script, name, strings.ReplaceAll(want, "@", dir))
 		testkit.Equal(t, script+" lacks one", missing, want != "")
@@ -68,7 +68,7 @@ func TestAMissingInterpreter(t *testing.T) {
 
 	testkit.Check(t, syscall.Mkfifo(dir+"/pipe", 0o700))
 	for _, path := range []string{dir, dir + "/absent", dir + "/pipe"} {
-		_, missing := command.MissingInterpreter(path, env)
+		_, missing := child.MissingInterpreter(path, env)
 		testkit.Equal(t, path, missing, false)
 	}
 }

@@ -1,5 +1,5 @@
-// Package command runs the refresh command as a child that may outlive the agent.
-package command
+// Package child runs the refresh command as a child that may outlive the agent.
+package child
 
 import (
 	"context"
@@ -93,7 +93,7 @@ func (c Command) Run(ctx context.Context) error {
 }
 
 // start starts the shell, and opens the gate once Started has accepted it.
-func (c Command) start() (*child, error) {
+func (c Command) start() (*shell, error) {
 	gateReader, gateWriter, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
@@ -116,7 +116,7 @@ func (c Command) start() (*child, error) {
 	}
 	_, _ = gateWriter.WriteString("\n") // fails only if the shell has ended, over a syntax error
 
-	running := &child{cmd: cmd, ended: make(chan struct{})}
+	running := &shell{cmd: cmd, ended: make(chan struct{})}
 	go running.wait()
 
 	return running, nil
@@ -140,19 +140,19 @@ func (c Command) shell(gateReader *os.File) *exec.Cmd {
 	return cmd
 }
 
-// A child is a command that has started.
-type child struct {
+// A shell is a command that has started.
+type shell struct {
 	cmd   *exec.Cmd
 	ended chan struct{}
 }
 
-func (c *child) wait() {
+func (c *shell) wait() {
 	_ = c.cmd.Wait() // ProcessState has the outcome
 	close(c.ended)
 }
 
 // stop signals the command, with its group if it has its own, and gives it the grace to end.
-func (c *child) stop(signal syscall.Signal) {
+func (c *shell) stop(signal syscall.Signal) {
 	target := c.cmd.Process.Pid
 	if c.cmd.SysProcAttr.Setpgid {
 		target = -target

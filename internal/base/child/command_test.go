@@ -1,4 +1,4 @@
-package command_test
+package child_test
 
 import (
 	"context"
@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/command"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
 // A shell is a command that remembers its process and its output.
 type shell struct {
-	command.Command
+	child.Command
 	id     process.ID
 	output testkit.Buffer
 }
@@ -38,10 +38,10 @@ func newShell(line string) *shell {
 	return s
 }
 
-func failureOf(t *testing.T, err error) command.Failure {
+func failureOf(t *testing.T, err error) child.Failure {
 	t.Helper()
 
-	failure, ok := errors.AsType[*command.Failure](err)
+	failure, ok := errors.AsType[*child.Failure](err)
 	if !ok {
 		t.Fatalf("got %v, want a Failure", err)
 	}
@@ -63,7 +63,7 @@ func TestTheCommandGetsItsStreamsAndEnvironment(t *testing.T) {
 }
 
 func TestAFailureHasThePythonAgentsStatus(t *testing.T) {
-	for line, want := range map[string]command.Failure{
+	for line, want := range map[string]child.Failure{
 		"exit 7":        {Status: 7, How: "failed with exit status 7"},
 		"kill -KILL $$": {Status: 247, How: "was ended by SIGKILL"},
 		"if (":          {Status: 2, How: "failed with exit status 2"},
@@ -93,7 +93,7 @@ func TestATimeoutEndsTheWholeGroup(t *testing.T) {
 		return err
 	}
 
-	want := command.Failure{Status: 241, How: "timed out after 1ms (command_timeout), and was ended"}
+	want := child.Failure{Status: 241, How: "timed out after 1ms (command_timeout), and was ended"}
 	testkit.Equal(t, "failure", failureOf(t, s.Run(t.Context())), want)
 
 	state, err := member.Wait()
@@ -111,7 +111,7 @@ func (cancel cancelOnWrite) Write(data []byte) (int, error) {
 }
 
 func TestOnlyAnInterruptReachesTheCommand(t *testing.T) {
-	for cause, survives := range map[error]bool{command.ErrInterrupt: false, context.Canceled: true} {
+	for cause, survives := range map[error]bool{child.ErrInterrupt: false, context.Canceled: true} {
 		t.Run(cause.Error(), func(t *testing.T) {
 			stdin, holdOpen, err := os.Pipe()
 			testkit.Check(t, err)

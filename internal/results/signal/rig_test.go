@@ -1,4 +1,4 @@
-package notify
+package signal
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 

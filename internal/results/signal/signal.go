@@ -1,5 +1,5 @@
-// Package notify sends signals to Heat: the results of deployments, and wait conditions.
-package notify
+// Package signal sends signals to Heat: the results of deployments, and wait conditions.
+package signal
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 // A Sender sends signals.
@@ -41,16 +42,16 @@ type Signal struct {
 // Send sends a deployment's result, cut to fit.
 func (s Sender) Send(ctx context.Context, signal Signal) error {
 	whole := signal.Result
-	signal.Result = Fit(whole, MaxResult)
+	signal.Result = deployment.Fit(whole, deployment.MaxResult)
 	err := s.send(ctx, signal)
 
 	// Zaqar's default limit is lower than Heat's, and a front end may have its own.
 	mayBeTooLarge := hasStatus(err, http.StatusBadRequest, http.StatusRequestEntityTooLarge)
-	if !mayBeTooLarge || len(signal.Result.Compact()) <= smallResult {
+	if !mayBeTooLarge || len(signal.Result.Compact()) <= deployment.SmallResult {
 		return err
 	}
 
-	signal.Result = Fit(whole, smallResult)
+	signal.Result = deployment.Fit(whole, deployment.SmallResult)
 
 	return s.send(ctx, signal)
 }

@@ -1,27 +1,24 @@
-package hook
+package deployment
 
 import (
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/notify"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
-	"github.com/oscollectconfig/os-collect-config/internal/source/deployment"
 )
 
 // ForHeat returns result as it is kept and sent: no larger than Heat takes, and without the secrets of the given
 // deployments in what was printed. Its other members are outputs that the template has asked for, and stay true.
-func ForHeat(result jsondoc.Value, deployments ...deployment.Deployment) jsondoc.Value {
-	result = notify.Fit(result, notify.MaxResult)
+func ForHeat(result jsondoc.Value, deployments ...Deployment) jsondoc.Value {
+	result = Fit(result, MaxResult)
 	secrets := SecretsOf(deployments...)
 
 	for _, key := range []string{"deploy_stdout", "deploy_stderr"} {
 		printed := result.Get(key).Text()
-		if masked := secrets.MaskCut(printed, notify.Cut); masked != printed {
+		if masked := secrets.MaskCut(printed, Cut); masked != printed {
 			result = result.With(key, jsondoc.NewString(masked))
 		}
 	}
@@ -30,13 +27,13 @@ func ForHeat(result jsondoc.Value, deployments ...deployment.Deployment) jsondoc
 }
 
 // SecretsOf returns Heat's credentials among the deployments' inputs, and the inputs that their secret_inputs name.
-func SecretsOf(deployments ...deployment.Deployment) redact.Secrets {
+func SecretsOf(deployments ...Deployment) redact.Secrets {
 	var values []string
 	for _, d := range deployments {
 		values = append(values, credentialsOf(d)...)
 
-		inputs := inputsByName(d.Value)
-		for _, name := range secretNames(d) {
+		inputs := InputsByName(d.Value)
+		for _, name := range SecretNames(d) {
 			values = append(values, textsIn(inputs.Get(name))...)
 		}
 	}
@@ -44,7 +41,7 @@ func SecretsOf(deployments ...deployment.Deployment) redact.Secrets {
 	return redact.NewSecrets(values, asInJSON, asInASCIIJSON, asInPython)
 }
 
-func credentialsOf(d deployment.Deployment) []string {
+func credentialsOf(d Deployment) []string {
 	inputs := d.HeatInputs()
 	signalURL := inputs["deploy_signal_id"]
 
@@ -86,8 +83,8 @@ func asInASCIIJSON(text string) string { return unquote(jsondoc.NewString(text).
 func asInPython(text string) string    { return unquote(pythonString(text)) }
 func unquote(quoted string) string     { return quoted[1 : len(quoted)-1] }
 
-// secretNames returns the option secret_inputs. It is a list, or text with commas as a parameter gives it.
-func secretNames(d deployment.Deployment) []string {
+// SecretNames returns the option secret_inputs. It is a list, or text with commas as a parameter gives it.
+func SecretNames(d Deployment) []string {
 	option := d.Value.Get("options", "secret_inputs")
 
 	names := strings.Split(option.Text(), ",")
@@ -103,29 +100,4 @@ func secretNames(d deployment.Deployment) []string {
 	}
 
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
-}
-
-// checkSecretInputs keeps a deployment from running if a mistyped name would let its secret out.
-func checkSecretInputs(job Job) error {
-	names := secretNames(job.Deployment)
-	if len(names) == 0 {
-		return nil
-	}
-
-	inputs := inputsByName(job.Deployment.Value)
-	for i, name := range names {
-		value := inputs.Get(name)
-
-		switch {
-		// The name is not quoted, since the likeliest mistake is to give the value.
-		case value.Kind() == jsondoc.Absent:
-			return malformed(fmt.Sprintf("item %d of its option secret_inputs names none of its inputs", i+1))
-
-		case value.Text() != "" && !redact.IsMaskable(value.Text()):
-			job.Log.Warn(fmt.Sprintf("deployment %s: the input %.100q is too short to be masked",
-				job.Deployment.Name, name))
-		}
-	}
-
-	return nil
 }

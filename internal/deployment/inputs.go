@@ -1,4 +1,4 @@
-package hook
+package deployment
 
 import (
 	"fmt"
@@ -9,11 +9,11 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
-// inputText returns an input as a script sees it: JSON, but with the Python booleans that existing
+// InputText returns an input as a script sees it: JSON, but with the Python booleans that existing
 // scripts expect.
-func inputText(value jsondoc.Value) string {
+func InputText(value jsondoc.Value) string {
 	if value.Kind() == jsondoc.Bool {
-		return pythonLiteral(value)
+		return PythonLiteral(value)
 	}
 
 	return value.Text()
@@ -21,9 +21,9 @@ func inputText(value jsondoc.Value) string {
 
 // WithStringInputs returns a deployment with each input of type String as a string, which hooks
 // rely on. An input with no declared type is a String, whatever its value.
-func WithStringInputs(item jsondoc.Value) jsondoc.Value { return convertStringInputs(item, inputText) }
+func WithStringInputs(item jsondoc.Value) jsondoc.Value { return ConvertStringInputs(item, InputText) }
 
-func convertStringInputs(item jsondoc.Value, asText func(jsondoc.Value) string) jsondoc.Value {
+func ConvertStringInputs(item jsondoc.Value, asText func(jsondoc.Value) string) jsondoc.Value {
 	inputs := slices.Collect(item.Get("inputs").Items())
 	changed := false
 	for i, input := range inputs {
@@ -40,17 +40,8 @@ func convertStringInputs(item jsondoc.Value, asText func(jsondoc.Value) string) 
 	return item.With("inputs", jsondoc.NewArray(inputs...))
 }
 
-// isHeatAgentsGroup reports whether heat-agents has a hook called name. Such a hook may parse its
-// inputs as Python literals, as docker-compose does.
-func isHeatAgentsGroup(name string) bool {
-	return slices.Contains([]string{
-		"ansible", "apply-config", "cfn-init", "chef", "docker-cmd", "docker-compose",
-		"hiera", "json-file", "kubelet", "puppet", "salt", "script",
-	}, name)
-}
-
-// pythonLiteral returns value as Python prints what json.loads made of it.
-func pythonLiteral(value jsondoc.Value) string {
+// PythonLiteral returns value as Python prints what json.loads made of it.
+func PythonLiteral(value jsondoc.Value) string {
 	var parts []string
 	switch value.Kind() {
 	case jsondoc.String:
@@ -58,14 +49,14 @@ func pythonLiteral(value jsondoc.Value) string {
 
 	case jsondoc.Array:
 		for item := range value.Items() {
-			parts = append(parts, pythonLiteral(item))
+			parts = append(parts, PythonLiteral(item))
 		}
 
 		return "[" + strings.Join(parts, ", ") + "]"
 
 	case jsondoc.Object:
 		for key, member := range value.Members() {
-			parts = append(parts, pythonString(key)+": "+pythonLiteral(member))
+			parts = append(parts, pythonString(key)+": "+PythonLiteral(member))
 		}
 
 		return "{" + strings.Join(parts, ", ") + "}"
@@ -116,4 +107,18 @@ func pythonRune(r, quote rune) string {
 	}
 
 	return fmt.Sprintf(`\U%08x`, r)
+}
+
+// InputsByName returns a deployment's inputs as one map.
+func InputsByName(item jsondoc.Value) jsondoc.Value {
+	var members []jsondoc.Member
+	for input := range item.Get("inputs").Items() {
+		value := input.Get("value")
+		if value.Kind() == jsondoc.Absent {
+			value = jsondoc.NewString("")
+		}
+		members = append(members, jsondoc.Member{Key: input.Get("name").Text(), Value: value})
+	}
+
+	return jsondoc.NewObject(members...)
 }

@@ -1,4 +1,4 @@
-package hook
+package deployment
 
 import (
 	"testing"
@@ -22,7 +22,7 @@ func TestPythonLiterals(t *testing.T) {
 		`["\u00e9\u00ff\u200b\uffff"]`:     `['éÿ\u200b\uffff']`,
 		`["\ud83d\ude00\udb40\udc01"]`:     `['😀\U000e0001']`,
 	} {
-		testkit.Equal(t, text, pythonLiteral(testkit.JSON(t, text)), want)
+		testkit.Equal(t, text, PythonLiteral(testkit.JSON(t, text)), want)
 	}
 }
 

@@ -1,4 +1,4 @@
-package notify
+package deployment
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package notify
+package signal
 
 import (
 	"context"
