@@ -91,6 +91,7 @@ const (
 	RefreshFailed      Code = "refresh.step-failed"
 	RefreshRunning     Code = "refresh.running"
 	RefreshInterpreter Code = "refresh.interpreter-missing"
+	RefreshSkipped     Code = "refresh.script-skipped"
 
 	CFNHelperMissing Code = "cfn.helper-missing"
 	CFNInitFailed    Code = "cfn.init-failed"
