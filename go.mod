@@ -7,7 +7,6 @@ godebug x509negativeserial=1
 
 require (
 	github.com/aws/aws-sdk-go-v2 v1.49.0
-	github.com/cbroglie/mustache v1.4.2
 	github.com/coder/websocket v1.8.15
 	github.com/coreos/go-systemd/v22 v22.7.0
 	github.com/cyphar/filepath-securejoin v0.7.0

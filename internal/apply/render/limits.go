@@ -5,18 +5,8 @@ import "fmt"
 const (
 	// maxTemplate is the size of a template or a control file.
 	maxTemplate = 16 << 20
-	// maxTags is how many tags a template may have, and maxNesting how many sections may be open at once,
-	// or parts a dotted name may have.
-	maxTags    = 100_000
-	maxNesting = 100
 	// maxOutput is the size of all the files of one run, which wait in memory until the last is rendered.
 	maxOutput = 256 << 20
-
-	// maxValues is how many values of the data one template may reach.
-	maxValues = 250_000
-	// maxSteps is how many pieces, empty or not, one template may print. Sections inside one another
-	// multiply their lists' lengths, and could take years without printing a byte.
-	maxSteps = 2_000_000
 )
 
 // An output collects what one template prints.
@@ -47,22 +37,4 @@ func (o *output) Write(text []byte) (int, error) {
 	o.pieces[last] = append(o.pieces[last], text...)
 
 	return len(text), nil
-}
-
-// A pacer counts the pieces that a template prints. After a refusal it takes nothing more.
-type pacer struct {
-	out   *output
-	steps int
-}
-
-func (p *pacer) Write(piece []byte) (int, error) {
-	p.steps++
-	if p.steps > maxSteps {
-		return 0, fmt.Errorf("its sections repeat past the limit of %d steps", maxSteps)
-	}
-	if p.out.err != nil {
-		return 0, p.out.err
-	}
-
-	return p.out.Write(piece)
 }

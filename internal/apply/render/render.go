@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/mustache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
@@ -115,7 +116,8 @@ func renderOne(ctx context.Context, opts Options, source string, data jsondoc.Va
 		return err
 	}
 
-	if err := expand(text, data, out); err != nil {
+	// Python reads text so: a file with CRLF gives one with LF.
+	if err := mustache.Render(out, string(textfile.Newlines(text)), data); err != nil {
 		return fmt.Errorf("%s: %w", source, err)
 	}
 

@@ -1,14 +1,13 @@
-package render
+package mustache
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -16,11 +15,23 @@ const sample = `{"s": "<é&>", "blank": " ", "empty": "", "null": null, "zero": 
 	"big": 9007199254740993, "tag": "{{s}}", "list": ["a", null, 1.50], "none": [], "hollow": {},
 	"os-map": {"z": "é", "a": [true], "s": null}, "rows": [{"s": "own"}, {}], "grid": [[1, 2], [3]], "a.b": 1}`
 
-func expanded(source string, data jsondoc.Value, room int) (string, error) {
-	out := &output{room: room}
-	err := expand([]byte(source), data, out)
+// A boundedBuffer takes up to 1 MiB.
+type boundedBuffer struct{ text []byte }
 
-	return string(slices.Concat(out.pieces...)), err
+func (b *boundedBuffer) Write(piece []byte) (int, error) {
+	if len(b.text)+len(piece) > 1<<20 {
+		return 0, errors.New("the output passes the limit")
+	}
+	b.text = append(b.text, piece...)
+
+	return len(piece), nil
+}
+
+func expanded(source string, data jsondoc.Value) (string, error) {
+	var out boundedBuffer
+	err := Render(&out, source, data)
+
+	return string(out.text), err
 }
 
 func TestTemplatesGiveWhatPythonGives(t *testing.T) {
@@ -39,7 +50,7 @@ func TestTemplatesGiveWhatPythonGives(t *testing.T) {
 		"a\n  {{#s}}\nb\n\t{{! note\nmore }}\n{{/s}}": "a\nb\n",
 		"{{#s}} \nb\n{{/s}}\n":                        " \nb\n",
 		"  {{null}}\n{{#s}}{{/s}}\n":                  "  \n\n",
-		"a\r\n{{#s}}\r\nb\r{{/s}}\r\n":                "a\nb\n",
+		"a\r\n{{#s}}\r\nb\r\n{{/s}}\r\n":              "a\r\nb\r\n",
 		"\ufeffa":                                     "\ufeffa",
 		"{ {s} } }} {{ open":                          "{ {s} } }} {{ open",
 		"{{=<% %>=}}\n{{s}}<%s%><%={{ }}=%>{{zero}}":  "{{s}}<é&>0",
@@ -49,7 +60,7 @@ func TestTemplatesGiveWhatPythonGives(t *testing.T) {
 	}
 
 	for source, want := range cases {
-		got, err := expanded(source, testkit.JSON(t, sample), maxOutput)
+		got, err := expanded(source, testkit.JSON(t, sample))
 		testkit.Check(t, err)
 		testkit.Equal(t, source, got, want)
 	}
@@ -59,7 +70,7 @@ func TestAPartialReadsNoFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	path := testkit.Write(t, "part.mustache", "from a file")
 
-	got, err := expanded("[{{>part}}{{>"+path+"}}{{>0}}]", testkit.JSON(t, sample), maxOutput)
+	got, err := expanded("[{{>part}}{{>"+path+"}}{{>0}}]", testkit.JSON(t, sample))
 	testkit.Check(t, err)
 	testkit.Equal(t, "output", got, "[]")
 }
@@ -76,7 +87,7 @@ func TestABadTemplateNamesItsLine(t *testing.T) {
 	}
 
 	for source, want := range cases {
-		_, err := expanded(source, testkit.JSON(t, sample), maxOutput)
+		_, err := expanded(source, testkit.JSON(t, sample))
 		if err == nil {
 			t.Fatalf("no error, want %s", want)
 		}
@@ -91,7 +102,7 @@ func TestCostIsBounded(t *testing.T) {
 	}
 
 	for inner, want := range map[string]string{"": "repeat past the limit", "{{l}}": "output passes the limit"} {
-		got, err := expanded(nested(inner), data, 1<<20)
+		got, err := expanded(nested(inner), data)
 		if err == nil || len(got) > 1<<20 {
 			t.Fatalf("%d bytes and the error %v", len(got), err)
 		}
@@ -102,11 +113,11 @@ func TestCostIsBounded(t *testing.T) {
 func TestOnlyTheValuesThatATemplateNamesCount(t *testing.T) {
 	data := testkit.JSON(t, `{"a": 1, "long": [`+strings.Repeat("0,", maxValues)+`0]}`)
 
-	got, err := expanded("{{a}}", data, maxOutput)
+	got, err := expanded("{{a}}", data)
 	testkit.Check(t, err)
 	testkit.Equal(t, "output", got, "1")
 
-	_, err = expanded("{{#long}}{{/long}}", data, maxOutput)
+	_, err = expanded("{{#long}}{{/long}}", data)
 	testkit.Contains(t, fmt.Sprint(err), "reach more than the limit of 250000 values")
 }
 
@@ -121,7 +132,7 @@ func FuzzTemplate(f *testing.F) {
 			return
 		}
 
-		got, err := expanded(source, data, 1<<20)
+		got, err := expanded(source, data)
 		switch {
 		case err != nil:
 			if !strings.HasPrefix(err.Error(), "line ") && !strings.Contains(err.Error(), "the limit") {
@@ -130,7 +141,7 @@ func FuzzTemplate(f *testing.F) {
 		case !utf8.ValidString(got):
 			t.Fatalf("the output is not UTF-8: %q", got)
 		case !strings.Contains(source, "{{"):
-			testkit.Equal(t, "text without tags", got, string(textfile.Newlines([]byte(source))))
+			testkit.Equal(t, "text without tags", got, source)
 		}
 	})
 }
