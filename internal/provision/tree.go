@@ -1,14 +1,11 @@
 package provision
 
 import (
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -121,12 +118,12 @@ func (t *tree) link(name, target string) error {
 	if err := t.makeFolder(path.Dir(name)); err != nil {
 		return err
 	}
-	if err := renameio.Symlink(target, t.entry(name)); err != nil {
-		return fmt.Errorf("link %s: %w", t.entry(name), err)
+	if err := durable.Symlink(target, t.entry(name)); err != nil {
+		return err
 	}
 
 	t.changed = true
 	t.say("linked " + name + " -> " + target)
 
-	return durable.SyncDir(filepath.Dir(t.entry(name)))
+	return nil
 }

@@ -2,6 +2,7 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -10,6 +11,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
@@ -44,11 +46,11 @@ type rehearsal struct {
 
 // Run returns an error if a step fails.
 func Run(ctx context.Context, opts Options) error {
-	dir, err := os.MkdirTemp(opts.TempDir, "os-collect-config-selftest-")
+	dir, remove, err := durable.TempDir(cmp.Or(opts.TempDir, os.TempDir()), "os-collect-config-selftest-")
 	if err != nil {
 		return fmt.Errorf("selftest needs a temporary folder (set TMPDIR): %w", err)
 	}
-	defer os.RemoveAll(dir)
+	defer remove()
 
 	r := &rehearsal{Options: opts, dir: dir, heat: &heatsim.Heat{SecretKey: rand.Text()}}
 	stop, err := r.startHeat()

@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -131,7 +130,7 @@ func linkSelf(path string) (string, error) {
 		return "", err
 	}
 
-	return path, renameio.Symlink(self, path)
+	return path, durable.Symlink(self, path)
 }
 
 // Executable returns this program's file. Without /proc, as in a chroot, it goes by the name that

@@ -29,7 +29,7 @@ func (f file) install(log *slog.Logger) error {
 		return err
 	}
 
-	return durable.WriteAs(f.path, f.body, f.access(existing))
+	return durable.Bytes(f.body).WriteAs(f.path, f.access(existing))
 }
 
 func (f file) remove(log *slog.Logger, existing fs.FileInfo) error {
@@ -52,7 +52,9 @@ func (f file) access(existing fs.FileInfo) durable.Access {
 	access := durable.Access{Mode: newFileMode, UID: durable.NoID, GID: durable.NoID}
 	if existing != nil {
 		stat, _ := existing.Sys().(*syscall.Stat_t)
-		access = durable.Access{Mode: existing.Mode(), UID: int(stat.Uid), GID: int(stat.Gid)}
+		// As with os-apply-config, new contents do not become set-user-ID.
+		mode := existing.Mode() &^ (fs.ModeSetuid | fs.ModeSetgid)
+		access = durable.Access{Mode: mode, UID: int(stat.Uid), GID: int(stat.Gid)}
 	}
 
 	if f.control.mode != 0 {

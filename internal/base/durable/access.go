@@ -1,17 +1,26 @@
 package durable
 
 import (
-	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 
-	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
 // NoID as a UID or GID leaves it as a new file gets it.
 const NoID = -1
+
+const (
+	aclAttribute   = "system.posix_acl_access"
+	labelAttribute = "security.selinux"
+	// maxAttribute is the kernel's limit on an extended attribute, and on the list of their names.
+	maxAttribute = 64 << 10
+)
 
 // An Access is a file's mode and owner.
 type Access struct {
@@ -19,33 +28,81 @@ type Access struct {
 	UID, GID int
 }
 
-// WriteAs is Write for a file that has an owner of its own. As after any change of owner, the file
-// is not set-user-ID, whatever the mode says.
-func WriteAs(path string, data []byte, access Access) error {
-	if err := replaceAs(path, data, access); err != nil {
-		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+// WriteAs is Write for a file of the user's. The file gets access, and keeps the ACL, the SELinux label and the
+// user attributes of the one that it replaces. Nobody else can read it until it has all of them.
+func (c Contents) WriteAs(path string, access Access) error {
+	fill := func(file *os.File) error {
+		if err := c(file); err != nil {
+			return err
+		}
+		if err := copyAttributes(path, file); err != nil {
+			return err
+		}
+
+		// A change of owner clears the set-user-ID bit, so the mode comes after it.
+		if err := file.Chown(access.UID, access.GID); err != nil {
+			return err
+		}
+		if err := file.Chmod(access.Mode); err != nil {
+			return err
+		}
+
+		return file.Sync()
+	}
+	if err := replace(path, fill); err != nil {
+		return err
 	}
 
 	return SyncDir(filepath.Dir(path))
 }
 
-func replaceAs(path string, data []byte, access Access) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+// copyAttributes gives next the extended attributes of the file at path, if there is one. It leaves out those
+// that vouch for the old contents, such as capabilities.
+func copyAttributes(path string, next *os.File) error {
+	buffer := make([]byte, maxAttribute)
+	size, err := unix.Listxattr(path, buffer)
 	if err != nil {
-		return err
-	}
-	defer file.Cleanup() //nolint:errcheck // the write's own error says more
-
-	// The file is private until it has the right owner.
-	if err := file.Chown(access.UID, access.GID); err != nil {
-		return err
-	}
-	if err := file.Chmod(access.Mode &^ (fs.ModeSetuid | fs.ModeSetgid)); err != nil {
-		return err
-	}
-	if _, err := file.Write(data); err != nil {
-		return err
+		return nil //nolint:nilerr // there is no old file, or its file system has no attributes
 	}
 
-	return file.CloseAtomicallyReplace()
+	// An ACL from the folder's default would open the file to users whom the old file kept out.
+	fd := int(next.Fd())
+	_ = unix.Fremovexattr(fd, aclAttribute) // most have none
+
+	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
+		if name != aclAttribute && name != labelAttribute && !strings.HasPrefix(name, "user.") {
+			continue
+		}
+
+		size, err := unix.Getxattr(path, name, buffer)
+		if err == nil && name == aclAttribute {
+			closeACL(buffer[:size])
+		}
+		if err == nil {
+			err = unix.Fsetxattr(fd, name, buffer[:size], 0)
+		}
+
+		// Without its ACL, the file would be open to its whole group.
+		if err != nil && name == aclAttribute && !errors.Is(err, unix.ENODATA) {
+			return fmt.Errorf("cannot keep its ACL: %w", err)
+		}
+	}
+
+	return nil
+}
+
+// closeACL clears the two entries of an ACL that chmod sets, and that let in anyone but the owner.
+func closeACL(acl []byte) {
+	const (
+		headerSize = 4
+		entrySize  = 8
+		maskTag    = 0x10
+		otherTag   = 0x20
+	)
+
+	for at := headerSize; at+entrySize <= len(acl); at += entrySize {
+		if tag := binary.LittleEndian.Uint16(acl[at:]); tag == maskTag || tag == otherTag {
+			binary.LittleEndian.PutUint16(acl[at+2:], 0)
+		}
+	}
 }

@@ -1,5 +1,5 @@
 // Package durable changes files so that a crash leaves either the old contents or the new, and
-// lets one process at a time do so.
+// lets one process at a time do so. The next write in a directory removes what a killed one left there.
 package durable
 
 import (
@@ -9,9 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/google/renameio/v2"
 )
 
 // Write replaces path with data: temporary file, sync, rename, sync the directory.
@@ -46,11 +43,15 @@ type Batch struct {
 
 // Write replaces path with contents. It is whole at once, and lasts once Sync has returned.
 func (b *Batch) Write(path string, contents Contents, mode fs.FileMode) error {
-	if err := replace(path, contents, mode); err != nil {
-		// The temporary file's random name would make every repeat of one fault look new.
-		cause := cmp.Or(errors.Unwrap(err), err)
+	fill := func(file *os.File) error {
+		if err := contents.fill(file, mode); err != nil {
+			return err
+		}
 
-		return fmt.Errorf("write %s: %w", path, cause)
+		return file.Sync()
+	}
+	if err := replace(path, fill); err != nil {
+		return err
 	}
 
 	b.dir = filepath.Dir(path)
@@ -76,19 +77,56 @@ func (b *Batch) Sync() error {
 	return SyncDir(b.dir)
 }
 
-func replace(path string, contents Contents, mode fs.FileMode) error {
-	dir := filepath.Dir(path)
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+// fill writes c to file, and sets its mode whatever the umask.
+func (c Contents) fill(file *os.File, mode fs.FileMode) error {
+	if err := c(file); err != nil {
+		return err
+	}
+
+	return file.Chmod(mode)
+}
+
+// replace has fill write a temporary file, and renames that to path.
+func replace(path string, fill func(*os.File) error) error {
+	t, err := newTemporary(filepath.Dir(path), createFile)
 	if err != nil {
-		return err
+		return writeError(path, err)
 	}
-	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot
+	defer t.remove()
 
-	if err := contents(file.File); err != nil {
-		return err
+	if err := cmp.Or(fill(t.file), t.file.Close()); err != nil {
+		return writeError(path, err)
 	}
 
-	return file.CloseAtomicallyReplace()
+	return writeError(path, os.Rename(t.path, path))
+}
+
+// writeError names path in place of the temporary file. It returns nil for nil.
+func writeError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+}
+
+// Symlink makes path a link to target, in one step. Its error does not quote target.
+func Symlink(target, path string) error {
+	t, err := newTemporary(filepath.Dir(path), createDir)
+	if err != nil {
+		return writeError(path, err)
+	}
+	defer t.remove()
+
+	next := filepath.Join(t.path, "link")
+	if err := os.Symlink(target, next); err != nil {
+		return writeError(path, err)
+	}
+	if err := os.Rename(next, path); err != nil {
+		return writeError(path, err)
+	}
+
+	return SyncDir(filepath.Dir(path))
 }
 
 // WriteVolatile replaces path in one step but does not sync it, for what means nothing after a reboot.
@@ -98,22 +136,7 @@ func WriteVolatile(path string, data []byte, mode fs.FileMode) error {
 
 // WriteVolatile replaces path with c, as the function WriteVolatile does.
 func (c Contents) WriteVolatile(path string, mode fs.FileMode) error {
-	// This is a name that Sweep knows.
-	next := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+strings.Repeat("0", minDigits))
-
-	file, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	if err != nil {
-		return err
-	}
-
-	// The mode is set again, whatever the umask.
-	if err := cmp.Or(file.Chmod(mode), c(file), file.Close()); err != nil {
-		os.Remove(next)
-
-		return err
-	}
-
-	return os.Rename(next, path)
+	return replace(path, func(file *os.File) error { return c.fill(file, mode) })
 }
 
 // Remove deletes path, if it exists, and syncs its directory.
@@ -137,35 +160,6 @@ func Exists(path string) (bool, error) {
 	}
 
 	return err == nil, err
-}
-
-// Sweep removes the temporary files that a killed Write left in dir. The caller must hold the
-// lock that covers writing there. A file that cannot be removed is left for the next sweep.
-func Sweep(dir string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if isTemporary(entry.Name()) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-	}
-}
-
-// minDigits tells renameio's random 63-bit number from a number that somebody chose.
-const minDigits = 10
-
-// isTemporary reports whether name is "." + the name of one of our files + a random number.
-func isTemporary(name string) bool {
-	final := strings.TrimRight(name, "0123456789")
-	if !strings.HasPrefix(final, ".") || len(name)-len(final) < minDigits {
-		return false
-	}
-
-	switch filepath.Ext(final) {
-	case ".json", ".orig", ".last", ".pem":
-		return true
-	}
-
-	return false
 }
 
 // SyncDir makes the names in a folder last through a loss of power.

@@ -31,7 +31,7 @@ func Lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 
 func acquire(ctx context.Context, file *os.File, waiting func()) error {
 	for attempt := 0; ; attempt++ {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		err := tryLock(file)
 		if err == nil {
 			return nil
 		}
@@ -49,6 +49,10 @@ func acquire(ctx context.Context, file *os.File, waiting func()) error {
 		case <-time.After(lockInterval):
 		}
 	}
+}
+
+func tryLock(file *os.File) error {
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 }
 
 func release(file *os.File) {
