@@ -12,66 +12,116 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 )
 
-func TestFitKeepsShortValuesAndTheLimit(t *testing.T) {
-	property.Check(t, func(t *rapid.T) {
-		result := jsondoc.NewObject().With("deploy_status_code", jsondoc.NewInt(7))
-		for i, piece := range rapid.SliceOfN(rapid.String(), 1, 5).Draw(t, "pieces") {
-			text := strings.Repeat(piece, rapid.IntRange(0, 500).Draw(t, "times"))
-			result = result.With(fmt.Sprint(i), jsondoc.NewString(text))
-		}
-		limit := rapid.IntRange(1000, 5000).Draw(t, "limit")
-
-		fitted := Fit(result, limit)
-
-		if size(fitted) > limit || fitted.Get("deploy_status_code") != jsondoc.NewInt(7) {
-			t.Fatalf("%d bytes: %s", size(fitted), fitted.Compact())
-		}
-		for key, value := range result.Members() {
-			whole := value.Text()
-			got := fitted.Get(key).Text()
-			head, tail, isCut := strings.Cut(got, Cut)
-			if got != whole && (!isCut || !strings.HasPrefix(whole, head) || !strings.HasSuffix(whole, tail)) {
-				t.Fatalf("%q is not the start and the end of %q", got, whole)
-			}
-		}
-	})
+// declaring returns a deployment with the outputs a and b, the error output why, and a secret input.
+func declaring(t *testing.T) Deployment {
+	return New(testkit.JSON(t, `{"id": "id", "options": {"secret_inputs": ["token"]},
+		"inputs": [{"name": "token", "value": "hunter2💥"}],
+		"outputs": [{"name": "a"}, {"name": "b", "error_output": false}, {"name": "why", "error_output": true}]}`))
 }
 
 func repeated(piece string, times int) jsondoc.Value {
 	return jsondoc.NewString(strings.Repeat(piece, times))
 }
 
-func TestFitCutsOnlyWhatIsOverTheLimit(t *testing.T) {
-	result := jsondoc.NewObject().With("a", repeated("x", 1000))
+func TestAnOutputIsWholeOrNamedInAFailure(t *testing.T) {
+	d := declaring(t)
 
-	testkit.Equal(t, "at the limit", Fit(result, size(result)), result)
-	testkit.Contains(t, Fit(result, size(result)-1).Get("a").Text(), "x"+Cut+"x")
+	property.Check(t, func(t *rapid.T) {
+		result := jsondoc.NewObject().With(statusKey, jsondoc.NewInt(0))
+		keys := rapid.SampledFrom([]string{"a", "b", "why", "undeclared", stdoutKey, stderrKey})
+		for _, key := range rapid.SliceOfN(keys, 1, 6).Draw(t, "keys") {
+			result = result.With(key, repeated(rapid.String().Draw(t, "piece"), rapid.IntRange(0, 900).Draw(t, "times")))
+		}
+		limit := rapid.IntRange(10_000, 50_000).Draw(t, "limit")
+
+		fitted := Fit(result, d, limit)
+
+		if size(fitted) > limit || Fit(fitted, d, limit) != fitted {
+			t.Fatalf("%d bytes, or not stable: %s", size(fitted), fitted.Compact())
+		}
+
+		lost := false
+		for _, key := range []string{"a", "b"} {
+			if fitted.Get(key) == result.Get(key) {
+				continue
+			}
+
+			lost = true
+			if fitted.Get(key).IsSet() || !strings.Contains(fitted.Get(stderrKey).Text(), fmt.Sprintf("%q", key)) {
+				t.Fatalf("%s is changed, or is lost and not named", key)
+			}
+		}
+		if HasFailed(d, fitted) != (lost || HasFailed(d, result)) {
+			t.Fatalf("the verdict is wrong: %s", fitted.Compact())
+		}
+
+		head, tail, _ := strings.Cut(fitted.Get(stdoutKey).Text(), Cut)
+		if whole := result.Get(stdoutKey).Text(); !strings.HasPrefix(whole, head) || !strings.HasSuffix(whole, tail) {
+			t.Fatalf("%q and %q are not the ends of %q", head, tail, whole)
+		}
+	})
 }
 
-func TestLongValuesShareWhatTheShortOnesLeave(t *testing.T) {
-	result := jsondoc.NewObject(
-		jsondoc.Member{Key: "a", Value: repeated("x", 9000)},
-		jsondoc.Member{Key: "b", Value: repeated("y", 998)},
-		jsondoc.Member{Key: "c", Value: repeated("\x00", 9000)},
-	)
+func TestLogsShareWhatTheOutputsLeave(t *testing.T) {
+	result := NewResult(strings.Repeat("o", 1<<20), strings.Repeat("\x00", 1<<20), 0).With("a", repeated("x", 900_000))
 
-	// Each key and its punctuation take 6 bytes, so b has exactly its third.
-	fitted := Fit(result, 3*(1000+6))
+	fitted := ForHeat(result, declaring(t))
 
-	testkit.Equal(t, "b", fitted.Get("b"), result.Get("b"))
-	testkit.Equal(t, "the order is kept", strings.HasPrefix(fitted.Compact(), `{"a":"xxx`), true)
-	for _, key := range []string{"a", "c"} {
-		if got := size(fitted.Get(key)); got < 980 || got > 1020 {
-			t.Errorf("%s has %d bytes, want about 1000", key, got)
+	testkit.Equal(t, "a is whole", fitted.Get("a") == result.Get("a"), true)
+	testkit.Equal(t, "status", StatusOf(fitted), "0")
+	for _, key := range []string{stdoutKey, stderrKey} {
+		if got := size(fitted.Get(key)); got < 71_000 || got > 73_000 {
+			t.Errorf("%s has %d bytes, want about 72,000", key, got)
 		}
 	}
 }
 
-func TestAShortValueIsNeverCut(t *testing.T) {
-	result := jsondoc.NewObject().With("short", repeated("x", 98)).With("long", repeated("x", 99))
+func TestAnOutputThatIsTooLongKeepsTheScriptsOwnFailure(t *testing.T) {
+	for status, want := range map[int]string{0: "1", 7: "7"} {
+		result := NewResult("", "no newline", status).With("a", repeated("x", 1_200_000)).With("b", repeated("y", 9))
 
-	fitted := Fit(result, 10)
+		fitted := ForHeat(result, declaring(t))
 
-	testkit.Equal(t, "short", fitted.Get("short"), result.Get("short"))
-	testkit.Contains(t, fitted.Get("long").Text(), Cut)
+		testkit.Equal(t, "status", StatusOf(fitted), want)
+		testkit.Equal(t, "b", fitted.Get("b"), result.Get("b"))
+		testkit.Contains(t, fitted.Get(stderrKey).Text(), "no newline\n"+RemarkPrefix+`the output "a" cannot be sent whole`)
+	}
+}
+
+func TestAnErrorOutputFitsHeatsColumn(t *testing.T) {
+	d := declaring(t)
+
+	for given, want := range map[string]string{
+		`"boom 💥 é"`:          "boom <U+1F4A5> é",
+		`"half \ud83d"`:       "half \uFFFD",
+		`{"said": "💥"}`:       `{"said": "\ud83d\udca5"}`,
+		`"the key: hunter2💥"`: "the key: ***",
+	} {
+		fitted := ForHeat(Success("").With("why", testkit.JSON(t, given)), d)
+
+		testkit.Equal(t, given, fitted.Get("why"), jsondoc.NewString(want))
+		testkit.Equal(t, "a second call", ForHeat(fitted, d), fitted)
+	}
+
+	long := ForHeat(Success("").With("why", repeated("💥 hunter2💥 ", 20_000)).With("a", repeated("💥", 9)), d)
+
+	testkit.Equal(t, "it is short", len(long.Get("why").Text()) <= 32<<10, true)
+	testkit.Contains(t, long.Get("why").Text(), "<U+1F4A5> *** ", Cut)
+	testkit.Equal(t, "an ordinary output", long.Get("a"), repeated("💥", 9))
+	testkit.Equal(t, "a second call", ForHeat(long, d), long)
+}
+
+func TestHeatsVerdict(t *testing.T) {
+	for result, want := range map[string]bool{
+		`{}`:                                   false,
+		`{"deploy_status_code": "0", "b": ""}`: false,
+		`{"deploy_status_code": false}`:        false,
+		`{"deploy_status_code": 0.0}`:          false,
+		`{"deploy_status_code": "0.0"}`:        true,
+		`{"deploy_status_code": -1}`:           true,
+		`{"deploy_status_code": 0, "why": ""}`: true,
+		`{"why": null}`:                        true,
+	} {
+		testkit.Equal(t, result, HasFailed(declaring(t), testkit.JSON(t, result)), want)
+	}
 }

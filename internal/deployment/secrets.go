@@ -10,22 +10,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
-// ForHeat returns result as it is kept and sent: no larger than Heat takes, and without the secrets of the given
-// deployments in what was printed. Its other members are outputs that the template has asked for, and stay true.
-func ForHeat(result jsondoc.Value, deployments ...Deployment) jsondoc.Value {
-	result = Fit(result, MaxResult)
-	secrets := SecretsOf(deployments...)
-
-	for _, key := range []string{"deploy_stdout", "deploy_stderr"} {
-		printed := result.Get(key).Text()
-		if masked := secrets.MaskCut(printed, Cut); masked != printed {
-			result = result.With(key, jsondoc.NewString(masked))
-		}
-	}
-
-	return result
-}
-
 // SecretsOf returns Heat's credentials among the deployments' inputs, and the inputs that their secret_inputs name.
 func SecretsOf(deployments ...Deployment) redact.Secrets {
 	var values []string
@@ -38,7 +22,7 @@ func SecretsOf(deployments ...Deployment) redact.Secrets {
 		}
 	}
 
-	return redact.NewSecrets(values, asInJSON, asInASCIIJSON, asInPython)
+	return redact.NewSecrets(values, asInJSON, asInASCIIJSON, asInPython, asInStatusReason)
 }
 
 func credentialsOf(d Deployment) []string {

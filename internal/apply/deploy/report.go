@@ -142,7 +142,7 @@ func (s *session) conclude(ctx context.Context, d deployment.Deployment, failure
 	result := deployment.Success("the phases have run\n")
 	if failure != nil {
 		// A step sees all the metadata, so its output may quote any deployment.
-		result = deployment.ForHeat(s.resultOf(d, failure), s.given.Deployments...)
+		result = deployment.ForHeat(s.resultOf(d, failure), d, s.given.Deployments...)
 	}
 
 	r := s.newRecord(d, Unsent)

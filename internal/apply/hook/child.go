@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
@@ -38,9 +39,10 @@ type invocation struct {
 
 // An ending is how a child ended.
 type ending struct {
-	status   int
-	signal   syscall.Signal
-	timedOut bool
+	status int
+	signal syscall.Signal
+	// cutShort says why we ended it, if we did.
+	cutShort *deployment.Failure
 	stdout   *ends
 	stderr   *ends
 }
@@ -54,9 +56,21 @@ func (e *ending) signalRemark(who string) string {
 	return deployment.Remark(who + " was ended by signal " + unix.SignalName(e.signal))
 }
 
+// failure returns cutShort with the output so far.
+func (e *ending) failure() *deployment.Failure {
+	e.cutShort.Stdout = e.stdout.forHeat()
+	e.cutShort.Stderr = e.stderr.String()
+
+	return e.cutShort
+}
+
 // run returns an error if the child cannot start, or if ctx ends first. The next deploy then finds
 // the run cut short.
 func (c invocation) run(ctx context.Context) (*ending, error) {
+	if failure := c.job.stopped(); failure != nil {
+		return &ending{cutShort: failure, stdout: &ends{}, stderr: &ends{}}, nil
+	}
+
 	logs, err := c.job.Logs.create()
 	if err != nil {
 		// The cause is not wrapped, so that it cannot pass for the kernel's word on the program.
@@ -99,9 +113,10 @@ func (c invocation) run(ctx context.Context) (*ending, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
+	tree := process.Tree{Root: process.Of(cmd.Process.Pid), Pipes: []*os.File{stdout.output.Pipe, stderr.output.Pipe}}
 	c.job.Started(cmd.Process.Pid)
 
-	ended, err := c.wait(ctx, cmd)
+	ended, err := c.wait(ctx, cmd, tree)
 	if err != nil {
 		return nil, err
 	}
@@ -119,13 +134,18 @@ func (c invocation) capture(log sink, keep int) (*capture, error) {
 	return captured, err
 }
 
-func (c invocation) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
+func (c invocation) wait(ctx context.Context, cmd *exec.Cmd, tree process.Tree) (*ending, error) {
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 
 	var expired <-chan time.Time
 	if c.job.Timeout > 0 {
 		expired = time.After(c.job.Timeout)
+	}
+
+	var stop <-chan struct{}
+	if c.job.Stop != nil {
+		stop = c.job.Stop.Done()
 	}
 
 	select {
@@ -140,7 +160,14 @@ func (c invocation) wait(ctx context.Context, cmd *exec.Cmd) (*ending, error) {
 	case <-expired:
 		EndGroup(cmd.Process.Pid)
 
-		return &ending{timedOut: true}, nil
+		return &ending{cutShort: deployment.TimedOut(c.job.Timeout, "", "")}, nil
+
+	case <-stop:
+		if err := tree.Terminate(ctx, c.job.StopGrace); err != nil {
+			return nil, err
+		}
+
+		return &ending{cutShort: c.job.stopped()}, nil
 
 	case err := <-exited:
 		if cmd.ProcessState == nil {

@@ -33,6 +33,10 @@ type Job struct {
 	Logs      Logs
 	// Timeout, if not 0, ends the run's whole process group.
 	Timeout time.Duration
+	// Stop may be nil. When it ends, the run's processes get SIGTERM, and SIGKILL after StopGrace. Run then
+	// returns a *deployment.Failure whose reason is Stop's cause.
+	Stop      context.Context
+	StopGrace time.Duration
 	// Started is told the number of each process that the hook starts.
 	Started func(pid int)
 	// Claim is told of a file before the hook writes it. The file is removed when the config is gone.
@@ -45,6 +49,9 @@ type Job struct {
 
 // Run runs job with a hook that Find returned, and heeds the options that every group has.
 func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
+	if failure := job.stopped(); failure != nil {
+		return jsondoc.Value{}, failure
+	}
 	if err := checkSecretInputs(job); err != nil {
 		return jsondoc.Value{}, err
 	}
@@ -55,6 +62,15 @@ func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
 	}
 
 	return found.Run(ctx, job)
+}
+
+// stopped returns the failure of a job whose Stop has ended, or nil.
+func (j Job) stopped() *deployment.Failure {
+	if j.Stop == nil || j.Stop.Err() == nil {
+		return nil
+	}
+
+	return deployment.Fail(deployment.StatusStopped, "%v", context.Cause(j.Stop))
 }
 
 // Failing is the hook of a deployment that is known to fail before it starts.

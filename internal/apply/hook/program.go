@@ -37,8 +37,8 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	case err != nil:
 		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the hook %s: %v", p.path, err)
-	case ended.timedOut:
-		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.forHeat(), ended.stderr.String())
+	case ended.cutShort != nil:
+		return jsondoc.Value{}, ended.failure()
 	}
 
 	printed := ended.stdout.forHeat()

@@ -68,8 +68,8 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, missingInterpreter(config.Text())
 	case err != nil:
 		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the script: %v", err)
-	case ended.timedOut:
-		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+	case ended.cutShort != nil:
+		return jsondoc.Value{}, ended.failure()
 	}
 
 	stderr := ended.stderr.String() + ended.signalRemark("the script")

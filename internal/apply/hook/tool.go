@@ -66,8 +66,8 @@ func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	case err != nil:
 		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", c.argv[0], err)
-	case ended.timedOut:
-		return jsondoc.Value{}, deployment.TimedOut(job.Timeout, ended.stdout.String(), ended.stderr.String())
+	case ended.cutShort != nil:
+		return jsondoc.Value{}, ended.failure()
 	}
 
 	status := ended.status

@@ -32,7 +32,7 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 		err = r.runChild(ctx, what, within.command(r.shell(), path))
 	}
 
-	if failure, ok := errors.AsType[*deployment.Failure](err); ok && r.Excuses(failure.Status) {
+	if failure, ok := errors.AsType[*deployment.Failure](err); ok && r.Excuses != nil && r.Excuses(failure.Status) {
 		return nil
 	}
 	if _, ok := errors.AsType[syscall.Errno](err); !ok {

@@ -46,10 +46,13 @@ func (id ID) Alive() bool {
 	}
 
 	now := stat(id.PID)
-	isZombie := now.state == "Z"
-	isReused := now.start != "" && id.Start != "" && now.start != id.Start
 
-	return !isZombie && !isReused
+	return now.state != "Z" && !id.isReused(now)
+}
+
+// isReused reports whether now is the status of another process that has the same number.
+func (id ID) isReused(now status) bool {
+	return now.start != "" && id.Start != "" && now.start != id.Start
 }
 
 // IsAncestor reports whether the process is alive, and this one descends from it or is in the process
@@ -75,6 +78,7 @@ func (id ID) IsAncestor() bool {
 type status struct {
 	state   string
 	parent  int
+	group   int
 	session int
 	start   string
 }
@@ -83,18 +87,20 @@ func stat(pid int) status {
 	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 
 	// The fields follow the program's name, which may itself hold spaces and brackets.
-	const stateField, parentField, sessionField, startField = 0, 1, 3, 19
+	const stateField, parentField, groupField, sessionField, startField = 0, 1, 2, 3, 19
 	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
 	if len(fields) <= startField {
 		return status{}
 	}
 
 	parent, _ := strconv.Atoi(string(fields[parentField]))
+	group, _ := strconv.Atoi(string(fields[groupField]))
 	session, _ := strconv.Atoi(string(fields[sessionField]))
 
 	return status{
 		state:   string(fields[stateField]),
 		parent:  parent,
+		group:   group,
 		session: session,
 		start:   string(fields[startField]),
 	}

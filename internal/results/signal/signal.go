@@ -2,6 +2,7 @@
 package signal
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"net/http"
@@ -34,26 +35,45 @@ type Sender struct {
 // A Signal is one deployment's result on its way.
 type Signal struct {
 	Target Target
-	Result jsondoc.Value
+	// Deployment says which members of Result are outputs, and which are error outputs.
+	Deployment deployment.Deployment
+	Result     jsondoc.Value
 	// BeforeRenewal, if not nil, is called before an expired URL is signed afresh. Its error stops that.
 	BeforeRenewal func(context.Context) error
 }
 
-// Send sends a deployment's result, cut to fit.
+// Send is Deliver for a caller that keeps no record.
 func (s Sender) Send(ctx context.Context, signal Signal) error {
-	whole := signal.Result
-	signal.Result = deployment.Fit(whole, deployment.MaxResult)
-	err := s.send(ctx, signal)
+	_, err := s.Deliver(ctx, signal)
 
-	// Zaqar's default limit is lower than Heat's, and a front end may have its own.
-	mayBeTooLarge := hasStatus(err, http.StatusBadRequest, http.StatusRequestEntityTooLarge)
-	if !mayBeTooLarge || len(signal.Result.Compact()) <= deployment.SmallResult {
-		return err
+	return err
+}
+
+// Deliver sends a deployment's result, fitted to the receiver's limit. It returns the result that it sent last,
+// which is a failure if the outputs did not fit.
+func (s Sender) Deliver(ctx context.Context, signal Signal) (jsondoc.Value, error) {
+	whole := signal.Result
+	signal.Result = deployment.Fit(whole, signal.Deployment, deployment.MaxResult)
+
+	err := s.send(ctx, signal)
+	if !isTooLarge(err) || len(signal.Result.Compact()) <= deployment.SmallResult {
+		return signal.Result, err
 	}
 
-	signal.Result = deployment.Fit(whole, deployment.SmallResult)
+	// Zaqar's default limit is lower than Heat's, and a front end may have its own.
+	signal.Result = deployment.Fit(whole, signal.Deployment, deployment.SmallResult)
 
-	return s.send(ctx, signal)
+	return signal.Result, s.send(ctx, signal)
+}
+
+// isTooLarge reports whether a request was refused for its size. Heat and Zaqar say so in the body of a 400, which
+// is also how Heat throttles.
+func isTooLarge(err error) bool {
+	if hasStatus(err, http.StatusBadRequest) {
+		return bytes.Contains(transport.Failure(err).Body, []byte(" size"))
+	}
+
+	return hasStatus(err, http.StatusRequestEntityTooLarge)
 }
 
 func (s Sender) send(ctx context.Context, signal Signal) error {

@@ -93,9 +93,10 @@ func TestALargeResultIsCutAgainIfItMayBeWhyItWasRefused(t *testing.T) {
 				return http.StatusOK, ""
 			}
 
-			return test.status, ""
+			return test.status, "Message collection size is too large."
 		}}
-		result := jsondoc.NewObject().With("a", jsondoc.NewString(strings.Repeat("x", test.size-len(`{"a":""}`))))
+		log := strings.Repeat("x", test.size-len(`{"deploy_stdout":""}`))
+		result := jsondoc.NewObject().With("deploy_stdout", jsondoc.NewString(log))
 		signal := Signal{Target: target("signal_id=http://heat.test"), Result: result}
 
 		err := newSender(t, heat).Send(t.Context(), signal)
