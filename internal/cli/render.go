@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -38,7 +39,7 @@ func (a *app) renderCommand() *cobra.Command {
 same paths under /. If one template fails, nothing is written. With --key or --boolean-key, look up
 one value instead. Called by the name os-apply-config, the program does just this.
 
-It exits 1 if a template, a file or a query fails.`,
+It exits 1 if a template or a query fails, a named file is missing, or the metadata is another instance's.`,
 		Example: `  os-collect-config render --templates ./templates --output ./out --metadata ./data.json
   os-collect-config render --key db.host --type netaddress --key-default 127.0.0.1`,
 		// Two flags take several words, which the library cannot parse unaided.
@@ -119,6 +120,20 @@ func (a *app) render(ctx context.Context, f *renderFlags) error {
 		return a.printLine(a.Version)
 	case f.printTemplates:
 		return a.printLine(opts.Templates)
+	}
+
+	if f.list != "" && len(opts.Files) == 0 {
+		if _, err := os.Stat(f.list); err != nil {
+			return fmt.Errorf("--os-config-files: %w", err)
+		}
+	}
+
+	// The settings only say where the records of the instance are, so a mistake in them stops nothing here.
+	a.program.Loader.Helper = true
+	settings, _ := a.program.ReadSettings()
+	opts.CheckOwner = a.program.OwnerCheck(ctx, settings)
+
+	switch {
 	case f.key != "":
 		return a.printKey(opts, f)
 	case f.booleanKey != "":
@@ -126,8 +141,8 @@ func (a *app) render(ctx context.Context, f *renderFlags) error {
 	}
 
 	err := render.Apply(ctx, opts)
-	if errors.Is(err, render.ErrNoTemplates) {
-		// os-apply-config succeeds then, if the data is good.
+	if errors.Is(err, render.ErrNoTemplates) && !f.set.Changed("templates") {
+		// An image need not have any, and os-apply-config then succeeds if the data is good.
 		opts.Log.Warn(err.Error())
 		_, err = render.TemplateData(opts)
 	}

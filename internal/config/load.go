@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -190,6 +191,16 @@ func (ld *Loader) readDir(l *Layers, dir string) error {
 
 func (ld *Loader) readFile(l *Layers, path string) error {
 	data, err := ld.contents(path)
+
+	// A file with the server's key is closed to a script that runs as another user. That script needs only the
+	// agent's trust, which it has been given.
+	const bundleVariable = "OS_CONFIG_CA_BUNDLE"
+	if bundle := ld.getenv(bundleVariable); ld.Helper && bundle != "" && errors.Is(err, fs.ErrPermission) {
+		l.addVariable("tls.ca_file", bundleVariable, bundle)
+
+		return nil
+	}
+
 	if err != nil {
 		return problem.New(problem.SettingsInvalid, "cannot read the config file %s: %w", path, err)
 	}

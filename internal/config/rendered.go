@@ -19,6 +19,20 @@ const (
 		"# Change or remove them as you wish.\n"
 )
 
+// TemplateFolders returns those that may hold os-apply-config's templates. The first that exists is used, and the
+// later ones are those of older images.
+func TemplateFolders(lookupEnv func(string) (string, bool)) []string {
+	if folder, ok := lookupEnv("OS_CONFIG_APPLIER_TEMPLATES"); ok {
+		return []string{folder}
+	}
+
+	return []string{
+		"/usr/libexec/os-apply-config/templates",
+		"/opt/stack/os-apply-config/templates",
+		"/opt/stack/os-config-applier/templates",
+	}
+}
+
 // KeepTrust returns what KeptFile must hold once MainFile changes from before to after, given what it
 // holds now. It returns nil if that is nothing. Without it, the agent would lose its way to Heat, or
 // trust more than it was told to.

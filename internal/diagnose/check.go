@@ -8,6 +8,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 // An Image is a file system, and the settings that its own files give.
@@ -20,7 +21,7 @@ type Image struct {
 	Env         process.Env
 	ConfigFiles []string
 	// Secrets are where the config files hold one.
-	Secrets []Secret
+	Secrets []config.FileSecret
 
 	// CAFiles are configured, and CADirs are searched.
 	CAFiles  []string
@@ -33,12 +34,6 @@ type Image struct {
 	BootFiles   []string
 	CacheDir    string
 	DeployedDir string
-}
-
-// A Secret is the place of a credential in a config file.
-type Secret struct {
-	Setting string
-	File    string
 }
 
 // Check returns all that is wrong with the image, and a line for each part that is right.

@@ -173,7 +173,7 @@ func TestUnsafeModes(t *testing.T) {
 	im.chmod("/etc/agent.conf", 0o602)
 	im.want("warning image.unsafe-mode", "chmod o-w /etc/agent.conf")
 
-	im.Secrets = []Secret{{Setting: "[cfn] secret_access_key", File: "/etc/agent.conf"}}
+	im.Secrets = []config.FileSecret{{Setting: "[cfn] secret_access_key", File: "/etc/agent.conf"}}
 	im.chmod("/etc/agent.conf", 0o640)
 	im.want("warning image.unsafe-mode, warning image.leftover-credentials",
 		"chmod 600 /etc/agent.conf", "/etc/agent.conf sets [cfn] secret_access_key")

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
@@ -63,7 +62,7 @@ func imageOf(cfg *config.Config, root textfile.Root) Image {
 		Root:        root,
 		Command:     cfg.Command,
 		ConfigFiles: cfg.Files,
-		Secrets:     secretsInFiles(cfg),
+		Secrets:     cfg.SecretsInFiles(),
 		CAFiles:     catalog.OwnCAs(cfg),
 		CADirs:      cfg.TLS.CADirs,
 		CRLFile:     cfg.TLS.CRLFile,
@@ -78,19 +77,4 @@ func imageOf(cfg *config.Config, root textfile.Root) Image {
 	}
 
 	return image
-}
-
-func secretsInFiles(cfg *config.Config) []Secret {
-	var secrets []Secret
-	for _, s := range cfg.Settings() {
-		isSignedURL := s.Name() == "request.metadata_url" && strings.Contains(cfg.Request.URL, "?")
-
-		// The origin of what a file sets is FILE:LINE.
-		colon := strings.LastIndexByte(s.Origin, ':')
-		if colon > 0 && (s.Secret || isSignedURL) {
-			secrets = append(secrets, Secret{Setting: "[" + s.Section + "] " + s.Key, File: s.Origin[:colon]})
-		}
-	}
-
-	return secrets
 }

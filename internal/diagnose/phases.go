@@ -6,9 +6,9 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/render"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 // judgePhases names the step that is running, and the one that the command fails at.
@@ -50,7 +50,7 @@ func (im Image) checkUnused(p *part, base string, plan refresh.Plan) {
 		p.warn(problem.New(problem.PhasesUnused, "%s has phase scripts, which deploy does not run", base).WithFix(fix))
 	}
 
-	folders := render.TemplateFolders(im.Env)
+	folders := config.TemplateFolders(im.Env.Lookup)
 	if i := slices.IndexFunc(folders, func(dir string) bool { return len(im.namesIn(dir)) > 0 }); i >= 0 {
 		p.warn(problem.New(problem.PhasesUnused, "%s has templates, which deploy does not render", folders[i]).
 			WithFix(fix))

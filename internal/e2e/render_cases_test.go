@@ -108,7 +108,7 @@ func (g renderGenerator) start() renderCase {
 	case 2:
 		c.Env = append(c.Env, "OS_CONFIG_FILES_PATH=list")
 	default:
-		c.Env = append(c.Env, "OS_CONFIG_FILES=one::absent:two")
+		c.Env = append(c.Env, "OS_CONFIG_FILES=one::two")
 	}
 	c.Args = append(c.Args, "-o", "out")
 

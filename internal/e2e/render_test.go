@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -82,6 +83,15 @@ func (c renderCase) compare(t *testing.T, ours, theirs string) int {
 	_ = cmd.Run() // the exit code says how it went
 	code := cmd.ProcessState.ExitCode()
 	if c.mayLackAnEnd && strings.Contains(stderr.String(), "has no closing tag") {
+		return code
+	}
+
+	// Python succeeds without what it was told to read, and may then blank every file.
+	if regexp.MustCompile(`error: .*(metadata file .* does not exist|no folder of templates|there is no metadata)`).
+		MatchString(stderr.String()) {
+		t.Logf("refused: %q %q", c.Env, c.Args)
+		testkit.Equal(t, "exit code", code, 1)
+
 		return code
 	}
 

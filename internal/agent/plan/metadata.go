@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
@@ -49,13 +51,40 @@ func (p *Planner) readBootData(ctx context.Context) probes {
 	fetched := probes{}
 	for _, kind := range slices.Concat(p.bootKinds()) {
 		probe := kind.New(parts)
-		if result, err := probe.Fetch(ctx); err == nil {
+		result, err := probe.Fetch(ctx)
+
+		switch {
+		case err == nil:
 			p.offered[kind.Name] = offeredBy(result.Documents)
 			fetched[probeKey(kind, kind.Describe(cfg))] = probe
+
+		case kind.NamesServer && problem.CodeOf(err) == problem.Malformed && !p.bootObject().IsSet():
+			// Damaged boot metadata does not make this another server. The collector reports the damage.
+			p.offered[kind.Name], _ = p.CacheOf(cfg).BootSettings()
 		}
 	}
 
 	return fetched
+}
+
+// saveBootSettings keeps the copy that stands in for damaged boot metadata.
+func (p *Planner) saveBootSettings() {
+	object := p.bootObject()
+	if p.isReadOnly() || !object.IsSet() {
+		return
+	}
+
+	store := p.CacheOf(p.settings.Config)
+	if saved, err := store.BootSettings(); err != nil || saved == object {
+		return // polls report a cache that cannot be read
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), saveLimit)
+	defer cancel()
+
+	if err := store.SaveBootSettings(ctx, object); err != nil {
+		logging.WarnOnce(p.Log, "no copy of the boot metadata's settings can be kept: "+problem.Describe(err))
+	}
 }
 
 // offeredBy returns the settings in a source's documents, or an absent value.
@@ -94,23 +123,24 @@ type resolution struct {
 	candidate *config.Config
 	working   string
 	toTry     []catalog.Kind
-	// keys are the keyMarks of the metadata that asks for it.
+	// keys are the fingerprints of the keys of the metadata that asks for it.
 	keys []string
 }
 
 // resolve works out the settings in force. Metadata cannot make good settings bad: what is wrong in
 // it is ignored with a warning.
 func (p *Planner) resolve() resolution {
-	p.heritage = p.lookAtInstance()
+	p.history = p.readHistory()
 
 	unnamed, named := p.bootKinds()
-	kept := p.heritage.sift(p.settings, p.offeredByAll(slices.Concat(unnamed, named)))
-	p.recall(kept, p.offeredByAll(named))
-	p.recordGrant()
+	kept := dropForeign(p.history, p.settings, p.offeredByAll(slices.Concat(unnamed, named)))
+	p.loadLive(kept, p.offeredByAll(named))
+	p.recordInstance()
+	p.saveBootSettings()
 
-	resolveAll := func() *config.Config { return kept.resolve(p.heard.Live) }
+	resolveAll := func() *config.Config { return kept.resolve(p.saved.Live) }
 	resolved := p.holdBack(resolveAll)
-	resolved.refusals = p.heritage.refuse(kept, resolved.inForce)
+	resolved.refusals = refuse(p.history, kept, resolved.inForce)
 
 	return resolved
 }
@@ -146,13 +176,4 @@ func (p *Planner) bootObject() jsondoc.Value {
 	}
 
 	return jsondoc.Value{}
-}
-
-// digestOf returns "" for an absent value.
-func digestOf(object jsondoc.Value) string {
-	if !object.IsSet() {
-		return ""
-	}
-
-	return fmt.Sprintf("%x", object.Digest())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/identity"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -68,17 +69,17 @@ type Planner struct {
 
 	// offered holds the object that each source last gave.
 	offered map[string]jsondoc.Value
-	// owner is the server that the guest's own settings and boot data describe, and heard is what Heat
-	// has sent to it.
+	// owner is the server that the guest's own settings and boot data describe, and saved is the settings
+	// that Heat has sent to that server.
 	owner owner
-	heard cache.Settings
+	saved cache.Settings
 	// candidate is cfg as it will be once the plan's Trial has worked. It is nil if there is none.
 	candidate *config.Config
 
-	// heritage is what the disk holds of other instances, and reviewed is of the files that say so.
-	heritage heritage
+	// history tells what on the disk is another instance's, and reviewed stamps the files that decide that.
+	history  identity.History
 	reviewed stamp.Stamp
-	// refusal is nil unless that leaves the guest with no way to reach Heat.
+	// refusal is nil unless the guest is a copy that is left with no way to reach Heat.
 	refusal error
 }
 
@@ -133,7 +134,7 @@ func (p *Planner) Reload(ctx context.Context) (agent.Plan, error) {
 // Refresh makes the plan again, with any newer settings that another agent has saved.
 func (p *Planner) Refresh() agent.Plan {
 	p.owner = owner{}
-	p.heard = cache.Settings{}
+	p.saved = cache.Settings{}
 
 	return p.makePlan(nil)
 }
@@ -150,8 +151,8 @@ func (p *Planner) Learn(ctx context.Context, name string, docs []source.Document
 
 	case kind.Role == catalog.Transport && len(docs) > 0:
 		p.offered[name] = object
-		isNew = isNew && object.IsSet() && !jsondoc.Equal(object, p.heard.Live)
-		p.hear(ctx, kind, docs, isNew)
+		isNew = isNew && object.IsSet() && !jsondoc.Equal(object, p.saved.Live)
+		p.notePoll(ctx, kind, docs, isNew)
 
 	default:
 		return agent.Plan{}, false
@@ -189,6 +190,10 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 	p.configureLog(cfg)
 	if p.purpose == Collect || p.purpose == Preview {
 		p.warned = p.warnAbout(cfg, p.warned)
+	}
+
+	if !p.isReadOnly() {
+		p.CloseKeyFiles(p.settings.Config)
 	}
 
 	wiring := p.wire(cfg, p.isReadOnly(), p.wiring)

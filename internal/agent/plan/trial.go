@@ -8,6 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/fingerprint"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
@@ -19,13 +20,13 @@ func isUsable(kind catalog.Kind, cfg *config.Config) bool {
 }
 
 func hasTransport(cfg *config.Config) bool {
-	return slices.ContainsFunc(transports(), func(kind catalog.Kind) bool { return isUsable(kind, cfg) })
+	return slices.ContainsFunc(catalog.Transports(), func(kind catalog.Kind) bool { return isUsable(kind, cfg) })
 }
 
 // isChosen reports whether the guest has chosen the value that a setting has in cfg, rather than
 // copied it from what Heat sent.
 func isChosen(cfg *config.Config, name string, items, known []string) bool {
-	return cfg.IsOwn(name) && !slices.Contains(known, mark(name, items...))
+	return cfg.IsOwn(name) && !slices.Contains(known, fingerprint.Of(name, items...))
 }
 
 func workingOf(kind catalog.Kind, cfg *config.Config, known []string) cache.Working {
@@ -44,7 +45,7 @@ func workingOf(kind catalog.Kind, cfg *config.Config, known []string) cache.Work
 func (p *Planner) holdBack(resolveAll func() *config.Config) resolution {
 	wanted := resolveAll()
 
-	history := p.heard.History
+	history := p.saved.History
 	if history == nil || !catalog.IsTransport(history.Working.Name) {
 		return resolution{inForce: wanted}
 	}
@@ -52,7 +53,7 @@ func (p *Planner) holdBack(resolveAll func() *config.Config) resolution {
 	working, _ := catalog.Lookup(history.Working.Name)
 	changed := changedByHeat(wanted, history)
 	isListed := slices.Contains(wanted.Collectors, working.Name)
-	isListChosen := wanted.IsOwn(collectorsSetting) && !slices.Contains(history.Known, collectorsMark(wanted))
+	isListChosen := wanted.IsOwn(fingerprint.CollectorsSetting) && !slices.Contains(history.Known, fingerprint.Collectors(wanted))
 
 	if isListed && len(changed) == 0 || !isListed && isListChosen {
 		return resolution{inForce: wanted}
@@ -97,7 +98,7 @@ func changedByHeat(wanted *config.Config, history *cache.History) []string {
 // successors returns the transports that are to do the work of the one that has worked. If that stays,
 // only it counts: another may answer with what Heat left there long ago.
 func successors(working catalog.Kind, wanted *config.Config) []catalog.Kind {
-	usable := slices.DeleteFunc(transports(), func(kind catalog.Kind) bool { return !isUsable(kind, wanted) })
+	usable := slices.DeleteFunc(catalog.Transports(), func(kind catalog.Kind) bool { return !isUsable(kind, wanted) })
 
 	isOffered := len(wanted.Offered) == 0 || slices.Contains(wanted.Offered, working.Name)
 	if isUsable(working, wanted) && isOffered {
@@ -137,9 +138,9 @@ func (r resolution) checkAnswer(name string, docs []source.Document) error {
 
 	known := slices.Clone(r.keys)
 	for _, key := range kind.Describe(r.candidate).DeploymentKeys {
-		known = append(known, mark("key", key))
+		known = append(known, fingerprint.Of("key", key))
 	}
-	if slices.ContainsFunc(keyMarks(docs), func(key string) bool { return slices.Contains(known, key) }) {
+	if slices.ContainsFunc(fingerprint.Keys(docs), func(key string) bool { return slices.Contains(known, key) }) {
 		return nil
 	}
 
@@ -168,9 +169,9 @@ func (w *Wiring) trial(r resolution, server string) agent.Trial {
 func (p *Planner) Prove(ctx context.Context, name string) agent.Plan {
 	kind, _ := catalog.Lookup(name)
 
-	history := p.historyWith(p.heard.Live)
+	history := p.historyWith(p.saved.Live)
 	history.Working = workingOf(kind, p.candidate, history.Known)
-	p.keep(ctx, p.heard.Live, history)
+	p.saveLive(ctx, p.saved.Live, history)
 
 	return p.makePlan(nil)
 }

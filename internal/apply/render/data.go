@@ -1,35 +1,49 @@
 package render
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // maxDataFile is the size of the largest file that the agent's cache may hold.
 const maxDataFile = 1 << 31
 
-// Data returns the metadata files, merged into one object.
+// Data returns the metadata files, merged into one object. It returns an absent value if there are none.
 func Data(opts Options) (jsondoc.Value, error) {
-	files := opts.Files
-	for _, list := range opts.Lists {
-		if len(files) > 0 {
-			break
-		}
-
-		listed, err := readList(list)
-		if err != nil {
-			return jsondoc.Value{}, err
-		}
-		files = listed
+	paths, err := filesOf(opts)
+	if err != nil {
+		return jsondoc.Value{}, err
 	}
 
 	var layers []jsondoc.Value
-	for _, path := range slices.Concat(opts.Fallbacks, files) {
-		layer, err := readJSON(path)
+	var foreign error
+	for _, path := range opts.Fallbacks {
+		layer, err := readFallback(opts, path)
+
+		switch {
+		case problem.CodeOf(err) == problem.OtherInstance:
+			foreign = err
+		case err != nil:
+			return jsondoc.Value{}, err
+		case layer.Kind() == jsondoc.Object:
+			layers = append(layers, layer)
+		}
+	}
+
+	for _, path := range paths {
+		layer, err := readMetadata(opts, path)
+		if textfile.IsAbsent(err) {
+			err = problem.New(problem.NotFound, "the metadata file %s does not exist", path).
+				WithFix("correct its name, or give a file that may be missing with --fallback-metadata")
+		}
 		if err != nil {
 			return jsondoc.Value{}, err
 		}
@@ -39,7 +53,29 @@ func Data(opts Options) (jsondoc.Value, error) {
 		}
 	}
 
+	if len(layers) == 0 {
+		return jsondoc.Value{}, foreign
+	}
+
 	return merge(layers), nil
+}
+
+// filesOf returns the files that are merged over the fallbacks.
+func filesOf(opts Options) ([]string, error) {
+	files := opts.Files
+	for _, list := range opts.Lists {
+		if len(files) > 0 {
+			break
+		}
+
+		listed, err := readList(list)
+		if err != nil {
+			return nil, err
+		}
+		files = listed
+	}
+
+	return slices.DeleteFunc(slices.Clone(files), func(path string) bool { return path == "" }), nil
 }
 
 // TemplateData returns the part of the data that templates see.
@@ -57,14 +93,40 @@ func TemplateData(opts Options) (jsondoc.Value, error) {
 	return part, nil
 }
 
-// readJSON returns an absent value if there is no such file.
-func readJSON(path string) (jsondoc.Value, error) {
-	text, err := textfile.Read(path, maxDataFile)
+// errEmptied is about a file that a power cut has left with no bytes, or only zeros.
+var errEmptied = errors.New("it is empty")
+
+// readFallback returns an absent value for a file that is missing, emptied, or only root's.
+func readFallback(opts Options, path string) (jsondoc.Value, error) {
+	value, err := readMetadata(opts, path)
+	if errors.Is(err, errEmptied) || errors.Is(err, fs.ErrPermission) {
+		opts.logger().Debug("left out: " + err.Error())
+
+		return jsondoc.Value{}, nil
+	}
 	if textfile.IsAbsent(err) {
 		return jsondoc.Value{}, nil
 	}
+
+	return value, err
+}
+
+func readMetadata(opts Options, path string) (jsondoc.Value, error) {
+	value, err := readJSON(path)
+	if err != nil || opts.CheckOwner == nil {
+		return value, err
+	}
+
+	return value, opts.CheckOwner(path, value)
+}
+
+func readJSON(path string) (jsondoc.Value, error) {
+	text, err := textfile.Read(path, maxDataFile)
 	if err != nil {
 		return jsondoc.Value{}, err
+	}
+	if len(bytes.TrimLeft(text, "\x00")) == 0 {
+		return jsondoc.Value{}, fmt.Errorf("%s: %w", path, errEmptied)
 	}
 
 	value, err := jsondoc.Parse(textfile.Decode(text))
@@ -77,10 +139,13 @@ func readJSON(path string) (jsondoc.Value, error) {
 
 func readList(path string) ([]string, error) {
 	list, err := readJSON(path)
+	if textfile.IsAbsent(err) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	if list.Kind() != jsondoc.Array && list.Kind() != jsondoc.Absent {
+	if list.Kind() != jsondoc.Array {
 		return nil, fmt.Errorf("%s holds %s, and must hold a list of paths", path, list.Kind())
 	}
 

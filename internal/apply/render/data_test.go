@@ -15,8 +15,8 @@ func TestFilesAreMergedDeeply(t *testing.T) {
 		"one":  "\ufeff" + `{"e": 1, "b": null, "a": {"y": {"q": 2}, "w": 3}, "c": [2]}`,
 		"two":  `{"b": {"y": 2}, "d": {}, "a": {}}`,
 	})
-	opts.Fallbacks = []string{"boot"}
-	opts.Files = []string{"one", "", "missing", "list", "two"}
+	opts.Fallbacks = []string{"boot", "missing"}
+	opts.Files = []string{"one", "", "list", "two"}
 
 	data, err := Data(opts)
 	testkit.Check(t, err)
@@ -28,7 +28,8 @@ func TestVariablesChooseTheFiles(t *testing.T) {
 
 	cases := map[string]string{
 		"OS_CONFIG_FILES=a:b":    `{"a":1,"b":2}`,
-		"OS_CONFIG_FILES=":       `{}`,
+		"OS_CONFIG_FILES=":       `null`,
+		"OS_CONFIG_FILES=a:typo": "the metadata file typo does not exist",
 		"OTHER=a":                `{"b":2}`,
 		"OS_CONFIG_FILES_PATH=a": "a holds an object, and must hold a list of paths",
 	}

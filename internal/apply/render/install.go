@@ -60,6 +60,9 @@ func (f file) access(existing fs.FileInfo) durable.Access {
 	if f.control.mode != 0 {
 		access.Mode = f.control.mode
 	}
+	if f.isPrivate {
+		access.Mode = durable.Private(access.Mode)
+	}
 	if f.control.uid != durable.NoID {
 		access.UID = f.control.uid
 	}

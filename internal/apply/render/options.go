@@ -1,20 +1,18 @@
 package render
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"os"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 const (
-	templatesFolder = "/usr/libexec/os-apply-config/templates"
-	// Images from before that folder have one of these.
-	olderTemplatesFolder  = "/opt/stack/os-apply-config/templates"
-	oldestTemplatesFolder = "/opt/stack/os-config-applier/templates"
-
 	listFile      = "/var/lib/os-collect-config/os_config_files.json"
 	olderListFile = "/var/run/os-collect-config/os_config_files.json"
 )
@@ -27,21 +25,25 @@ type Options struct {
 	// ValidateOnly renders everything and writes nothing.
 	ValidateOnly bool
 
-	// Fallbacks and then Files are merged into the data. Files that do not exist are skipped.
+	// Fallbacks and then Files are merged into the data. Each of the Files must exist.
 	Fallbacks []string
 	Files     []string
 	// Lists are JSON files of paths. If Files is empty, the first that has any paths gives them.
 	Lists []string
+	// CheckOwner, if not nil, returns an error for a file that is another instance's. Such a fallback is left out.
+	CheckOwner func(path string, metadata jsondoc.Value) error
 	// Subhash is the dotted name of the part of the data that templates see, or "" for all of it.
 	Subhash string
 
 	// Env is the environment of executable templates.
 	Env process.Env
-	// Log, if not nil, is told of each file that is written or removed.
+	// Log, if not nil, is told of each file that is written, removed or left out.
 	Log *slog.Logger
 	// Stderr, if not nil, gets the standard error of an executable template that fails.
 	Stderr io.Writer
 }
+
+func (o Options) logger() *slog.Logger { return cmp.Or(o.Log, slog.New(slog.DiscardHandler)) }
 
 // DefaultOptions returns what os-apply-config works with when it has no flags.
 func DefaultOptions(env process.Env) Options {
@@ -67,17 +69,8 @@ func DefaultOptions(env process.Env) Options {
 	return opts
 }
 
-// TemplateFolders returns those that may hold the templates. The first that exists is used.
-func TemplateFolders(env process.Env) []string {
-	if folder, ok := env.Lookup("OS_CONFIG_APPLIER_TEMPLATES"); ok {
-		return []string{folder}
-	}
-
-	return []string{templatesFolder, olderTemplatesFolder, oldestTemplatesFolder}
-}
-
 func findTemplates(env process.Env) string {
-	folders := TemplateFolders(env)
+	folders := config.TemplateFolders(env.Lookup)
 	for _, folder := range folders {
 		if isFolder(folder) {
 			return folder

@@ -5,11 +5,11 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/mustache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
@@ -29,13 +30,13 @@ type file struct {
 	path    string
 	body    []byte
 	control control
+	// isPrivate says that it is a config file of the agent's, into which templates put the server's key.
+	isPrivate bool
 }
 
 // Apply renders every template, and writes the files only if all of them could be rendered.
 func Apply(ctx context.Context, opts Options) error {
-	if opts.Log == nil {
-		opts.Log = slog.New(slog.DiscardHandler)
-	}
+	opts.Log = opts.logger()
 
 	if info, err := os.Stat(opts.Templates); textfile.IsAbsent(err) || (err == nil && !info.IsDir()) {
 		return fmt.Errorf("%w at %s", ErrNoTemplates, opts.Templates)
@@ -46,12 +47,17 @@ func Apply(ctx context.Context, opts Options) error {
 		return err
 	}
 
-	files, err := renderAll(ctx, opts, data)
+	files, err := renderAll(ctx, opts, cmp.Or(data, jsondoc.NewObject()))
 	if err != nil {
 		return fmt.Errorf("%w; nothing was written", err)
 	}
 	if opts.ValidateOnly {
 		return nil
+	}
+
+	if !data.IsSet() && len(files) > 0 {
+		return problem.New(problem.NotFound, "there is no metadata, so every value would be blank; nothing was written").
+			WithFix("name a file that holds a JSON object with --metadata, or wait for the agent's first poll")
 	}
 
 	for _, f := range files {
@@ -100,7 +106,12 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 		}
 
 		body := slices.Concat(out.pieces...)
-		files = append(files, file{path: filepath.Join(opts.Output, name), body: body, control: settings})
+		files = append(files, file{
+			path:      filepath.Join(opts.Output, name),
+			body:      body,
+			control:   settings,
+			isPrivate: name == config.MainFile || filepath.Dir(name) == filepath.Dir(config.KeptFile),
+		})
 	}
 
 	return files, nil

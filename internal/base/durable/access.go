@@ -28,6 +28,16 @@ type Access struct {
 	UID, GID int
 }
 
+// Private returns mode for its owner alone, if it lets every user read. A mode that admits only a group is
+// somebody's choice, and stays.
+func Private(mode fs.FileMode) fs.FileMode {
+	if mode&0o004 == 0 {
+		return mode
+	}
+
+	return mode &^ 0o077
+}
+
 // WriteAs is Write for a file of the user's. The file gets access, and keeps the ACL, the SELinux label and the
 // user attributes of the one that it replaces. Nobody else can read it until it has all of them.
 func (c Contents) WriteAs(path string, access Access) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/agent/fingerprint"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -24,7 +25,7 @@ type owner struct {
 	// boot is source.Spec.Server, and hash is serverHash.
 	boot string
 	hash string
-	// names are the marks of the values that name it.
+	// names are the fingerprints of the values that name it.
 	names []string
 }
 
@@ -35,37 +36,38 @@ func (o owner) owns(history *cache.History) bool {
 		return false
 	}
 
-	return containsAll(history.Known, o.names) && (len(o.names) > 0 || !history.Named)
+	return fingerprint.ContainsAll(history.Known, o.names) && (len(o.names) > 0 || !history.Named)
 }
 
-// recall finds what Heat has sent to the server that kept describes. namedObjects are the boot data of
+// loadLive finds the settings that Heat has sent to the server that kept describes.
+// namedObjects are the boot data of
 // the collectors that are named.
-func (p *Planner) recall(kept sifted, namedObjects []jsondoc.Value) {
+func (p *Planner) loadLive(kept ownSettings, namedObjects []jsondoc.Value) {
 	before := p.owner
 	p.owner = owner{
-		boot:  p.heritage.serverOf(digestOf(p.bootObject())),
+		boot:  p.history.Server(),
 		hash:  serverHash(kept.objects, kept.own),
-		names: nameMarks(kept.resolve(jsondoc.Value{})),
+		names: fingerprint.Names(kept.resolve(jsondoc.Value{})),
 	}
 	if p.owner.hash == before.hash && p.owner.boot == before.boot {
 		return
 	}
 
-	if !p.owner.owns(p.heard.History) {
-		p.heard = p.savedSettings(kept, namedObjects)
+	if !p.owner.owns(p.saved.History) {
+		p.saved = p.savedSettings(kept, namedObjects)
 		maps.DeleteFunc(p.offered, func(name string, _ jsondoc.Value) bool { return catalog.IsTransport(name) })
 	}
 
-	if p.heard.Live.IsSet() {
+	if p.saved.Live.IsSet() {
 		ctx, cancel := context.WithTimeout(context.Background(), saveLimit)
 		defer cancel()
 
-		p.keep(ctx, p.heard.Live, p.historyWith(p.heard.Live))
+		p.saveLive(ctx, p.saved.Live, p.historyWith(p.saved.Live))
 	}
 }
 
 // savedSettings returns what is saved, if it is the owner's.
-func (p *Planner) savedSettings(kept sifted, namedObjects []jsondoc.Value) cache.Settings {
+func (p *Planner) savedSettings(kept ownSettings, namedObjects []jsondoc.Value) cache.Settings {
 	saved, err := p.CacheOf(p.settings.Config).Settings()
 	if err != nil && !p.isReadOnly() {
 		logging.WarnOnce(p.Log, "the settings saved from the metadata are not in use: "+err.Error())
@@ -79,7 +81,7 @@ func (p *Planner) savedSettings(kept sifted, namedObjects []jsondoc.Value) cache
 	if saved.History == nil {
 		isOurs = p.ownsOlder(saved, kept, namedObjects)
 	}
-	if !isOurs || len(p.heritage.refusedIn(config.OfferedBy(saved.Live))) > 0 {
+	if !isOurs || len(p.history.ForeignCredentials(config.OfferedBy(saved.Live))) > 0 {
 		return cache.Settings{}
 	}
 
@@ -87,41 +89,42 @@ func (p *Planner) savedSettings(kept sifted, namedObjects []jsondoc.Value) cache
 }
 
 // ownsOlder is owns for what an older version saved, with nothing but a hash.
-func (p *Planner) ownsOlder(saved cache.Settings, kept sifted, namedObjects []jsondoc.Value) bool {
+func (p *Planner) ownsOlder(saved cache.Settings, kept ownSettings, namedObjects []jsondoc.Value) bool {
 	// The first release left the boot data that was not named out of the hash.
 	if saved.Server == p.owner.hash || saved.Server == serverHash(namedObjects, kept.own) {
 		return true
 	}
 
 	// The config file may have had no transport then, and been given values that were in force anyway.
-	known := marksOf(saved.Live)
+	known := fingerprint.Settings(saved.Live)
 	for _, object := range kept.objects {
-		known = append(known, marksOf(object)...)
+		known = append(known, fingerprint.Settings(object)...)
 	}
 	noSettings := config.OfferedBy(jsondoc.Value{})
 
-	return saved.Server == serverHash(kept.objects, noSettings) && containsAll(known, p.owner.names)
+	return saved.Server == serverHash(kept.objects, noSettings) && fingerprint.ContainsAll(known, p.owner.names)
 }
 
 // historyWith returns the owner's history once Heat has sent live.
 func (p *Planner) historyWith(live jsondoc.Value) cache.History {
 	var history cache.History
-	if p.heard.History != nil {
-		history = *p.heard.History
+	if p.saved.History != nil {
+		history = *p.saved.History
 	}
 
 	history.Boot = p.owner.boot
 	history.Named = len(p.owner.names) > 0
-	history.Known = remember(history.Known, slices.Concat(marksOf(live), p.owner.names))
+	history.Known = fingerprint.Remember(history.Known, slices.Concat(fingerprint.Settings(live), p.owner.names))
 
 	return history
 }
 
-// hear notes that a transport has worked, and has given docs. isNews says that their settings replace
+// notePoll records that a transport has worked, and has given docs.
+// isNew says that their settings replace
 // those that Heat sent before.
-func (p *Planner) hear(ctx context.Context, kind catalog.Kind, docs []source.Document, isNews bool) {
-	live := p.heard.Live
-	if isNews {
+func (p *Planner) notePoll(ctx context.Context, kind catalog.Kind, docs []source.Document, isNew bool) {
+	live := p.saved.Live
+	if isNew {
 		live = p.offered[kind.Name]
 	}
 	if !live.IsSet() {
@@ -129,29 +132,29 @@ func (p *Planner) hear(ctx context.Context, kind catalog.Kind, docs []source.Doc
 	}
 
 	history := p.historyWith(live)
-	if isNews {
-		history.Keys = keyMarks(docs)
+	if isNew {
+		history.Keys = fingerprint.Keys(docs)
 	}
 
-	// Where several transports work, the one that counts is the one that Heat tells its news.
+	// Where several transports work, the one that counts is the one by which Heat sends new settings.
 	last := history.Working.Name
-	counts := isNews || last == kind.Name || !slices.Contains(p.cfg.Collectors, last)
+	counts := isNew || last == kind.Name || !slices.Contains(p.cfg.Collectors, last)
 	if counts && isUsable(kind, p.cfg) {
 		history.Working = workingOf(kind, p.cfg, history.Known)
 	}
 
-	p.keep(ctx, live, history)
+	p.saveLive(ctx, live, history)
 }
 
-// keep makes live and history what has been heard, and saves them if that is a change.
-func (p *Planner) keep(ctx context.Context, live jsondoc.Value, history cache.History) {
-	before := p.heard
-	p.heard = cache.Settings{Server: p.owner.hash, Live: live, History: &history}
-	if p.isReadOnly() || reflect.DeepEqual(before, p.heard) {
+// saveLive puts live and history in force, and saves them if that is a change.
+func (p *Planner) saveLive(ctx context.Context, live jsondoc.Value, history cache.History) {
+	before := p.saved
+	p.saved = cache.Settings{Server: p.owner.hash, Live: live, History: &history}
+	if p.isReadOnly() || reflect.DeepEqual(before, p.saved) {
 		return
 	}
 
-	if err := p.CacheOf(p.settings.Config).SaveSettings(ctx, p.heard); err != nil {
+	if err := p.CacheOf(p.settings.Config).SaveSettings(ctx, p.saved); err != nil {
 		p.Log.Error("the settings in the metadata are in use, but will not survive a restart: " + problem.Describe(err))
 	}
 }
