@@ -18,8 +18,8 @@ func (a *app) installCommand() *cobra.Command {
 the unit. It starts nothing: on a running system, follow it with
 "systemctl daemon-reload && systemctl restart os-collect-config".
 
-A config, a package's files and another program of the same name are left as they are. Running it again
-changes only what is out of date.`,
+A config, an edited unit, a package's files and another program of the same name are left as they are.
+Running it again changes only what is out of date.`,
 		Example: "  os-collect-config install --root /mnt/image",
 		Args:    exactly(0, "no arguments; name the image's folder with --root"),
 		RunE:    func(*cobra.Command, []string) error { return a.install(root) },

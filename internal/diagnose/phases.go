@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -32,6 +34,7 @@ func (g guest) judgePhases(findings *Findings) {
 func (im Image) checkPhases(p *part) {
 	folder := refresh.Find(im.Root, im.Env)
 	plan := folder.Plan()
+	p.faults = append(p.faults, im.skippedScripts()...)
 
 	switch {
 	case apply.IsJustDeploy(im.Command):
@@ -41,6 +44,54 @@ func (im Image) checkPhases(p *part) {
 			checkStep(p, step)
 		}
 	}
+}
+
+// skippedScripts names the files among the phases that are meant to run, and that refresh passes over.
+func (im Image) skippedScripts() Findings {
+	folder := refresh.Find(im.Root, im.Env)
+
+	var findings Findings
+	for _, phase := range append(refresh.Phases(), "error") {
+		steps, err := folder.Steps(phase)
+		if err != nil {
+			findings.Add("phases", Warning, problem.New(problem.RefreshSkipped, "%w", err).
+				WithFix("make %s.d a folder that root can read", phase))
+
+			continue
+		}
+
+		dir := filepath.Join(folder.Base, phase+".d")
+		for _, name := range im.namesIn(dir) {
+			script := filepath.Join(dir, name)
+			if !slices.ContainsFunc(steps, func(step refresh.Step) bool { return step.Script == script }) {
+				findings.Add("phases", Warning, im.whySkipped(script))
+			}
+		}
+	}
+
+	return findings
+}
+
+// whySkipped returns nil for what is not meant to run, such as a README or an editor's or a package manager's backup.
+func (im Image) whySkipped(script string) error {
+	name := filepath.Base(script)
+	isBackup := regexp.MustCompile(`^\.|~$|\.(dpkg-\w+|rpm\w+|ucf-\w+|bak|orig|old|disabled)$`).MatchString(name)
+
+	info, err := im.Root.Stat(script)
+	switch {
+	case err != nil || !info.Mode().IsRegular() || isBackup:
+		return nil
+
+	case info.Mode()&0o111 != 0:
+		return problem.New(problem.RefreshSkipped, "%q is skipped for its name", script).
+			WithFix("rename it with only letters, digits, _ and -, and so with no extension")
+
+	case regexp.MustCompile(`^\d+-[\w-]+(\.sh)?$`).MatchString(name):
+		return problem.New(problem.RefreshSkipped, "%s is skipped, since it is not executable", script).
+			WithFix("chmod +x it and give it no extension, or end its name in .disabled")
+	}
+
+	return nil
 }
 
 func (im Image) checkUnused(p *part, base string, plan refresh.Plan) {

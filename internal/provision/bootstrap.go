@@ -57,8 +57,7 @@ func (b Bootstrap) Format(format string) (string, error) {
 }
 
 // The script has a shell of its own, so that its exit ends no other entry of runcmd.
-const cloudConfig = `#cloud-config
-runcmd:
+const cloudConfig = "#cloud-config\n" + userdata.MergeRule + `runcmd:
   - - /bin/sh
     - -c
     - |

@@ -93,6 +93,7 @@ has sha256sum || fail no-tool "the image has no sha256sum" "use one that has"
 
 # Not /tmp, where programs may be forbidden to run.
 mkdir -p "$root/usr/local" "$root/etc/os-collect-config/certs"
+find "$root/usr/local" -maxdepth 1 -name '.bootstrap.??????' -mmin +60 -exec rm -rf {} + 2>/dev/null # of killed runs
 work=$(mktemp -d "$root/usr/local/.bootstrap.XXXXXX") ||
   fail install "cannot write to /usr/local" "run this as root, on an image where that folder is writable"
 trap 'rm -rf "$work"' EXIT

@@ -19,9 +19,13 @@ func TestEachFormatCarriesTheScriptUnchanged(t *testing.T) {
 	}
 	testkit.Contains(t, boot.Script(), ca.PEM())
 
-	var cloudConfig struct{ Runcmd [][]string }
+	var cloudConfig struct {
+		Runcmd   [][]string
+		MergeHow string `yaml:"merge_how"`
+	}
 	parse(t, boot, "cloud-config", &cloudConfig)
 	testkit.Equal(t, "runcmd", strings.Join(cloudConfig.Runcmd[0], " "), "/bin/sh -c "+boot.Script())
+	testkit.Contains(t, cloudConfig.MergeHow, "list(append)", "dict(no_replace,recurse_list)")
 
 	type part struct{ Config string }
 	var template struct {

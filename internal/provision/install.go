@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,8 +32,15 @@ const (
 	enablingLink   = "/etc/systemd/system/multi-user.target.wants/" + unitName
 )
 
-// unitHeader tells a unit that Install may replace from one that somebody else wrote.
-const unitHeader = "# `os-collect-config install` wrote this file, and replaces it while this line is here.\n"
+// unitHeader and the SHA-256 of the other lines tell a unit that Install may replace from one that somebody has
+// written or edited.
+const unitHeader = "# `os-collect-config install` wrote this file, and replaces it unless it is edited. SHA-256: "
+
+// The first release of Install wrote one unit, and no checksum.
+const (
+	firstUnitHeader = "# `os-collect-config install` wrote this file, and replaces it while this line is here."
+	firstUnitSum    = "3cbc3b62a27ea913df030629b50dc17fd964f84b92edd0460152afce84ce2e1e"
+)
 
 // Install puts the file binary, its links, its config and its unit into the folder root, and enables the unit.
 // It runs nothing, so the root need not be a running system. It tells say of each change, and of each file of
@@ -131,13 +139,18 @@ func (in *installer) placeConfig() error {
 		}
 	}
 
-	// A link that leads nowhere yet is somebody's config too.
-	if !in.has(configFile) && in.linkTarget(configFile) == "" {
-		return in.write(configFile, durable.Bytes([]byte(packaging.Config())), 0o644)
+	return in.writeIfMissing(configFile, packaging.Config())
+}
+
+// writeIfMissing writes a file that is the administrator's to edit.
+func (in *installer) writeIfMissing(name, text string) error {
+	// A link that leads nowhere yet is somebody's choice too.
+	if !in.has(name) && in.linkTarget(name) == "" {
+		return in.write(name, durable.Bytes([]byte(text)), 0o644)
 	}
 
-	if in.read(configFile) != packaging.Config() {
-		in.say("kept " + configFile)
+	if in.read(name) != text {
+		in.say("kept " + name)
 	}
 
 	return nil
@@ -147,7 +160,8 @@ func (in *installer) placeUnit() error {
 	unit := in.othersUnit()
 	if unit == "" {
 		unit = localUnit
-		text := unitHeader + strings.ReplaceAll(packaging.Unit(), packagedBinary, in.program)
+		body := strings.ReplaceAll(packaging.Unit(), packagedBinary, in.program)
+		text := unitHeader + checksum(body) + "\n" + body
 		if err := in.write(unit, durable.Bytes([]byte(text)), 0o644); err != nil {
 			return err
 		}
@@ -159,7 +173,7 @@ func (in *installer) placeUnit() error {
 		in.say("warning: " + unit + " does not name " + in.program + "; remove it and install again")
 	}
 
-	if err := in.write(localPreset, durable.Bytes([]byte(packaging.Preset())), 0o644); err != nil {
+	if err := in.writeIfMissing(localPreset, packaging.Preset()); err != nil {
 		return err
 	}
 
@@ -171,9 +185,10 @@ func (in *installer) placeUnit() error {
 	return in.link(enablingLink, unit)
 }
 
-// othersUnit returns the unit in force, if an administrator wrote it, or if it was installed for the same binary.
+// othersUnit returns the unit in force, if an administrator wrote or edited it, or if it was installed for the
+// same binary.
 func (in *installer) othersUnit() string {
-	if strings.HasPrefix(in.read(localUnit), unitHeader) {
+	if isUnedited(in.read(localUnit)) {
 		return ""
 	}
 	if in.has(localUnit) {
@@ -191,6 +206,18 @@ func (in *installer) othersUnit() string {
 
 	return ""
 }
+
+// isUnedited reports whether unit is just as Install wrote it.
+func isUnedited(unit string) bool {
+	header, body, _ := strings.Cut(unit, "\n")
+	if header == firstUnitHeader {
+		return checksum(strings.ReplaceAll(body, localBinary, packagedBinary)) == firstUnitSum
+	}
+
+	return header == unitHeader+checksum(body)
+}
+
+func checksum(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
 func (in *installer) runsProgram(unit string) bool {
 	return strings.Contains(in.read(unit), in.program)

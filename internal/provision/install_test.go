@@ -111,3 +111,23 @@ func TestAnImagesLinksNeverLeadOutOfIt(t *testing.T) {
 	entries, _ := os.ReadDir(outside)
 	testkit.Equal(t, "files outside", len(entries), 0)
 }
+
+func TestInstallKeepsEdits(t *testing.T) {
+	im := newImage(t)
+	im.install("first")
+	current := im.read(localUnit)
+
+	for _, unit := range []string{current, testkit.Read(t, "testdata/first-release.service")} {
+		im.write(localUnit, unit)
+		im.install("second")
+		testkit.Equal(t, "a unit that was not edited", im.read(localUnit), current)
+
+		edited := strings.Replace(unit, "[Service]\n", "[Service]\nEnvironment=https_proxy=http://proxy.test\n", 1)
+		im.write(localUnit, edited)
+		im.write(localPreset, "disable "+unitName)
+
+		testkit.Contains(t, im.install("second"), "kept "+localUnit, "kept "+localPreset)
+		testkit.Equal(t, "an edited unit", im.read(localUnit), edited)
+		testkit.Equal(t, "an edited preset", im.read(localPreset), "disable "+unitName)
+	}
+}

@@ -9,6 +9,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
+// MergeRule is the line that adds a cloud-config's lists to those of earlier parts, which it would otherwise erase.
+const MergeRule = "merge_how: list(append)+dict(no_replace,recurse_list)+str()\n"
+
 // Embed returns user_data that carries certs to a guest. The format is "cloud-config", "ignition",
 // "heat" for a template fragment, or "script" for lines to put at the top of a shell script.
 func Embed(certs []*x509.Certificate, format string) (string, error) {
@@ -28,9 +31,9 @@ func Embed(certs []*x509.Certificate, format string) (string, error) {
 	return "", fmt.Errorf("unknown format %q: choose cloud-config, ignition, heat or script", format)
 }
 
-// caCerts returns the key of a cloud-config that makes the guest trust certs.
+// caCerts returns the keys of a cloud-config that make the guest trust certs.
 func caCerts(certs []*x509.Certificate) string {
-	text := "ca_certs:\n  trusted:\n"
+	text := MergeRule + "ca_certs:\n  trusted:\n"
 	for _, cert := range certs {
 		text += "    - |\n" + Indent(string(certfile.Encode(cert)), 6)
 	}

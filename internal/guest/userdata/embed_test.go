@@ -36,6 +36,10 @@ func TestWhatIsEmbeddedIsReadBack(t *testing.T) {
 	config, err := yaml.Marshal(template.Resources["cloud_ca"].Properties["cloud_config"])
 	testkit.Check(t, err)
 	testkit.Equal(t, "heat", describe(t, "#cloud-config\n"+string(config)), trusted)
+
+	// Without this, the list would erase the CAs of an earlier part.
+	testkit.Contains(t, embed("cloud-config"), "merge_how: list(append)")
+	testkit.Contains(t, string(config), "merge_how: list(append)")
 }
 
 func TestAnUnknownFormatNamesTheChoices(t *testing.T) {
