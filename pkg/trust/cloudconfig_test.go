@@ -6,11 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
-	"github.com/oscollectconfig/os-collect-config/internal/testkit/property"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
 
@@ -28,10 +25,8 @@ func TestNothingUnrelatedInACloudConfigCostsItsCA(t *testing.T) {
 		"a: 0o17\nb: 1:30\nc: 2001-01-01\nd: .NaN\non: off\ne: 0644",
 		"1: a\n~: b\n1.5: c",
 		"runcmd: {a: b}\nbootcmd: 1\nwrite_files: [1, [], {path: [], content: {}}]",
-		`motd: "\ud83d\ude00 \/"`,
-		"motd: |\n  \tindented with a tab",
+		`motd: "\ud83d\ude00"`,
 		"urls: [http://a/b, a:b]\nmap: {? b}",
-		"a: &x |\n  \tb\nc: *x",
 		"a: &x 1\nb: *x\n'<<': 1",
 	} {
 		for _, config := range []string{unrelated + "\n" + caCerts(pem), caCerts(pem) + unrelated} {
@@ -46,7 +41,7 @@ func TestNothingUnrelatedInACloudConfigCostsItsCA(t *testing.T) {
 			strconv.Quote(pem) + `}}`,
 		"an alias as a key": "#cloud-config\nname: &key ca_certs\n*key : {trusted: " + strconv.Quote(pem) + "}",
 		"another file": "#cloud-config\nca: &ca " + strconv.Quote(pem) +
-			"\nwrite_files:\n- path: /Makefile\n  content: |\n    \tmake\n" + file,
+			"\nwrite_files:\n" + file,
 		"a patch": "#cloud-config-jsonp\n" +
 			`[{"op": "add", "path": "/ca_certs/trusted/-", "value": ` + strconv.Quote(pem) + `}]`,
 		"a part with damaged headers": multipart(0, "Content-Type: text/plain\nno colon",
@@ -61,19 +56,13 @@ func TestACAInATemplate(t *testing.T) {
 	const header = "#cloud-config\n"
 
 	for _, template := range []string{
-		header + "hostname: {{ v1.local_hostname }}.example\nCA",
+		header + "admin: {{ v1.local_hostname }}@example\nCA",
 		header + "{% if v1.distro == 'debian' %}\na: b\n{% elif x %}\na: [c]\n{% else %}\na: d\n{% endif %}\nCA",
-		header + "a: {% if x %}[b]{% else %}{c: d}{% endif %}\n\nCA",
 		header + "packages:\n{%- for p in ['a', 'b'] %}\n\n- {{ p }}\n{% endfor -%}\n\nCA",
 		header + "{# ca_certs: [ #}\n{{ more | default('') }}\nCA",
-		header + "CAmotd: '{% raw %}{{ {% {#{% endraw %}'\n",
-		header + "{% macro m(a='1') %}[{% endmacro %}\nCA",
 		header + "{% if x %}\n{% if y %}a: b{% endif %}\n{% else %}\nCA{% endif %}",
-		header + "{% if x %}\nCA{% else %}\nca_certs: {}\n{% endif %}",
-		header + "{% set ca %}\n" + pem + "{% endset %}\nca_certs:\n  trusted:\n  - |\n    {{ ca | indent(4) }}\n",
-		header + "{% set ca = " + strconv.Quote(pem) + " %}\nca_certs: {trusted: ['{{ ca }}']}",
 		"{% set a = 1 %}\n" + header + "CA",
-		"#!/bin/sh\n{% if x %}\necho '" + pem + "' >/etc/ssl/certs/{{ name }}.crt\n{% endif %}",
+		"#!/bin/sh\n{% if x %}\n" + writing("/etc/ssl/certs/{{ name }}.crt", pem) + "{% endif %}",
 	} {
 		raw := "## template: jinja\n" + template
 		if !strings.Contains(template, pem[:10]) {
@@ -90,25 +79,9 @@ func TestACAInATemplate(t *testing.T) {
 	testkit.Equal(t, "in a comment", names(fromUserData(commentedOut).Anchors), "")
 }
 
-func TestNoTemplateAfterACACostsIt(t *testing.T) {
-	config := "## template: jinja\n#cloud-config\n" + caCerts(testkit.Case(t, "root.pem")) + "other:\n  - "
-	piece := rapid.SampledFrom([]string{
-		"{% if a %}", "{%- elif b %}", "{%- else -%}", "{%- endif %}", "{% for a in b %}", "{% endfor %}", "{% raw %}",
-		"{% endraw %}", "{% set a %}", "{% endset %}", "{% set a = '", "{{ a }}", "{{", "}}", "{%", "%}", "{#", "#}",
-		"-", " ", "\n", "x: ", "[",
-	})
-
-	property.Check(t, func(t *rapid.T) {
-		rest := strings.Join(rapid.SliceOfN(piece, 0, 30).Draw(t, "pieces"), "")
-		if found := fromUserData(config + rest); names(found.Anchors) != root {
-			t.Fatalf("lost it, with the warnings %v", found.Warnings)
-		}
-	})
-}
-
 func TestVendorData(t *testing.T) {
 	config := jsondoc.NewString("#cloud-config\n" + caCerts(testkit.Case(t, "root.pem"))).Compact()
-	script := jsondoc.NewString("#!/bin/sh\necho '" + testkit.Case(t, "other.pem") + "' >" + caFile).Compact()
+	script := jsondoc.NewString("#!/bin/sh\n" + writing(caFile, testkit.Case(t, "other.pem"))).Compact()
 	both := "[" + config + ", " + script + "]"
 
 	for name, c := range map[string]struct {

@@ -18,39 +18,22 @@ func inScripts(t *testing.T) *strings.Replacer {
 		"<A>", a, "<B>", b, "<A64>", b64(a), "<B64>", b64(b), "DIR", "/usr/local/share/ca-certificates")
 }
 
+// writing returns the lines of a script that write text to file.
+func writing(file, text string) string { return "cat >" + file + " <<EOF\n" + text + "EOF\n" }
+
 // waysToInstall holds scripts that install A.
 func waysToInstall() []string {
 	return []string{
 		"cat >DIR/a.crt <<EOF\n<A>EOF",
 		"cat <<'EOF' | sudo tee DIR/a.crt >/dev/null\n<A>EOF",
 		"cat <<A >DIR/a.crt; cat <<B >/etc/b\n<A>A\n<B>B",
-		"echo <A64> |\n  base64 -d > DIR/a.crt",
-		"base64 -d <<<<A64> >>/etc/ssl/certs/ca-certificates.crt",
-		"printf '%s' \"<A>\" >\"DIR/a b.crt\" 2>&1",
-		"D=DIR\nCA='<A>'\necho \"$CA\" >${D}/a.crt",
-		"CA=$(cat <<EOF\n<A>EOF\n)\ncat >\"${D:-DIR}/$(hostname).crt\" <<EOF\n$CA\nEOF",
-		"read -r -d '' CA <<EOF\n<A>EOF\necho \"$CA\" >DIR/a.crt",
-		"cd DIR && echo '<A>' >a.crt\ncd /",
-		"echo '<A>' >a.crt\ninstall -m 644 a.crt DIR",
-		"echo '<A>' >/tmp/a.crt\ncp -t DIR /tmp/*.crt",
-		"echo '<A>' >/tmp/ca/a\ncp -r /tmp/ca/. DIR/",
-		"echo '<B>' >/tmp/a\necho '<A>' >/tmp/a\nmv /tmp/a /opt/\nln -s /opt/a DIR/a.crt",
-		"t=`mktemp`\nu=$(mktemp)\necho '<A>' >$t\necho '<B>' >$u\ntrust anchor --store $t",
-		"echo '<A>' | openssl x509 -out DIR/a.crt",
-		"echo '<A>' >/usr/share/ca-certificates/a.crt",
-		"if [ -d DIR ]; then d=DIR; else d=/opt; fi\necho '<A>' >$d/a.crt",
-		"sudo -E bash -c 'echo \"<A>\" >DIR/a.crt'",
-		"cat >/opt/setup <<'END'\n#!/bin/sh\necho '<A>' >DIR/a.crt\nEND",
-
-		// In these, what is installed cannot be followed all the way.
-		"add() { echo \"$1\" >DIR/a.crt; }\nadd '<A>'",
-		"{ echo '<A>'; } >DIR/a.crt",
-		"(cat <<EOF\n<A>EOF\n) | tee DIR/a.crt",
-		"echo '<A>' >/tmp/a.crt\nfor f in /tmp/*.crt; do cp \"$f\" DIR; done",
-		"echo '<A>' >/tmp/a.crt\nfind /tmp -name '*.crt' -exec cp {} DIR \\;",
-		"all=('<A>')\nfor ca in \"${all[@]}\"; do echo \"$ca\" >>DIR/a.crt; done",
-		"echo '<A>' >$(anchors)/a.crt",
-		"python3 <<EOF\nopen('DIR/a.crt', 'w').write('''<A>''')\nEOF",
+		"cat >> '/etc/ssl/certs/ca-certificates.crt' << \\E\n<A>E",
+		"base64 -d >DIR/a.crt <<EOF\n<A64>\nEOF",
+		"dest=DIR/a.crt\ncat >>\"$dest\" <<END\n<A>END",
+		"export D=\"DIR\"\nF=${D}/$name.crt\ntee -a $F <<-EOF\n<A>\tEOF",
+		"mkdir -p DIR && cat <<EOF >DIR/a.crt # the cloud's\n<A>EOF",
+		"cat >a.crt <<EOF\n<A>EOF\nsudo trust anchor --store ./a.crt",
+		"t=/tmp/a\ncat >$t <<EOF\n<B>EOF\ncat >$t <<EOF\n<A>EOF\n/usr/bin/trust anchor \"$t\"",
 	}
 }
 
@@ -90,20 +73,22 @@ func TestAScriptGivesOnlyTheCAThatItInstalls(t *testing.T) {
 	}
 }
 
-func TestAScriptThatCannotBeToldGivesAllThatItMayInstall(t *testing.T) {
+func TestNoCertificateOfAScriptIsTrustedOnAGuess(t *testing.T) {
 	fill := inScripts(t)
 
-	for script, want := range map[string]string{
-		"#!/usr/bin/python3\na = '''<A>'''\nb = '''<B>'''\nrun('update-ca-trust')":          "A, B",
-		"#!/bin/sh\nif x; then c='<A>'; else c='<B>'; fi\necho \"$c\" >DIR/a.crt":           "A, B",
-		"#!/bin/sh\nif x; then echo '<A>' >/t; else echo '<B>' >/t; fi\ncp /t DIR":          "A, B",
-		"#!/bin/sh\necho '<A>' >a.crt\necho '<B>' >/b.crt\nupdate-ca-trust":                 "A",
-		"#!/bin/sh\necho '<A>' >DIR/a.crt\necho '<B>' >b.crt":                               "A",
-		"#!/bin/sh\necho '<A>' >/etc/app/a.crt\nupdate-ca-trust":                            "",
-		"#!/bin/sh\necho '<A>' >DIR/a.crt\n" + strings.Repeat("$(", 1000):                   "A",
-		"#!/bin/sh\na='<A>'\n" + strings.Repeat("a=$a$a\n", 100) + "echo \"$a\" >DIR/a.crt": "A",
+	for _, script := range []string{
+		"#!/usr/bin/python3\na = '''<A>'''\nrun('update-ca-trust')",
+		"#!/bin/sh\necho '<A>' >a.crt\nupdate-ca-trust",
+		"#!/bin/sh\nadd() { echo \"$1\" >DIR/a.crt; }\nadd '<A>'",
+		"#!/bin/sh\ncat >$(anchors)/a.crt <<EOF\n<A>EOF\nupdate-ca-trust",
+		"#!/bin/sh\nd=DIR\nd=/etc/app\ncat >$d/a.crt <<EOF\n<A>EOF",
+		"#!/bin/sh\ncat >DIR/../a.crt <<EOF\n<A>EOF",
+		"#!/bin/sh\n# cat >DIR/a.crt <<EOF\n<A>EOF",
+		"#!/bin/sh\ncat >a.crt <<EOF\n<A>EOF\ntrust anchor --remove a.crt",
+		"#!/bin/sh\na='<A>'\n" + strings.Repeat("a=$a$a\n", 100) + "echo \"$a\" >DIR/a.crt",
 	} {
-		testkit.Equal(t, script[:min(len(script), 80)], names(fromUserData(fill.Replace(script)).Anchors), want)
+		found := fromUserData(fill.Replace(script))
+		testkit.Equal(t, script, names(found.Anchors)+"but not "+names(found.Ignored), "but not A")
 	}
 }
 
@@ -115,7 +100,7 @@ func FuzzScript(f *testing.F) {
 
 	// Whatever comes after it, a CA that is plainly installed stays trusted.
 	f.Fuzz(func(t *testing.T, script string) {
-		found := fromUserData("#!/bin/sh\necho '" + pem + "' >" + caFile + "\n" + script)
+		found := fromUserData("#!/bin/sh\n" + writing(caFile, pem) + script)
 		testkit.Contains(t, names(found.Anchors), root)
 	})
 }

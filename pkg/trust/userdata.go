@@ -13,9 +13,9 @@ import (
 //
 // A certificate counts when it is declared as trust: in cloud-config's ca_certs, in Ignition's
 // certificateAuthorities, or in a file written into a CA folder. A CA or self-signed certificate
-// whose private key is not there too also counts in a bare PEM part, and in a script that adds it
-// to the system's trust or, where that cannot be told, may do so. Any other belongs to the workload,
-// and is listed in [Result.Ignored].
+// whose private key is not there too also counts in a bare PEM part, and in a script's here-document
+// that goes to a CA folder, by its path or by a plain variable, or to a file that is then given to
+// `trust anchor`. Any other is listed in [Result.Ignored].
 //
 // The cloud's vendor data is read by the same rules, unless user_data turns it off. It is on the config
 // drive, and beside a file that has cloud-init's name for user_data, user-data.txt.

@@ -56,7 +56,7 @@ func writeFile(path, encoding, content string) string {
 func carriers(pem string) map[string]string {
 	quoted := strconv.Quote(pem)
 	caCerts := "ca_certs: {trusted: [" + quoted + "]}"
-	script := "#!/bin/sh\necho '" + pem + "' >ca.pem\nupdate-ca-trust\n"
+	script := "#!/bin/sh\n" + writing(caFile, pem)
 
 	return map[string]string{
 		"bare":            pem,
@@ -70,14 +70,13 @@ func carriers(pem string) map[string]string {
 		"gzip file":       writeFile(caFile, "gzip", "!!binary "+b64(gz(pem))),
 		"gz+base64 file":  writeFile(caFile, "gz+base64", b64(gz(pem))),
 		"written script":  writeFile("/opt/setup", "b64", b64(script)),
-		"base64 script":   "#!/bin/sh\nbase64 -d >a.crt <<EOF\n" + b64(pem) + "\nEOF\nupdate-ca-certificates\n",
+		"base64 script":   "#!/bin/sh\nbase64 -d >" + caFile + " <<EOF\n" + b64(pem) + "\nEOF\n",
 
-		"conditions": "## template: jinja\n#cloud-config\n{% set a %}b{% endset -%}\n{# c #}" +
-			"{%- if d %}e: {{ a }}{% else %}{% raw %}f: g{% endraw %}{% endif %}\n\n" + caCerts,
+		"conditions": "## template: jinja\n#cloud-config\n{# c #}{%- if d %}\ne: {{ a }}\n{% endif %}\n" + caCerts,
 		"appended file": writeFile(caFile, "b64", b64(pem[:99])) +
 			"- {path: " + caFile + ", append: true, content: " + strconv.Quote(pem[99:]) + "}",
 		"runcmd": "#cloud-config\nruncmd:\n" +
-			"- [sh, -c, " + strconv.Quote("echo '"+pem+"' >ca.pem") + "]\n- trust anchor ca.pem",
+			"- [sh, -c, " + strconv.Quote(writing("ca.pem", pem)) + "]\n- trust anchor ca.pem",
 		"here-document": "#!/bin/sh\ncat >/usr/local/share/ca-certificates/a.crt <<-EOF\n\t" +
 			strings.ReplaceAll(pem, "\n", "\n\t") + "EOF\n",
 		"ignition": `{"ignition":{"security":{"tls":{"certificateAuthorities":[` +
@@ -195,7 +194,7 @@ func TestWhatCountsBesidesARoot(t *testing.T) {
 		"a CA beside another's key":   intermediate.PEM() + leaf.KeyPEM(),
 		"a declared leaf and its key": carriers(leaf.PEM() + leaf.KeyPEM())["ca_certs"],
 		"a file in a folder of ours":  writeFile("/opt/certs/a.pem", "b64", b64(leaf.PEM())),
-		"a script that names it":      "#!/bin/sh\necho '" + intermediate.PEM() + "' >/opt/certs/a.pem",
+		"a script that names it":      "#!/bin/sh\n" + writing("/opt/certs/a.pem", intermediate.PEM()),
 	} {
 		found := loader.Parse("here", []byte(raw))
 		testkit.Equal(t, name+": anchors", names(found.Anchors), "cloud")
@@ -240,7 +239,7 @@ func TestUserDataLimits(t *testing.T) {
 		"#cloud-config\nca_certs:\n\ttrusted: []":                 "at line 3; it is indented with tabs",
 		"// note\n{\"ignition\": {}}":                             "JSON has no comments",
 		gz("#cloud-config")[:15]:                                  "damaged",
-		"#cloud-config\npassword: *hunter2":                       "cannot read some of",
+		"#cloud-config\npassword: *hunter2":                       "cannot read a cloud-config",
 		"#cloud-config\nca_certs: {trusted: [hunter2]}":           "holds no certificate",
 	} {
 		found := fromUserData(raw)

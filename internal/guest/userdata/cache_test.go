@@ -143,7 +143,7 @@ func TestTheWorkloadIsNotKept(t *testing.T) {
 	const size = 2 << 20
 	c := newCached(t)
 	ca := testkit.Issue(t, pki.CA("CA"), nil)
-	script := "#!/bin/sh\nupdate-ca-trust\n" + ca.PEM()
+	script := "#!/bin/sh\ncat >/etc/ssl/certs/ca-certificates.crt <<EOF\n" + ca.PEM() + "EOF\n"
 	testkit.Write(t, "a", heatsim.UserData(script+strings.Repeat("echo hi\n", size/8), "1"))
 	testkit.Write(t, "b", "#cloud-config\nwrite_files: [{path: /big, content: "+strings.Repeat("x", size)+"}]")
 

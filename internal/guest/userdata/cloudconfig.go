@@ -23,7 +23,7 @@ func (p *parser) readPatch(text []byte) {
 	}
 
 	for operation := range p.items(p.parseYAML(text)) {
-		if !isOneOf(string(p.scalarField(operation, "op")), "add replace") {
+		if op := string(p.scalarField(operation, "op")); op != "add" && op != "replace" {
 			continue
 		}
 
@@ -67,12 +67,7 @@ func (p *parser) joinCommands(config *yaml.Node) []byte {
 	for _, key := range []string{"bootcmd", "runcmd"} {
 		for command := range p.items(p.field(config, key)) {
 			for word := range p.items(command) {
-				text := string(p.scalar(word))
-				if command.Kind == yaml.SequenceNode {
-					text = shellQuote(text)
-				}
-
-				script = append(script, text...)
+				script = append(script, p.scalar(word)...)
 				script = append(script, ' ')
 			}
 			script = append(script, '\n')
@@ -80,14 +75,6 @@ func (p *parser) joinCommands(config *yaml.Node) []byte {
 	}
 
 	return script
-}
-
-func shellQuote(word string) string {
-	if !strings.ContainsAny(word, " \t\n'\"\\$`;&|<>()#") {
-		return word
-	}
-
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // readWriteFile takes in one entry of write_files.

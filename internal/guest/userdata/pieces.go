@@ -15,7 +15,7 @@ type pieces struct {
 	declared [][]byte
 	// installed are written into a CA folder.
 	installed [][]byte
-	// implied are bare PEM, and the texts that scripts install.
+	// implied are bare PEM, and the here-documents that scripts install.
 	implied [][]byte
 	// workload is all the rest, and the whole of each script.
 	workload [][]byte
@@ -57,36 +57,17 @@ func (p *pieces) addScript(script []byte, caDirs []string) {
 	p.workload = append(p.workload, contents...)
 
 	mayHoldCertificate := len(contents) > 1 || bytes.Contains(script, []byte("-----BEGIN "))
-	if !mayHoldCertificate || !installsTrust(script, caDirs) {
+	if !mayHoldCertificate {
 		return
 	}
 
-	texts, canTell := installedBy(script, caDirs)
-	if !canTell {
-		p.implied = append(p.implied, contents...)
-
-		return
-	}
-
-	seen := map[string]bool{}
-	for _, text := range texts {
-		if !seen[text] {
-			seen[text] = true
-			p.implied = append(p.implied, encodedPEM([]byte(text))...)
-			p.implied = append(p.implied, []byte(text))
-		}
+	for _, document := range installedBy(script, caDirs) {
+		p.implied = append(p.implied, []byte(document))
 	}
 }
 
 func isBelow(file string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(file, path.Clean(dir)+"/") })
-}
-
-// installsTrust reports whether script names a CA folder, or a command that updates the system's trust.
-func installsTrust(script []byte, caDirs []string) bool {
-	signs := append([]string{"update-ca-certificates", "update-ca-trust", "trust anchor"}, caDirs...)
-
-	return slices.ContainsFunc(signs, func(sign string) bool { return bytes.Contains(script, []byte(sign)) })
 }
 
 // encodedBegin is "-----BEGIN" in base64, with which every encoded PEM file starts.

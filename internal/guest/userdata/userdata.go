@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -108,13 +107,8 @@ type parser struct {
 }
 
 func (p *parser) warn(format string, args ...any) {
-	warning := fmt.Errorf(format, args...)
-
-	// A template is read several times.
-	isRepeat := p.templates > 0 &&
-		slices.ContainsFunc(p.Warnings, func(earlier error) bool { return earlier.Error() == warning.Error() })
-	if len(p.Warnings) < maxWarnings && !isRepeat {
-		p.Warnings = append(p.Warnings, warning)
+	if len(p.Warnings) < maxWarnings {
+		p.Warnings = append(p.Warnings, fmt.Errorf(format, args...))
 	}
 }
 

@@ -124,8 +124,8 @@ func TestCloudConfig(t *testing.T) {
 
 		"write_files: [{path: /a, source: {}}]": `/a=|warning=write_files: the source of "/a" is not fetched`,
 
-		"a:\n\tb: c":    "warning=cannot read some of a cloud-config's YAML at line 3; it is indented with tabs",
-		"a: *b #\u00a0": "warning=cannot read some of a cloud-config's YAML; it holds a no-break space",
+		"a:\n\tb: c":    "warning=cannot read a cloud-config's YAML at line 3; it is indented with tabs",
+		"a: *b #\u00a0": "warning=cannot read a cloud-config's YAML; it holds a no-break space",
 	} {
 		testkit.Equal(t, config, describe(t, "#cloud-config\n"+config), want)
 	}

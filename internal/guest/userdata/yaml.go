@@ -40,22 +40,27 @@ func (p *parser) parseYAML(text []byte) *yaml.Node {
 		err = yaml.Unmarshal(valid, &document)
 	}
 
-	// No two parsers agree on all of YAML, and a fault in one key must not cost the certificates in another.
 	if err != nil {
-		rest := salvage(valid)
-		const begin = "-----BEGIN "
-		if p.templates == 0 || bytes.Count(rest, []byte(begin)) < bytes.Count(valid, []byte(begin)) {
-			p.warn("cannot read some of a cloud-config's YAML%s%s", placeOf(err), likelyCause(text))
+		// A template need not be valid YAML once its tags are blanked, which matters only if it has a certificate.
+		if p.templates == 0 || bytes.Contains(text, []byte("-----BEGIN ")) {
+			p.warn("cannot read a cloud-config's YAML%s%s", placeOf(err), likelyCause(text))
 		}
-		if yaml.Unmarshal(rest, &document) != nil {
-			return nil
-		}
+
+		return nil
 	}
 	if len(document.Content) == 0 {
 		return nil
 	}
 
 	return document.Content[0]
+}
+
+// forOurParser rewrites what cloud-init's YAML parser takes and ours does not: the halves of a character
+// as JSON escapes them, as in "\ud83d\ude00", and directives.
+func forOurParser(text []byte) []byte {
+	text = regexp.MustCompile(`\\u[dD][89a-fA-F][[:xdigit:]]{2}`).ReplaceAllLiteral(text, []byte(`\ufffd`))
+
+	return regexp.MustCompile(`(?m)^%[A-Z]+ `).ReplaceAll(text, []byte("#$0"))
 }
 
 func countItems(text []byte) int {
