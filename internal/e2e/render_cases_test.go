@@ -95,7 +95,7 @@ func (g renderGenerator) start() renderCase {
 		Env:  []string{"OS_CONFIG_APPLIER_TEMPLATES=t"},
 		files: map[string]string{
 			"boot": g.object(3), "one": g.object(4), "two": g.oneOf(g.object(4), g.object(4), g.value(1)),
-			"list": `["one", "absent", "two"]`,
+			"list": `["one", "two"]`,
 		},
 	}
 

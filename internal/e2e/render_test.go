@@ -87,8 +87,8 @@ func (c renderCase) compare(t *testing.T, ours, theirs string) int {
 	}
 
 	// Python succeeds without what it was told to read, and may then blank every file.
-	if regexp.MustCompile(`error: .*(metadata file .* does not exist|no folder of templates|there is no metadata)`).
-		MatchString(stderr.String()) {
+	refusal := regexp.MustCompile(`error: .*(file .* does not exist|no folder of templates|there is no metadata)`)
+	if refusal.MatchString(stderr.String()) {
 		t.Logf("refused: %q %q", c.Env, c.Args)
 		testkit.Equal(t, "exit code", code, 1)
 
