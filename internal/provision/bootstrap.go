@@ -16,8 +16,8 @@ import (
 //go:embed bootstrap.sh
 var script string
 
-// settingsMark is the line of the script that gives way to its variables.
-const settingsMark = "# SETTINGS\n"
+// settingsPlaceholder is the line of the script that is replaced by its variables.
+const settingsPlaceholder = "# SETTINGS\n"
 
 // A Bootstrap is what a stock image needs to know to get the agent.
 type Bootstrap struct {
@@ -36,7 +36,7 @@ func (b Bootstrap) Script() string {
 	}
 	fmt.Fprintf(&settings, "ca=%s\n", quote(string(certfile.Encode(b.CAs...))))
 
-	return strings.Replace(script, settingsMark, settings.String(), 1)
+	return strings.Replace(script, settingsPlaceholder, settings.String(), 1)
 }
 
 // quote returns text as one word of a shell.

@@ -53,7 +53,7 @@ func Install(root, binary string, say func(line string)) error {
 	in := &installer{tree: tree{root: textfile.Root(root), say: say}, source: binary}
 
 	// The unit comes last, so that an installation that is cut short starts nothing.
-	for _, step := range []func() error{in.refuseRivals, in.placeProgram, in.placeConfig, in.placeUnit} {
+	for _, step := range []func() error{in.checkConflicts, in.placeProgram, in.placeConfig, in.placeUnit} {
 		if err := step(); err != nil {
 			return withFix(err)
 		}
@@ -73,8 +73,8 @@ type installer struct {
 	program string
 }
 
-// refuseRivals finds, before anything is changed, what would have to be overwritten or hidden.
-func (in *installer) refuseRivals() error {
+// checkConflicts finds, before anything is changed, what would have to be overwritten or hidden.
+func (in *installer) checkConflicts() error {
 	for _, name := range []string{localBinary, packagedBinary} {
 		if in.isScript(name) {
 			return problem.New(problem.SettingsInvalid, "%s is the Python agent or another script", name).

@@ -84,7 +84,7 @@ func copiedInto(h identity.History, own *config.Config, refused []string) []stri
 	return names
 }
 
-// refusals are the sources that are down because what they would use is another instance's.
+// refusals are the sources that are down because their credentials or data are another instance's.
 type refusals struct {
 	bySource map[string]error
 	// total is not nil if the guest is left with no transport.

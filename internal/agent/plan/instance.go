@@ -38,7 +38,7 @@ func (p *Planner) recordInstance() {
 	}
 }
 
-// Review implements agent.Planner. In a guest that is what it was, it costs one stat.
+// Review implements agent.Planner. While the instance id is unchanged, it costs one stat.
 func (p *Planner) Review(ctx context.Context) (agent.Plan, bool) {
 	if p.reviewed.Current() {
 		return agent.Plan{}, false

@@ -25,12 +25,12 @@ type owner struct {
 	// boot is source.Spec.Server, and hash is serverHash.
 	boot string
 	hash string
-	// names are the fingerprints of the values that name it.
+	// names are the fingerprints of the values that name the server.
 	names []string
 }
 
-// owns reports whether history is this server's. An edit of the settings makes another server only by
-// giving a name that this one has never had, or by leaving none.
+// owns reports whether history is this server's. Edited settings describe another server only if they
+// give a name that this server has never had, or leave no name at all.
 func (o owner) owns(history *cache.History) bool {
 	if history == nil || history.Boot != o.boot {
 		return false
@@ -40,8 +40,7 @@ func (o owner) owns(history *cache.History) bool {
 }
 
 // loadLive finds the settings that Heat has sent to the server that kept describes.
-// namedObjects are the boot data of
-// the collectors that are named.
+// namedObjects are the boot data of the collectors that are named.
 func (p *Planner) loadLive(kept ownSettings, namedObjects []jsondoc.Value) {
 	before := p.owner
 	p.owner = owner{
@@ -66,7 +65,7 @@ func (p *Planner) loadLive(kept ownSettings, namedObjects []jsondoc.Value) {
 	}
 }
 
-// savedSettings returns what is saved, if it is the owner's.
+// savedSettings returns the saved live settings, if they are the owner's.
 func (p *Planner) savedSettings(kept ownSettings, namedObjects []jsondoc.Value) cache.Settings {
 	saved, err := p.CacheOf(p.settings.Config).Settings()
 	if err != nil && !p.isReadOnly() {
@@ -95,7 +94,8 @@ func (p *Planner) ownsOlder(saved cache.Settings, kept ownSettings, namedObjects
 		return true
 	}
 
-	// The config file may have had no transport then, and been given values that were in force anyway.
+	// The config file may have had no transport when the settings were saved. Values that have been rendered
+	// into it since are those that were already in force, and name no other server.
 	known := fingerprint.Settings(saved.Live)
 	for _, object := range kept.objects {
 		known = append(known, fingerprint.Settings(object)...)
@@ -120,8 +120,7 @@ func (p *Planner) historyWith(live jsondoc.Value) cache.History {
 }
 
 // notePoll records that a transport has worked, and has given docs.
-// isNew says that their settings replace
-// those that Heat sent before.
+// isNew says that their settings replace those that Heat sent before.
 func (p *Planner) notePoll(ctx context.Context, kind catalog.Kind, docs []source.Document, isNew bool) {
 	live := p.saved.Live
 	if isNew {

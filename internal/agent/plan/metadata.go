@@ -34,8 +34,8 @@ func (p *Planner) bootKinds() (unnamed, named []catalog.Kind) {
 	return unnamed, named
 }
 
-// probes are the sources that the planner itself has fetched from, by probeKey. The collectors take
-// over what they have read.
+// probes are the sources that the planner itself has fetched from, by probeKey. The collectors reuse
+// the probes' documents.
 type probes map[string]source.Source
 
 func probeKey(kind catalog.Kind, description catalog.Description) string {
@@ -139,7 +139,7 @@ func (p *Planner) resolve() resolution {
 	p.saveBootSettings()
 
 	resolveAll := func() *config.Config { return kept.resolve(p.saved.Live) }
-	resolved := p.holdBack(resolveAll)
+	resolved := p.keepWorkingTransport(resolveAll)
 	resolved.refusals = refuse(p.history, kept, resolved.inForce)
 
 	return resolved

@@ -40,9 +40,9 @@ func workingOf(kind catalog.Kind, cfg *config.Config, known []string) cache.Work
 	return working
 }
 
-// holdBack keeps the transport that last worked in force, if the metadata has changed it or taken it
-// away. What the guest itself has changed counts at once. resolveAll makes a new Config each time.
-func (p *Planner) holdBack(resolveAll func() *config.Config) resolution {
+// keepWorkingTransport keeps the transport that last worked in force, if the metadata has changed or removed it.
+// A change in the guest's own settings counts at once. resolveAll makes a new Config each time.
+func (p *Planner) keepWorkingTransport(resolveAll func() *config.Config) resolution {
 	wanted := resolveAll()
 
 	history := p.saved.History
@@ -95,8 +95,8 @@ func changedByHeat(wanted *config.Config, history *cache.History) []string {
 	return changed
 }
 
-// successors returns the transports that are to do the work of the one that has worked. If that stays,
-// only it counts: another may answer with what Heat left there long ago.
+// successors returns the transports that are to replace the working one. If the working transport is
+// still wanted, it is the only successor: another may answer with metadata that Heat left there long ago.
 func successors(working catalog.Kind, wanted *config.Config) []catalog.Kind {
 	usable := slices.DeleteFunc(catalog.Transports(), func(kind catalog.Kind) bool { return !isUsable(kind, wanted) })
 
@@ -129,7 +129,7 @@ func (r resolution) collectors() []string {
 	return names
 }
 
-// checkAnswer refuses what has nothing in common with the server's metadata, such as a health page.
+// checkAnswer refuses an answer that has nothing in common with the server's metadata, such as a health page.
 func (r resolution) checkAnswer(name string, docs []source.Document) error {
 	kind, _ := catalog.Lookup(name)
 	if !kind.Unverified || len(r.keys) == 0 || offeredBy(docs).IsSet() {

@@ -19,8 +19,8 @@ type CAs struct {
 	Warnings []error
 }
 
-// judge divides the certificates of content. A file that is written below one of caDirs is a CA.
-func judge(content *Content, caDirs []string) CAs {
+// classify divides the certificates of content. A file that is written below one of caDirs is a CA.
+func classify(content *Content, caDirs []string) CAs {
 	pieces := sortPieces(content, caDirs)
 	cas := CAs{Warnings: content.Warnings}
 

@@ -69,7 +69,7 @@ func (n Needs) extract(raw rawCopy) (Copy, error) {
 		files[path] = content.File(path)
 	}
 
-	found := Copy{CAs: judge(content, n.CADirs), Files: files}
+	found := Copy{CAs: classify(content, n.CADirs), Files: files}
 	if raw.form == asUserData {
 		found.InitData = bytes.Clone(content.InitData)
 		found.vendorRules = content.vendorRules

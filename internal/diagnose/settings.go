@@ -33,7 +33,7 @@ func (g guest) asCopy(refusal error) guest {
 	return g
 }
 
-// judgeFooting says so if the agent has refused its credentials, or is holding on to old settings.
+// judgeFooting adds a finding if the agent has refused its credentials, or still uses its old settings.
 func (g guest) judgeFooting(findings *Findings) {
 	if g.refusal != nil {
 		findings.Add("settings", Error, g.refusal)
@@ -60,12 +60,12 @@ func (d *doctor) examineTrial(ctx context.Context) {
 	d.plan = d.planner.Prove(ctx, name)
 }
 
-// withoutRepeats returns those of more that do not say again what findings say about the guest's footing.
+// withoutRepeats returns those of more that do not say again what findings say about the settings in force.
 func withoutRepeats(more, findings Findings) Findings {
 	return slices.DeleteFunc(more, func(f Finding) bool {
-		isAboutFooting := f.Code == problem.OtherInstance || f.Code == problem.SettingsUnproven
-		isSaid := func(earlier Finding) bool { return earlier.Code == f.Code && earlier.Level == f.Level }
+		isAboutSettings := f.Code == problem.OtherInstance || f.Code == problem.SettingsUnproven
+		isSame := func(earlier Finding) bool { return earlier.Code == f.Code && earlier.Level == f.Level }
 
-		return isAboutFooting && slices.ContainsFunc(findings, isSaid)
+		return isAboutSettings && slices.ContainsFunc(findings, isSame)
 	})
 }
