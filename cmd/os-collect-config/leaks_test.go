@@ -90,12 +90,14 @@ func TestRenderKeepsTheAgentsConfigPrivate(t *testing.T) {
 	g.Write("data.json", `{"key": "secret"}`)
 	g.Write("templates/etc/os-collect-config.conf", "# {{key}}")
 	g.Write("templates/etc/os-collect-config.conf.d/new.conf", "# {{key}}")
+	g.Write("templates/var/run/heat-config/heat-config", "{{key}}")
 	testkit.Check(t, os.Chmod(g.Write("out/etc/os-collect-config.conf", ""), 0o644))
 
 	g.Run(0, "render", "--output=out", "--fallback-metadata", "--metadata", "data.json")
 
 	testkit.Equal(t, "an old file", modeOf(t, g.Path("out/etc/os-collect-config.conf")), 0o600)
 	testkit.Equal(t, "a new file", modeOf(t, g.Path("out/etc/os-collect-config.conf.d/new.conf")), 0o600)
+	testkit.Equal(t, "the deployments", modeOf(t, g.Path("out/var/run/heat-config/heat-config")), 0o600)
 }
 
 func TestRenderBlanksNoFileForWantOfMetadata(t *testing.T) {
@@ -161,7 +163,8 @@ func TestASnapshotOfACloudFormationServerIsToldByAll(t *testing.T) {
 	g.Write("instance-id", "i-original")
 	g.Run(0, "cfn", "init")
 	query := []string{
-		"render", "--key=password", "--os-config-files=none.json", "--fallback-metadata", "cfn-cache/last_metadata", boot,
+		"render", "--key=password", "--os-config-files=none.json",
+		"--fallback-metadata", "cfn-cache/last_metadata", boot,
 	}
 	testkit.Equal(t, "the original's", g.Run(0, query...).Stdout, "first\n")
 

@@ -53,7 +53,8 @@ func (p *Planner) keepWorkingTransport(resolveAll func() *config.Config) resolut
 	working, _ := catalog.Lookup(history.Working.Name)
 	changed := changedByHeat(wanted, history)
 	isListed := slices.Contains(wanted.Collectors, working.Name)
-	isListChosen := wanted.IsOwn(fingerprint.CollectorsSetting) && !slices.Contains(history.Known, fingerprint.Collectors(wanted))
+	isListChosen := wanted.IsOwn(fingerprint.CollectorsSetting) &&
+		!slices.Contains(history.Known, fingerprint.Collectors(wanted))
 
 	if isListed && len(changed) == 0 || !isListed && isListChosen {
 		return resolution{inForce: wanted}

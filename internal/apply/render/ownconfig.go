@@ -10,6 +10,14 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
+// holdsCredentials reports whether name is a config file of the agent's, or the list of deployments. heat-agents'
+// templates put the server's key into the first, and every input into the second.
+func holdsCredentials(name string) bool {
+	const deploymentList = "var/run/heat-config/heat-config"
+
+	return name == config.MainFile || filepath.Dir(name) == filepath.Dir(config.KeptFile) || name == deploymentList
+}
+
 // keepTrust comes before the agent's own config is replaced by rendered. heat-agents' template knows
 // nothing of the CA that the old file may name.
 func keepTrust(opts Options, rendered []byte) error {

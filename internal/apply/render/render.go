@@ -30,7 +30,7 @@ type file struct {
 	path    string
 	body    []byte
 	control control
-	// isPrivate says that it is a config file of the agent's, into which templates put the server's key.
+	// isPrivate says that other users must not read it, whatever its mode was.
 	isPrivate bool
 }
 
@@ -56,7 +56,7 @@ func Apply(ctx context.Context, opts Options) error {
 	}
 
 	if !data.IsSet() && len(files) > 0 {
-		return problem.New(problem.NotFound, "there is no metadata, so every value would be blank; nothing was written").
+		return problem.New(problem.NotFound, "there is no metadata, so nothing was written").
 			WithFix("name a file that holds a JSON object with --metadata, or wait for the agent's first poll")
 	}
 
@@ -110,7 +110,7 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 			path:      filepath.Join(opts.Output, name),
 			body:      body,
 			control:   settings,
-			isPrivate: name == config.MainFile || filepath.Dir(name) == filepath.Dir(config.KeptFile),
+			isPrivate: holdsCredentials(name),
 		})
 	}
 
