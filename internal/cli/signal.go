@@ -22,6 +22,8 @@ type signalFlags struct {
 	success string
 	failure bool
 	cfnSignalFlags
+	// hasCode says that an exit code was given, even an empty one.
+	hasCode bool
 }
 
 func (a *app) signalCommand() *cobra.Command {
@@ -37,7 +39,11 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		Example: `  ./install.sh; os-collect-config signal --exit-code $? "$handle_url"
   ` + apply.TokenVariable + `=$token os-collect-config signal --data ready "$endpoint"`,
 		Args: exactly(1, "one argument, the handle's URL"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.signal(cmd.Context(), args[0], f) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.hasCode = cmd.Flags().Changed("exit-code") || cmd.Flags().Changed("exit")
+
+			return a.signal(cmd.Context(), args[0], f)
+		},
 	}
 
 	flags := cmd.Flags()
@@ -84,18 +90,19 @@ func (f signalFlags) toWait(arg string) (signal.Wait, error) {
 	}
 
 	// As for cfn-signal, an exit code comes before a --success that is no boolean, and one that is no number fails.
-	code, err := strconv.ParseInt(cmp.Or(f.code(), "0"), 0, 0)
-	codeIsGood := err == nil && code == 0
+	// An empty one is a variable that the script has not set.
+	code, err := strconv.ParseInt(f.code(), 0, 0)
+	codeIsGood := !f.hasCode || err == nil && code == 0
 	success, isBool := config.ParseBool(f.success)
 	if !isBool {
-		success = f.code() != ""
+		success = f.hasCode
 	}
 
 	wait := f.wait
 	wait.URL = url
 	wait.Success = success && status == "success" && !f.failure && codeIsGood
 	if !codeIsGood {
-		wait.Reason = cmp.Or(wait.Reason, "Exit code "+f.code())
+		wait.Reason = cmp.Or(wait.Reason, "Exit code "+cmp.Or(f.code(), "is empty"))
 	}
 	if !isBool && !success {
 		wait.Reason = cmp.Or(wait.Reason, "--success was neither true nor false")

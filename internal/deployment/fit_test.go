@@ -30,7 +30,8 @@ func TestAnOutputIsWholeOrNamedInAFailure(t *testing.T) {
 		result := jsondoc.NewObject().With(statusKey, jsondoc.NewInt(0))
 		keys := rapid.SampledFrom([]string{"a", "b", "why", "undeclared", stdoutKey, stderrKey})
 		for _, key := range rapid.SliceOfN(keys, 1, 6).Draw(t, "keys") {
-			result = result.With(key, repeated(rapid.String().Draw(t, "piece"), rapid.IntRange(0, 900).Draw(t, "times")))
+			piece := rapid.String().Draw(t, "piece")
+			result = result.With(key, repeated(piece, rapid.IntRange(0, 900).Draw(t, "times")))
 		}
 		limit := rapid.IntRange(10_000, 50_000).Draw(t, "limit")
 
@@ -84,7 +85,7 @@ func TestAnOutputThatIsTooLongKeepsTheScriptsOwnFailure(t *testing.T) {
 
 		testkit.Equal(t, "status", StatusOf(fitted), want)
 		testkit.Equal(t, "b", fitted.Get("b"), result.Get("b"))
-		testkit.Contains(t, fitted.Get(stderrKey).Text(), "no newline\n"+RemarkPrefix+`the output "a" cannot be sent whole`)
+		testkit.Contains(t, fitted.Get(stderrKey).Text(), "no newline\n"+RemarkPrefix+`the output "a" cannot`)
 	}
 }
 

@@ -23,6 +23,7 @@ func InputText(value jsondoc.Value) string {
 // rely on. An input with no declared type is a String, whatever its value.
 func WithStringInputs(item jsondoc.Value) jsondoc.Value { return ConvertStringInputs(item, InputText) }
 
+// ConvertStringInputs is WithStringInputs with another way to make text of a value.
 func ConvertStringInputs(item jsondoc.Value, asText func(jsondoc.Value) string) jsondoc.Value {
 	inputs := slices.Collect(item.Get("inputs").Items())
 	changed := false

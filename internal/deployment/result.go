@@ -49,6 +49,7 @@ func (f *Failure) Result() jsondoc.Value {
 // RemarkPrefix starts each line of our own in a result's standard error.
 const RemarkPrefix = "os-collect-config deploy: "
 
+// Remark returns text as such a line.
 func Remark(text string) string { return RemarkPrefix + text + "\n" }
 
 // NewResult returns the given outputs, followed by what Heat expects of every deployment.
@@ -111,9 +112,15 @@ func (d Deployment) errorOutputs() []string {
 // IsErrorOutput reports whether an item of a deployment's outputs fails it by being written.
 func IsErrorOutput(output jsondoc.Value) bool { return output.Get("error_output").Compact() == "true" }
 
-// WithFailure returns result as a failure, with reason at the end of its standard error. A status that is not 0 stays.
-func WithFailure(result jsondoc.Value, reason string) jsondoc.Value {
-	result = result.With(stderrKey, jsondoc.NewString(withRemark(result.Get(stderrKey).Text(), reason)))
+// WithFailure returns result as a failure if there are any reasons, with them at the end of its standard error. A
+// status that is not 0 stays.
+func WithFailure(result jsondoc.Value, reasons ...string) jsondoc.Value {
+	if len(reasons) == 0 {
+		return result
+	}
+
+	stderr := withRemark(result.Get(stderrKey).Text(), strings.Join(reasons, "\n"+RemarkPrefix))
+	result = result.With(stderrKey, jsondoc.NewString(stderr))
 	if StatusOf(result) != "0" {
 		return result
 	}

@@ -11,8 +11,11 @@ import (
 )
 
 // SecretsOf returns Heat's credentials among the deployments' inputs, and the inputs that their secret_inputs name.
-func SecretsOf(deployments ...Deployment) redact.Secrets {
-	var values []string
+func SecretsOf(deployments ...Deployment) redact.Secrets { return SecretsWith(nil, deployments...) }
+
+// SecretsWith is SecretsOf with further secrets, such as the server's own credentials.
+func SecretsWith(further []string, deployments ...Deployment) redact.Secrets {
+	values := slices.Clone(further)
 	for _, d := range deployments {
 		values = append(values, credentialsOf(d)...)
 
@@ -27,13 +30,30 @@ func SecretsOf(deployments ...Deployment) redact.Secrets {
 
 func credentialsOf(d Deployment) []string {
 	inputs := d.HeatInputs()
-	signalURL := inputs["deploy_signal_id"]
 
-	// The rest of a signed URL can be guessed.
-	_, query, _ := strings.Cut(signalURL, "?")
+	return append(secretsInURL(inputs["deploy_signal_id"]), inputs["deploy_password"])
+}
+
+// SecretsInMetadata returns the secrets of the deployments that metadata lists, and the server's own credentials.
+func SecretsInMetadata(metadata jsondoc.Value) redact.Secrets {
+	var credentials []string
+	for _, section := range metadata.Get("os-collect-config").Members() {
+		credentials = append(credentials, section.Get("secret_access_key").Text(), section.Get("password").Text())
+
+		if address := section.Get("metadata_url").Text(); strings.Contains(address, "?") {
+			credentials = append(credentials, secretsInURL(address)...)
+		}
+	}
+
+	return SecretsWith(credentials, List(metadata.Get(Key))...)
+}
+
+// secretsInURL returns a signed URL, and its signature alone, since the rest can be guessed.
+func secretsInURL(signed string) []string {
+	_, query, _ := strings.Cut(signed, "?")
 	parameters, _ := url.ParseQuery(query) // it keeps those that are well formed
 
-	return []string{inputs["deploy_password"], signalURL, parameters.Get("Signature"), parameters.Get("temp_url_sig")}
+	return []string{signed, parameters.Get("Signature"), parameters.Get("temp_url_sig")}
 }
 
 // textsIn returns an input as a script gets it, and each string and number inside it.

@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/user"
 	"slices"
-	"strconv"
-	"syscall"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/base/account"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -77,26 +75,19 @@ func secretsIn(value jsondoc.Value) []string {
 	return slices.Concat(cfninit.SecretsIn(value), cfninit.SecretsIn(value.Get(cfninit.Key)))
 }
 
-// runAs gives action the ids, groups and home of the named user.
+// runAs gives action the ids, groups and home of the named user. Any user but ours gets no metadata, which may
+// hold the server's key.
 func (p *pass) runAs(ctx context.Context, action *cfninit.Program, name string) error {
-	account, found := p.Machine.FindUser(ctx, name)
-	if !found {
-		return fmt.Errorf("there is no user %q to run it as", name)
+	user, err := account.Find(ctx, name, action.Env)
+	if err != nil {
+		return fmt.Errorf("%w to run it as", err)
 	}
-	if account.UID == os.Geteuid() {
+	if int(user.Uid) == os.Geteuid() {
 		return nil
 	}
 
-	action.User = &syscall.Credential{Uid: uint32(account.UID), Gid: uint32(account.GID)}
-	member := user.User{Username: name, Gid: strconv.Itoa(account.GID)}
-	groups, _ := member.GroupIds() // without them, the action only has fewer rights
-	for _, group := range groups {
-		if gid, err := strconv.ParseUint(group, 10, 32); err == nil {
-			action.User.Groups = append(action.User.Groups, uint32(gid))
-		}
-	}
-
-	action.Env = action.Env.With("HOME", account.Home).With("USER", name).With("LOGNAME", name)
+	action.User = &user.Credential
+	action.Env = user.Environment(action.Env).Without("CFN_OLD_METADATA").Without("CFN_NEW_METADATA")
 
 	return nil
 }

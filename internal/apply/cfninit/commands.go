@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -89,7 +90,7 @@ func argumentsOf(command jsondoc.Value) []string {
 	return Shell(command.Text())
 }
 
-// environmentOf returns a command's variables, which replace ours if it has any.
+// environmentOf returns a command's variables, which replace all of ours but the CA bundle's if it has any.
 func (r *run) environmentOf(spec jsondoc.Value) process.Env {
 	if !spec.Get("env").IsSet() {
 		return r.Env
@@ -100,7 +101,7 @@ func (r *run) environmentOf(spec jsondoc.Value) process.Env {
 		env = append(env, name+"="+value.Text())
 	}
 
-	return env
+	return cabundle.Inherit(env, r.Env)
 }
 
 // expandHome replaces a leading ~ or ~user, and leaves one that names nobody.

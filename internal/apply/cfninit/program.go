@@ -1,11 +1,10 @@
 package cfninit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,11 +15,14 @@ import (
 )
 
 // ErrNotInstalled is in the chain of the error of a program that is not on PATH.
-var ErrNotInstalled = errors.New("is not installed")
+var ErrNotInstalled = child.ErrNotInstalled
 
 const (
-	// stopGrace is how long a program has to end once we are told to stop.
-	stopGrace = 5 * time.Second
+	// keptOutput is how much of the end of a program's output stays in memory, and keptAnswer of an answer.
+	keptOutput = 256 << 10
+	keptAnswer = 16 << 20
+	// linger is how long output may go on after the program has ended.
+	linger = 200 * time.Millisecond
 	// lastWords is about how much of a failed program's output is repeated.
 	lastWords = 1500
 )
@@ -41,7 +43,7 @@ type Program struct {
 }
 
 // Shell returns the arguments that run text as a shell command.
-func Shell(text string) []string { return []string{"/bin/sh", "-c", text} }
+func Shell(text string) []string { return child.Shell(text) }
 
 // An Ending is how a program ended.
 type Ending struct {
@@ -49,73 +51,52 @@ type Ending struct {
 	Status int
 	// Output is the end of what it printed.
 	Output string
+
+	// command is the text that a shell was given, if any.
+	command string
 }
 
 // Run returns an error if the program cannot start, or if ctx ends first.
 func (p Program) Run(ctx context.Context) (Ending, error) {
-	path, err := findProgram(p.Args[0], p.Env)
-	if err != nil {
-		return Ending{}, err
-	}
-
-	captured, err := newCapture()
-	if err != nil {
-		return Ending{}, err
-	}
-
-	cmd := exec.CommandContext(ctx, path, p.Args[1:]...)
-	cmd.Args[0] = p.Args[0]
-	cmd.Env = append([]string{}, p.Env...) // nil would stand for our own
-	cmd.Dir = p.Dir
-	cmd.Stdin = strings.NewReader("") // nil would need a /dev/null, which a minimal root may lack
-	cmd.Stdout = captured.output.Pipe
-	if !p.Quiet {
-		cmd.Stderr = captured.output.Pipe
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.User}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = stopGrace
-
-	err = p.startAndWait(cmd)
-	printed := captured.finish()
-
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return Ending{}, context.Cause(ctx)
-	case cmd.ProcessState == nil:
-		return Ending{}, fmt.Errorf("cannot start %.100q: %w", p.Args[0], cmp.Or(errors.Unwrap(err), err))
 	}
 
-	ending := Ending{Status: cmd.ProcessState.ExitCode(), Output: printed}
-	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		ending.Status = 128 + int(status.Signal())
+	printed := &child.Tail{Limit: keptOutput}
+	if p.Quiet {
+		printed.Limit = keptAnswer
+	}
+
+	program := child.Program{
+		Args:     p.Args,
+		Env:      p.Env,
+		Dir:      p.Dir,
+		User:     p.User,
+		Stdout:   child.Output{Raw: printed},
+		Combined: !p.Quiet,
+	}
+	running, err := program.Start()
+	if errors.Is(err, ErrNotInstalled) {
+		return Ending{}, err
+	}
+	if err != nil {
+		return Ending{}, fmt.Errorf("cannot start %.100q: %w", p.Args[0], err)
+	}
+	if p.Started != nil {
+		p.Started(running.ID)
+	}
+
+	exit, err := running.Wait(ctx, linger)
+	if err != nil {
+		return Ending{}, err
+	}
+
+	ending := Ending{Status: exit.Status, Output: string(printed.Bytes())}
+	if flag := slices.Index(p.Args, "-c"); flag >= 0 && flag+1 < len(p.Args) {
+		ending.command = p.Args[flag+1]
 	}
 
 	return ending, nil
-}
-
-func (p Program) startAndWait(cmd *exec.Cmd) error {
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	if p.Started != nil {
-		p.Started(process.Of(cmd.Process.Pid))
-	}
-
-	return cmd.Wait()
-}
-
-// findProgram looks on env's PATH, which is not ours when a command has variables of its own.
-func findProgram(name string, env process.Env) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-
-	if path := child.Find(name, env); path != "" {
-		return path, nil
-	}
-
-	return "", fmt.Errorf("%.100q %w", name, ErrNotInstalled)
 }
 
 // Err returns nil after a success. Otherwise it gives the status and the last lines of the output, with secrets
@@ -125,12 +106,14 @@ func (e Ending) Err(who string, secrets []string) error {
 		return nil
 	}
 
-	// Whole lines are masked before any is cut, since half a secret would not be recognised.
+	// The output is masked before any line is cut, since half a secret would not be recognised.
+	masked := redact.NewSecrets(slices.Concat(secrets, quotedByShell(e.command))).Mask(e.Output)
+
 	var words string
-	lines := strings.FieldsFunc(e.Output, func(c rune) bool { return c == '\n' || c == '\r' })
+	lines := strings.FieldsFunc(masked, func(c rune) bool { return c == '\n' || c == '\r' })
 	for i := len(lines) - 1; i >= 0 && len(words) < lastWords; i-- {
 		if line := strings.TrimSpace(lines[i]); line != "" {
-			words = " | " + redact.Shorten(maskLine(line, secrets), lastWords) + words
+			words = " | " + redact.Shorten(maskURLs(line), lastWords) + words
 		}
 	}
 	if words == "" {
@@ -140,15 +123,30 @@ func (e Ending) Err(who string, secrets []string) error {
 	return fmt.Errorf("%s failed with status %d: %s", who, e.Status, strings.TrimPrefix(words, " | "))
 }
 
-func maskLine(line string, secrets []string) string {
-	var present []string
-	for _, secret := range secrets {
-		if strings.Contains(line, secret) {
-			present = append(present, secret)
+// quotedByShell returns the parts of a command that a shell may repeat when it cannot make sense of them: each line
+// that is more than a program's name, and the pieces of a word, such as a password, that an operator has split.
+func quotedByShell(command string) []string {
+	isOperator := func(r rune) bool { return strings.ContainsRune("&;|()`", r) }
+
+	var parts []string
+	for line := range strings.Lines(command) {
+		line = strings.TrimSpace(line)
+		if strings.ContainsAny(line, " \t=") || strings.ContainsFunc(line, isOperator) {
+			parts = append(parts, line)
+		}
+
+		for word := range strings.FieldsSeq(line) {
+			if pieces := strings.FieldsFunc(word, isOperator); len(pieces) > 1 {
+				parts = append(parts, pieces...)
+			}
 		}
 	}
 
-	words := strings.Split(redact.Text(line, present...), " ")
+	return parts
+}
+
+func maskURLs(line string) string {
+	words := strings.Split(redact.Text(line), " ")
 	for i, word := range words {
 		words[i] = shown(word)
 	}
@@ -156,11 +154,7 @@ func maskLine(line string, secrets []string) string {
 	return strings.Join(words, " ")
 }
 
-func (r Runner) has(program string) bool {
-	_, err := findProgram(program, r.Env)
-
-	return err == nil
-}
+func (r Runner) has(program string) bool { return child.Find(program, r.Env) != "" }
 
 // ask runs a program that changes nothing, and returns its answer and whether it exited 0.
 func (r Runner) ask(ctx context.Context, args ...string) (answer string, yes bool, err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -163,14 +164,14 @@ func withSystemPath(env process.Env) process.Env {
 // withTrust names a bundle of our CAs in env, unless an agent has. The file is not the agent's, whose command
 // may be reading that one.
 func (t *Tools) withTrust(ctx context.Context, env process.Env) process.Env {
-	if env.Get("OS_CONFIG_CA_BUNDLE") != "" {
+	if env.Get(cabundle.Variable) != "" {
 		return env
 	}
 
 	cfg := *t.cfg
 	if export, isBool := config.ParseBool(cfg.TLS.ExportBundle); export || !isBool {
-		cfg.TLS.ExportBundle = filepath.Join(t.CacheOf(t.cfg).StateDir(), "cfn-ca-bundle.pem")
+		cfg.TLS.ExportBundle = t.Wire(t.cfg).BundlePath("cfn-ca-bundle.pem")
 	}
 
-	return t.Wire(&cfg).WithTrust(ctx, env)
+	return t.Wire(&cfg).ExportTrust(ctx, env)
 }

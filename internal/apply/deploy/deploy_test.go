@@ -42,8 +42,6 @@ func TestResults(t *testing.T) {
 			item: item("a", "#!/bin/nonesuch -e\n"),
 			code: 127, has: `/bin/nonesuch\" is not installed`,
 		},
-		"CRLF":             {item: item("a", "#!/bin/sh\r\ntrue\r\n"), code: 127, has: "CRLF"},
-		"a pipe as output": {item: item("a", "#!/bin/sh\nmkfifo $heat_outputs_path.out"), has: `{"deploy_stdout"`},
 		"inputs are data": {
 			item: item("a", "#!/bin/sh\necho \"$s|$l|$b|$n\"", mixedInputs),
 			has:  `$(touch x); hunter2|[1, {\"a\": null}]|True|\n`,

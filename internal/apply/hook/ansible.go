@@ -6,12 +6,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
+
+// listHostsTimeout is for reading the inventory, which may be a program that asks a server.
+const listHostsTimeout = 5 * time.Minute
 
 // ansible is the built-in hook of the group of that name. The config is a playbook, and inputs are
 // extra variables.
@@ -63,8 +67,65 @@ func (a ansible) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	}
 
 	argv := slices.Concat([]string{program}, flags, []string{playbookPath, "--extra-vars", "@" + variablesPath})
+	play := call{argv: argv, env: append(env, ansibleDefaults(job)...), dir: dir}
 
-	return a.tool().run(ctx, job, call{argv: argv, env: env, dir: dir})
+	result, err := a.tool().run(ctx, job, play)
+	if err != nil || deployment.StatusOf(result) != "0" || recapsAHost(result) {
+		return result, err
+	}
+
+	return checkHosts(ctx, job, play, result)
+}
+
+// ansibleDefaults returns the settings that we give Ansible, unless the agent's environment has them.
+func ansibleDefaults(job Job) []string {
+	// Ansible would only warn of an inventory that it cannot read, and go on without those hosts.
+	defaults := []string{"ANSIBLE_INVENTORY_UNPARSED_FAILED=True", "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=True"}
+
+	// For modules, Ansible takes the home from the password file and not from HOME.
+	if job.user != nil && !job.user.hasWritableHome() {
+		defaults = append(defaults, "ANSIBLE_REMOTE_TMP="+job.user.dir)
+	}
+
+	return slices.DeleteFunc(defaults, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+
+		return job.Env.Get(name) != ""
+	})
+}
+
+// recapsAHost reports whether Ansible's usual recap shows that a play has run, which spares asking it.
+func recapsAHost(result jsondoc.Value) bool {
+	_, recap, _ := strings.Cut(result.Get("deploy_stdout").Text(), "PLAY RECAP")
+
+	return strings.Contains(recap, "ok=")
+}
+
+// checkHosts fails result if no play matches a host, which Ansible takes for a success. The run's own output does not
+// tell, since a callback plugin may print anything.
+func checkHosts(ctx context.Context, job Job, play call, result jsondoc.Value) (jsondoc.Value, error) {
+	if failure := job.stopped(); failure != nil {
+		return result, failure
+	}
+
+	limited, cancel := context.WithTimeout(ctx, listHostsTimeout)
+	defer cancel()
+
+	play.argv = append(slices.Clip(play.argv), "--list-hosts")
+	listing, exit, err := play.program(job).Output(limited)
+
+	plays := strings.Count(listing, "  hosts (")
+	switch {
+	case ctx.Err() != nil:
+		return result, context.Cause(ctx)
+	case err != nil || exit.Status != 0:
+		return deployment.WithFailure(result, "Ansible reported on no host, and --list-hosts failed"), nil
+	case plays > 0 && strings.Count(listing, "  hosts (0):") == plays:
+		return deployment.WithFailure(result, "no play of the playbook matches a host, so nothing was done; "+
+			"write `hosts: localhost`, or give the option inventory"), nil
+	}
+
+	return result, nil
 }
 
 // ansibleOptions returns what the deployment's options add to the arguments and to the environment.

@@ -1,210 +1,144 @@
 package hook
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"os"
-	"os/exec"
-	"slices"
-	"strings"
+	"io"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-const (
-	// shutdownGrace lets our own SIGTERM catch up with the child's when the machine is going down.
-	shutdownGrace = time.Second
-	// killGrace is how long a process group has to end after SIGTERM.
-	killGrace = 5 * time.Second
-)
+// Linger is how long the output for Heat may go on after a child has ended, as through `exec > >(tee ...)`.
+const Linger = 500 * time.Millisecond
 
-// An invocation is the process that a hook starts.
-type invocation struct {
-	job  Job
-	argv []string
-	env  []string
-	// dir is its working folder, or "" for ours.
-	dir   string
-	stdin *os.File
-	// keep is how much of its standard output stays in memory.
-	keep int
-}
-
-// An ending is how a child ended.
+// An ending is how a child ended, and what it printed.
 type ending struct {
-	status int
-	signal syscall.Signal
-	// cutShort says why we ended it, if we did.
-	cutShort *deployment.Failure
-	stdout   *ends
-	stderr   *ends
+	child.Exit
+	stdout *Ends
+	stderr *Ends
 }
 
 // signalRemark returns a line that names the signal that ended who, if one did.
-func (e *ending) signalRemark(who string) string {
-	if e.signal == 0 {
+func (e ending) signalRemark(who string) string {
+	if e.Signal == 0 {
 		return ""
 	}
 
-	return deployment.Remark(who + " was ended by signal " + unix.SignalName(e.signal))
+	return deployment.Remark(who + " was ended by signal " + unix.SignalName(e.Signal))
 }
 
-// failure returns cutShort with the output so far.
-func (e *ending) failure() *deployment.Failure {
-	e.cutShort.Stdout = e.stdout.forHeat()
-	e.cutShort.Stderr = e.stderr.String()
-
-	return e.cutShort
-}
-
-// run returns an error if the child cannot start, or if ctx ends first. The next deploy then finds
-// the run cut short.
-func (c invocation) run(ctx context.Context) (*ending, error) {
-	if failure := c.job.stopped(); failure != nil {
-		return &ending{cutShort: failure, stdout: &ends{}, stderr: &ends{}}, nil
+// run runs program with the job's user, logs, secrets and limits. If answer is not nil, it keeps the standard output
+// unmasked, to be parsed.
+//
+// The error is a *deployment.Failure if the child cannot start or was ended by us, with who as its name. It is the
+// cause of ctx's end if that comes first, and the run is then found cut short.
+func (j Job) run(ctx context.Context, who string, program child.Program, answer *Ends) (ending, error) {
+	if failure := j.stopped(); failure != nil {
+		return ending{}, failure
 	}
 
-	logs, err := c.job.Logs.create()
+	logs, err := j.Logs.create()
 	if err != nil {
-		// The cause is not wrapped, so that it cannot pass for the kernel's word on the program.
-		return nil, errors.New(err.Error())
+		return ending{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", who, err)
 	}
 	defer logs.close()
 
-	stdout, err := c.capture(logs.stdout, c.keep)
-	if err != nil {
-		return nil, err
+	ended := ending{stdout: NewEnds(), stderr: NewEnds()}
+	program.Secrets = deployment.SecretsOf(j.Deployment)
+	program.Stdout = child.Output{Masked: io.MultiWriter(logs.stdout, ended.stdout), Later: logs.stdout.handOver}
+	program.Stderr = child.Output{Masked: io.MultiWriter(logs.stderr, ended.stderr), Later: logs.stderr.handOver}
+	if answer != nil {
+		program.Stdout.Raw = answer
 	}
-	defer stdout.finish()
+	program.OwnGroup = j.Timeout > 0
 
-	stderr, err := c.capture(logs.stderr, deployment.MaxResult)
+	running, err := j.start(program)
 	if err != nil {
-		return nil, err
+		return ending{}, startFailure(who, program, err)
 	}
-	defer stderr.finish()
+	j.Started(running.ID.PID)
 
-	cmd := &exec.Cmd{
-		Path: c.argv[0],
-		Args: c.argv,
-		Env:  c.env,
-		Dir:  c.dir,
-		// No stream is left nil, which would need a /dev/null that a minimal root may lack.
-		Stdin:  strings.NewReader(""),
-		Stdout: stdout.output.Pipe,
-		Stderr: stderr.output.Pipe,
-		// Otherwise it stays in the command's group, which command_timeout and Ctrl-C end as a whole.
-		SysProcAttr: &syscall.SysProcAttr{Setpgid: c.job.Timeout > 0},
+	ended.Exit, err = j.wait(ctx, running)
+	running.Finish(Linger)
+
+	if failure, ok := errors.AsType[*deployment.Failure](err); ok {
+		failure.Stdout = ended.stdout.String()
+		failure.Stderr = ended.stderr.String()
 	}
-	if c.stdin != nil {
-		cmd.Stdin = c.stdin
-	}
-	if c.job.user != nil {
-		if err := c.job.user.takeOver(cmd, stdout.output.Pipe, stderr.output.Pipe); err != nil {
-			return nil, errors.New(err.Error())
+
+	return ended, err
+}
+
+func (j Job) start(program child.Program) (*child.Process, error) {
+	if j.user != nil {
+		program.User = &j.user.Credential
+		if err := j.user.takeFolder(j.user.dir); err != nil {
+			return nil, err
 		}
 	}
-	if err := cmd.Start(); err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err)
-	}
-	tree := process.Tree{Root: process.Of(cmd.Process.Pid), Pipes: []*os.File{stdout.output.Pipe, stderr.output.Pipe}}
-	c.job.Started(cmd.Process.Pid)
 
-	ended, err := c.wait(ctx, cmd, tree)
-	if err != nil {
-		return nil, err
-	}
-	ended.stdout = stdout.text
-	ended.stderr = stderr.text
-
-	return ended, nil
+	return program.Start()
 }
 
-func (c invocation) capture(log sink, keep int) (*capture, error) {
-	captured, err := newCapture(log, keep, deployment.SecretsOf(c.job.Deployment))
-	// The reader that is left for a daemon can mask nothing.
-	captured.dropsLater = len(deployment.SecretNames(c.job.Deployment)) > 0
+func startFailure(who string, program child.Program, err error) *deployment.Failure {
+	interpreter, isMissing := child.MissingInterpreter(program.Args[0], program.Env)
+	if isMissing && errors.Is(err, syscall.ENOENT) {
+		return deployment.Fail(deployment.StatusNotFound, "%s's interpreter %.200q is not installed", who, interpreter)
+	}
 
-	return captured, err
+	return deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", who, err)
 }
 
-func (c invocation) wait(ctx context.Context, cmd *exec.Cmd, tree process.Tree) (*ending, error) {
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
-
+func (j Job) wait(ctx context.Context, running *child.Process) (child.Exit, error) {
 	var expired <-chan time.Time
-	if c.job.Timeout > 0 {
-		expired = time.After(c.job.Timeout)
+	if j.Timeout > 0 {
+		expired = time.After(j.Timeout)
 	}
 
 	var stop <-chan struct{}
-	if c.job.Stop != nil {
-		stop = c.job.Stop.Done()
+	if j.Stop != nil {
+		stop = j.Stop.Done()
 	}
 
 	select {
 	case <-ctx.Done():
-		if c.job.Timeout > 0 {
+		if j.Timeout > 0 {
 			// What ended us would have reached it too, had it not a group of its own.
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+			running.Signal(syscall.SIGTERM)
 		}
 
-		return nil, context.Cause(ctx)
+		return child.Exit{}, context.Cause(ctx)
 
 	case <-expired:
-		EndGroup(cmd.Process.Pid)
+		_ = running.Terminate(context.WithoutCancel(ctx), child.Grace) // it fails only when its context ends
 
-		return &ending{cutShort: deployment.TimedOut(c.job.Timeout, "", "")}, nil
+		return child.Exit{}, deployment.TimedOut(j.Timeout, "", "")
 
 	case <-stop:
-		if err := tree.Terminate(ctx, c.job.StopGrace); err != nil {
-			return nil, err
+		if err := running.Terminate(ctx, j.StopGrace); err != nil {
+			return child.Exit{}, err
 		}
 
-		return &ending{cutShort: c.job.stopped()}, nil
+		return child.Exit{}, j.stopped()
 
-	case err := <-exited:
-		if cmd.ProcessState == nil {
-			return nil, err
-		}
+	case <-running.Exited():
 	}
 
-	ended := &ending{status: cmd.ProcessState.ExitCode()}
-	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		ended.signal = status.Signal()
-		ended.status = 128 + int(ended.signal)
+	exit := running.Exit()
+	if exit.IsShutdown(ctx, syscall.SIGTERM, syscall.SIGHUP) {
+		return child.Exit{}, context.Cause(ctx)
 	}
 
-	if EndedWithUs(ctx, ended.status, syscall.SIGTERM, syscall.SIGHUP) {
-		return nil, context.Cause(ctx)
-	}
-
-	return ended, nil
-}
-
-// EndedWithUs reports whether a child's status is that of one of signals, and ctx ends too, as in a shutdown.
-// Such a child has not failed. It goes by the status, since a shell may have turned the signal into one.
-func EndedWithUs(ctx context.Context, status int, signals ...syscall.Signal) bool {
-	mayBeStop := slices.Contains(signals, syscall.Signal(status-128))
-
-	return mayBeStop && !retry.Sleep(ctx, shutdownGrace)
+	return exit, nil
 }
 
 // EndGroup ends the process group that pid leads: with SIGTERM, and with SIGKILL what outlasts that.
 func EndGroup(pid int) {
-	_ = syscall.Kill(-pid, syscall.SIGTERM) // it fails only if the group has ended
-
-	for limit := time.Now().Add(killGrace); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
-		if errors.Is(syscall.Kill(-pid, 0), syscall.ESRCH) {
-			return
-		}
-	}
-
-	_ = syscall.Kill(-pid, syscall.SIGKILL)
+	_ = process.Of(pid).Terminate(context.Background(), child.Grace) // it fails only when its context ends
 }

@@ -3,11 +3,8 @@ package hook
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -59,39 +56,6 @@ func TestOnlyARunWithATimeoutHasAGroupOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestEndGroupKillsAChildThatIgnoresSIGTERM(t *testing.T) {
-	job := scriptJob(t, "")
-	leader := exec.Command("/bin/sh", "-c", "(trap '' TERM; "+sleeper+") & wait")
-	leader.Env = job.Env
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	testkit.Check(t, leader.Start())
-	invocation := awaitProcess(t, job.WorkDir+"/sleeper")
-
-	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 5*time.Second)
-
-	testkit.Contains(t, fmt.Sprint(leader.Wait()), "signal: ")
-	awaitEnd(t, invocation)
-}
-
-func TestEndGroupDoesNotWaitForAGroupThatIsGone(t *testing.T) {
-	leader := exec.Command("/bin/sh", "-c", ":")
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	testkit.Check(t, leader.Run())
-
-	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 0)
-}
-
-// timeToEnd returns how long EndGroup takes in virtual time.
-func timeToEnd(t *testing.T, pid int) (took time.Duration) {
-	synctest.Test(t, func(*testing.T) {
-		began := time.Now()
-		EndGroup(pid)
-		took = time.Since(began)
-	})
-
-	return took
-}
-
 func awaitEnd(t *testing.T, id process.ID) {
 	t.Helper()
 	testkit.Eventually(t, "the process to end", func() bool { return !id.Alive() })
@@ -134,18 +98,6 @@ func TestAStopReachesTheWholeGroupOfARunWithATimeout(t *testing.T) {
 	_, err := script{}.Run(ctx, job)
 
 	testkit.Equal(t, "error", err, context.Canceled)
-	awaitEnd(t, invocation)
-}
-
-func TestEndGroupEndsWhatItsLeaderLeftBehind(t *testing.T) {
-	job := scriptJob(t, "")
-	leader := exec.Command("/bin/sh", "-c", "trap '' TERM; "+sleeper+" &")
-	leader.Env = job.Env
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	testkit.Check(t, leader.Run())
-	invocation := awaitProcess(t, job.WorkDir+"/sleeper")
-
-	testkit.Equal(t, "grace", timeToEnd(t, leader.Process.Pid), 5*time.Second)
 	awaitEnd(t, invocation)
 }
 

@@ -3,14 +3,13 @@ package hook
 import (
 	"io"
 	"os"
-	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// ends keeps the start and the end of what is written to it, in limit bytes.
-type ends struct {
+// Ends keeps the start and the end of what is written to it, in limit bytes.
+type Ends struct {
 	limit int
 	// Once kept is full, its second half is a ring, whose oldest byte is at the offset oldest.
 	kept   []byte
@@ -18,7 +17,11 @@ type ends struct {
 	total  int64
 }
 
-func (e *ends) Write(p []byte) (int, error) {
+// NewEnds returns Ends that keep as much as Heat would take.
+func NewEnds() *Ends { return &Ends{limit: deployment.MaxResult} }
+
+// Write never fails.
+func (e *Ends) Write(p []byte) (int, error) {
 	e.total += int64(len(p))
 
 	room := min(e.limit-len(e.kept), len(p))
@@ -38,53 +41,28 @@ func (e *ends) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (e *ends) isCut() bool { return e.total > int64(e.limit) }
+func (e *Ends) isCut() bool { return e.total > int64(e.limit) }
 
-func (e *ends) String() string {
-	var text strings.Builder
-	for _, piece := range e.pieces() {
-		text.Write(piece)
-	}
-
-	return text.String()
-}
-
-// forHeat is String, cut to no more than Heat would take.
-func (e *ends) forHeat() string {
-	shorter := &ends{limit: deployment.MaxResult}
-	for _, piece := range e.pieces() {
-		_, _ = shorter.Write(piece)
-	}
-
-	return shorter.String()
-}
-
-func (e *ends) pieces() [][]byte {
+// String returns what was written, with deployment.Cut for the middle if that is lost.
+func (e *Ends) String() string {
 	if !e.isCut() {
-		return [][]byte{e.kept}
+		return string(e.kept)
 	}
 
 	head := e.kept[:e.limit/2]
 	ring := e.kept[e.limit/2:]
 
-	return [][]byte{head, []byte(deployment.Cut), ring[e.oldest:], ring[:e.oldest]}
+	return string(head) + deployment.Cut + string(ring[e.oldest:]) + string(ring[:e.oldest])
 }
 
-// readEnds returns as much of a regular file as Heat would take, and whether there is one.
-func readEnds(path string, open func(string) (*os.File, error)) (string, bool) {
-	f, err := open(path)
-	if err != nil {
-		return "", false
-	}
-	defer f.Close()
-
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return "", false
+// readEnds returns as much of a regular file as Heat would take.
+func readEnds(file *os.File) (string, error) {
+	if err := checkRegular(file); err != nil {
+		return "", err
 	}
 
-	text := &ends{limit: deployment.MaxResult}
-	_, err = io.Copy(text, f)
+	text := NewEnds()
+	_, err := io.Copy(text, file)
 
-	return text.String(), err == nil
+	return text.String(), err
 }

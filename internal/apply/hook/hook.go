@@ -31,7 +31,7 @@ type Job struct {
 	// GroupsDir holds the folders in which the other built-in groups work.
 	GroupsDir string
 	Logs      Logs
-	// Timeout, if not 0, ends the run's whole process group.
+	// Timeout, if not 0, ends the run's process group and its other descendants.
 	Timeout time.Duration
 	// Stop may be nil. When it ends, the run's processes get SIGTERM, and SIGKILL after StopGrace. Run then
 	// returns a *deployment.Failure whose reason is Stop's cause.
@@ -51,6 +51,9 @@ type Job struct {
 func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
 	if failure := job.stopped(); failure != nil {
 		return jsondoc.Value{}, failure
+	}
+	if err := checkOptionNames(job.Deployment, found); err != nil {
+		return jsondoc.Value{}, err
 	}
 	if err := checkSecretInputs(job); err != nil {
 		return jsondoc.Value{}, err

@@ -26,11 +26,19 @@ type Logs struct {
 }
 
 // Read returns as much of each log as Heat would take.
-func (l Logs) Read() (stdout, stderr string) {
-	stdout, _ = readEnds(l.Stdout, textfile.Open)
-	stderr, _ = readEnds(l.Stderr, textfile.Open)
+func (l Logs) Read() (stdout, stderr string) { return readLog(l.Stdout), readLog(l.Stderr) }
 
-	return stdout, stderr
+// readLog returns what can be read of a log, which may not exist yet.
+func readLog(path string) string {
+	file, err := textfile.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+
+	text, _ := readEnds(file)
+
+	return text
 }
 
 // A logPair is the two logs while they are written.
@@ -138,8 +146,8 @@ func (f *logFile) halve() bool {
 	return true
 }
 
-// handOver readies the file for another process to append to, and returns the size that it may reach.
-func (f *logFile) handOver() int64 {
+// handOver readies the file for another process to append to, and returns how much that one may add.
+func (f *logFile) handOver() (*os.File, int64) {
 	pair := f.pair
 	pair.mu.Lock()
 	defer pair.mu.Unlock()
@@ -153,5 +161,5 @@ func (f *logFile) handOver() int64 {
 	f.size += share
 	f.handedOver = true
 
-	return f.size
+	return f.file, share
 }

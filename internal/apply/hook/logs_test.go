@@ -100,8 +100,10 @@ func TestDaemonsShareWhatRoomIsLeft(t *testing.T) {
 	_, _ = pair.stdout.Write([]byte(numbered(300)))
 	_, _ = pair.stderr.Write([]byte(numbered(100)))
 
-	testkit.Equal(t, "limit of stderr", pair.stderr.handOver(), 100+800)
-	testkit.Equal(t, "limit of stdout", pair.stdout.handOver(), 300+800)
+	for _, log := range []*logFile{pair.stderr, pair.stdout} {
+		_, room := log.handOver()
+		testkit.Equal(t, "room", room, 800)
+	}
 }
 
 func TestALogThatIsHandedOverIsNotCutAndTheCapHolds(t *testing.T) {
@@ -110,14 +112,15 @@ func TestALogThatIsHandedOverIsNotCutAndTheCapHolds(t *testing.T) {
 	for _, handedOver := range []int{1200, 1990, 2000} {
 		logs, pair := createLogs(t, 2000)
 		_, _ = pair.stderr.Write([]byte(text[:handedOver]))
-		limit := pair.stderr.handOver()
+		_, room := pair.stderr.handOver()
+		limit := handedOver + int(room)
 
 		_, _ = pair.stdout.Write([]byte(text[:500]))
 
 		stdout, stderr := logs.Read()
 		testkit.Equal(t, "stderr", stderr, text[:handedOver])
 		testkit.Equal(t, "stdout has its start", strings.HasPrefix(stdout, "0,"), handedOver < 2000)
-		if len(stdout)+int(limit) > 2000 {
+		if len(stdout)+limit > 2000 {
 			t.Errorf("stdout holds %d bytes, and stderr may reach %d", len(stdout), limit)
 		}
 	}
@@ -154,7 +157,7 @@ func TestEndsKeepsTheStartAndTheEnd(t *testing.T) {
 
 	property.Check(t, func(t *rapid.T) {
 		half := rapid.IntRange(1, 20).Draw(t, "half of the limit")
-		kept := &ends{limit: 2 * half}
+		kept := &Ends{limit: 2 * half}
 
 		total := 0
 		for _, size := range rapid.SliceOfN(rapid.IntRange(0, 30), 1, 20).Draw(t, "writes") {

@@ -18,20 +18,69 @@ const maxOption = 64 << 10
 // maxUnknown is how many of one deployment's unknown options are named.
 const maxUnknown = 10
 
-// UnknownOptions returns a warning for each of d's options that found has no use for. An installed hook
-// may have any.
-func UnknownOptions(d deployment.Deployment, found Hook) []error {
-	known := []string{"on_interrupt", "reboot_code", "secret_inputs", "timeout", "user"}
+// knownOptions returns those that found has a use for, or nil for a hook that may have any or that runs nothing.
+func knownOptions(found Hook) []string {
+	common := []string{"on_interrupt", "on_replace", "reboot_code", "secret_inputs", "timeout", "user"}
+
 	switch found := unwrap(found).(type) {
 	case nil, program, Failing, idleComponent:
 		return nil
 	case interface{ options() []string }:
-		known = append(known, found.options()...)
+		return append(common, found.options()...)
+	}
+
+	return common
+}
+
+// guardMeantBy returns the option user or secret_inputs if name is a near miss of it, or "". To ignore such a
+// name would run a deployment as root, or show its secrets.
+func guardMeantBy(name string, known []string) string {
+	if slices.Contains(known, name) {
+		return ""
+	}
+
+	letters := strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
+	nearest := settings.Nearest(name, known)
+
+	switch {
+	case nearest == "user" || nearest == "secret_inputs":
+		return nearest
+	case slices.Contains([]string{"username", "runas", "runasuser", "asuser", "runuser", "becomeuser"}, letters):
+		return "user"
+	case strings.HasPrefix(letters, "secret") || strings.HasSuffix(letters, "secrets"):
+		return "secret_inputs"
+	}
+
+	return ""
+}
+
+// checkOptionNames keeps a deployment from running if it has a near miss of user or secret_inputs.
+func checkOptionNames(d deployment.Deployment, found Hook) error {
+	known := knownOptions(found)
+	if known == nil {
+		return nil
+	}
+
+	for name := range d.Value.Get("options").Members() {
+		if meant := guardMeantBy(name, known); meant != "" {
+			return deployment.Fail(deployment.StatusFailed,
+				"it was not run, since the group %s has no option %.100q; did you mean %s?", d.Group, name, meant)
+		}
+	}
+
+	return nil
+}
+
+// UnknownOptions returns a warning for each of d's options that found ignores.
+func UnknownOptions(d deployment.Deployment, found Hook) []error {
+	known := knownOptions(found)
+	if known == nil {
+		return nil
 	}
 
 	var warnings []error
 	for name := range d.Value.Get("options").Members() {
-		if slices.Contains(known, name) || len(warnings) == maxUnknown {
+		if slices.Contains(known, name) || guardMeantBy(name, known) != "" || len(warnings) == maxUnknown {
 			continue
 		}
 

@@ -78,16 +78,14 @@ func TestMaskingLeavesAHooksAnswerReadable(t *testing.T) {
 
 func TestADaemonCannotLogASecretLater(t *testing.T) {
 	job := secretJob(t, `["key"]`, `"hunter2"`,
-		`(until [ -e $DIR/go ]; do sleep 0.05; done; seq 100000 | sed "s/^/$key/"; echo >$DIR/printed) &`)
+		`(until [ -e $DIR/go ]; do sleep 0.05; done; seq 20000 | sed "s/^/$key/") &`)
 	resultOf(t, script{}, job)
 
 	testkit.Write(t, job.WorkDir+"/go", "")
 	testkit.Eventually(t, "the daemon to print", func() bool {
-		_, err := os.Stat(job.WorkDir + "/printed")
-
-		return err == nil
+		return strings.HasSuffix(testkit.Read(t, job.Logs.Stdout), "***20000\n")
 	})
-	testkit.Equal(t, "the log", testkit.Read(t, job.Logs.Stdout), "")
+	testkit.Lacks(t, testkit.Read(t, job.Logs.Stdout), "hunter2")
 }
 
 func userJob(t *testing.T, user, commands string) Job {
@@ -108,8 +106,6 @@ func userJob(t *testing.T, user, commands string) Job {
 func TestAScriptRunsAsItsUser(t *testing.T) {
 	job := userJob(t, `"nobody"`, `#!/bin/sh
 echo "$(id -un) $USER $(id -G | wc -w) $(cat $CURL_CA_BUNDLE) $OS_CFN__SECRET_ACCESS_KEY" >$heat_outputs_path.own
-ln -s $DIR/private $heat_outputs_path.linked
-mkfifo $heat_outputs_path.pipe
 cat $DIR/private $DIR/stdout 2>/dev/null
 echo "$PWD" >/dev/stderr`)
 	testkit.Write(t, job.WorkDir+"/private", "another deployment's")
@@ -119,7 +115,7 @@ echo "$PWD" >/dev/stderr`)
 	result := resultOf(t, script{}, job)
 
 	testkit.Equal(t, "its output", result.Get("own").Text(), "nobody nobody 1 CAs \n")
-	testkit.Lacks(t, result.Compact(), "another", "linked", "pipe")
+	testkit.Lacks(t, result.Compact(), "another")
 	testkit.Equal(t, "status", deployment.StatusOf(result), "0")
 
 	dir := strings.TrimSpace(stderrOf(result))

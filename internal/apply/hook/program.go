@@ -9,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
@@ -30,33 +32,28 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	}
 	defer input.Close()
 
-	hook := invocation{job: job, argv: []string{p.path}, env: job.Env, stdin: input, keep: maxAnswer}
-	ended, err := hook.run(ctx)
-	switch {
-	case err != nil && ctx.Err() != nil:
+	printed := &Ends{limit: maxAnswer}
+	hook := child.Program{Args: []string{p.path}, Env: job.Env, Stdin: input}
+	ended, err := job.run(ctx, "the hook "+p.path, hook, printed)
+	if err != nil {
 		return jsondoc.Value{}, err
-	case err != nil:
-		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the hook %s: %v", p.path, err)
-	case ended.cutShort != nil:
-		return jsondoc.Value{}, ended.failure()
 	}
 
-	printed := ended.stdout.forHeat()
-	answer, err := parseAnswer(ended.stdout)
+	answer, err := parseAnswer(job.Deployment, printed)
 	// A hook that fails is believed only if its answer is a failure too.
-	if err == nil && (ended.status == 0 || deployment.StatusOf(answer) != "0") {
+	if err == nil && (ended.Status == 0 || deployment.HasFailed(job.Deployment, answer)) {
 		return answer, nil
 	}
 
-	reason := fmt.Sprintf("the hook %s failed with status %d", p.path, ended.status)
-	if ended.status == 0 {
+	reason := fmt.Sprintf("the hook %s failed with status %d", p.path, ended.Status)
+	if ended.Status == 0 {
 		reason = fmt.Sprintf("the answer of the hook %s is unreadable: %v", p.path, err)
 	}
 
 	return jsondoc.Value{}, &deployment.Failure{
-		Status: cmp.Or(ended.status, deployment.StatusFailed),
+		Status: cmp.Or(ended.Status, deployment.StatusFailed),
 		Reason: reason,
-		Stdout: printed,
+		Stdout: ended.stdout.String(),
 		Stderr: ended.stderr.String() + ended.signalRemark("the hook"),
 	}
 }
@@ -80,13 +77,14 @@ func (p program) openInput(job Job) (*os.File, error) {
 
 // parseAnswer reads what a hook printed, and overwrites it. Nothing at all is a success with no outputs,
 // as in heat-agents.
-func parseAnswer(stdout *ends) (jsondoc.Value, error) {
+func parseAnswer(d deployment.Deployment, stdout *Ends) (jsondoc.Value, error) {
 	if stdout.isCut() {
 		return jsondoc.Value{}, fmt.Errorf("it is larger than the limit of %d MiB", maxAnswer>>20)
 	}
 
 	text := bytes.TrimSpace(stdout.kept)
-	if !utf8.Valid(text) {
+	isText := utf8.Valid(text)
+	if !isText {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
 	if len(text) == 0 {
@@ -100,8 +98,25 @@ func parseAnswer(stdout *ends) (jsondoc.Value, error) {
 	if answer.Kind() != jsondoc.Object {
 		return jsondoc.Value{}, errors.New("it is not a JSON object")
 	}
+	if !isText {
+		answer = withoutDamagedOutputs(d, answer)
+	}
 
 	return answer, nil
+}
+
+// withoutDamagedOutputs fails an answer for each output in which bytes have been replaced.
+func withoutDamagedOutputs(d deployment.Deployment, answer jsondoc.Value) jsondoc.Value {
+	var reasons []string
+	for output := range d.Value.Get("outputs").Items() {
+		name := output.Get("name").Text()
+		if !deployment.IsErrorOutput(output) && strings.Contains(answer.Get(name).Compact(), `\ufffd`) {
+			answer = answer.With(name, jsondoc.NewString(""))
+			reasons = append(reasons, cannotSend(name, errNotText))
+		}
+	}
+
+	return deployment.WithFailure(answer, reasons...)
 }
 
 // isHeatAgentsGroup reports whether heat-agents has a hook called name. Such a hook may parse its

@@ -75,10 +75,10 @@ func TestAHookThatCannotStart(t *testing.T) {
 }
 
 func TestAnAnswerThatWasCutIsNotParsed(t *testing.T) {
-	stdout := &ends{limit: 2}
+	stdout := &Ends{limit: 2}
 	_, _ = stdout.Write([]byte("{ }"))
 
-	_, err := parseAnswer(stdout)
+	_, err := parseAnswer(deployment.Deployment{}, stdout)
 
 	testkit.Equal(t, "error", fmt.Sprint(err), "it is larger than the limit of 64 MiB")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,7 +30,12 @@ const (
 type puppet struct{}
 
 func (puppet) tool() tool {
-	return tool{name: "puppet", variable: "HEAT_PUPPET_CMD", alsoSuccess: puppetChanged}
+	return tool{
+		name:        "puppet",
+		variable:    "HEAT_PUPPET_CMD",
+		ownPath:     "/opt/puppetlabs/bin/puppet",
+		alsoSuccess: puppetChanged,
+	}
 }
 
 func (puppet) options() []string {
@@ -162,13 +166,9 @@ func fqdnFact(ctx context.Context, env process.Env) []string {
 	ctx, cancel := context.WithTimeout(ctx, hostnameTimeout)
 	defer cancel()
 
-	cmd := exec.CommandContext(ctx, child.Find("hostname", env), "-f")
-	cmd.Env = env
-	cmd.WaitDelay = time.Second
-
-	output, err := cmd.Output()
-	name := strings.TrimSpace(string(output))
-	if err != nil || name == "" {
+	output, exit, err := child.Program{Args: []string{"hostname", "-f"}, Env: env}.Output(ctx)
+	name := strings.TrimSpace(output)
+	if err != nil || exit.Status != 0 || name == "" {
 		return nil
 	}
 

@@ -2,13 +2,11 @@ package hook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -36,7 +34,7 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 
 	// The file stays after the run, since the script's error messages name it.
 	path := filepath.Join(job.ScriptDir, d.ID)
-	if err := writeScript(path, config.Text()); err != nil {
+	if err := writeScript(path, child.Normalize(config.Text())); err != nil {
 		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "cannot write the script: %v", err)
 	}
 
@@ -45,36 +43,22 @@ func (script) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		dir = job.user.startDir()
 	}
 
-	process := invocation{
-		job:  job,
-		argv: []string{path},
-		dir:  dir,
-		env:  slices.Concat(job.Env, []string{"PWD=" + dir}, inputs),
-		keep: deployment.MaxResult,
+	env := slices.Concat(job.Env, []string{"PWD=" + dir}, inputs)
+	program := child.Program{
+		Args:         []string{path},
+		Env:          append(env, "heat_outputs_path="+job.outputsPath()),
+		Dir:          dir,
+		Shell:        "/bin/sh",
+		IgnoreNoexec: true,
 	}
-	process.env = append(process.env, "heat_outputs_path="+job.outputsPath())
-
-	ended, err := process.run(ctx)
-	// The kernel will not run a script with no #! line, or one on a noexec file system.
-	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ETXTBSY) {
-		process.argv = append(interpreter(config.Text()), path)
-		ended, err = process.run(ctx)
-	}
-
-	switch {
-	case err != nil && ctx.Err() != nil:
+	ended, err := job.run(ctx, "the script", program, nil)
+	if err != nil {
 		return jsondoc.Value{}, err
-	case errors.Is(err, syscall.ENOENT):
-		return jsondoc.Value{}, missingInterpreter(config.Text())
-	case err != nil:
-		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start the script: %v", err)
-	case ended.cutShort != nil:
-		return jsondoc.Value{}, ended.failure()
 	}
 
 	stderr := ended.stderr.String() + ended.signalRemark("the script")
 
-	return deployment.NewResult(ended.stdout.String(), stderr, ended.status, job.readOutputs()...), nil
+	return job.newResult(ended.stdout.String(), stderr, ended.Status), nil
 }
 
 func writeScript(path, text string) error {
@@ -109,57 +93,4 @@ func inputVariables(item jsondoc.Value, prefix string) ([]string, error) {
 	}
 
 	return env, nil
-}
-
-func checkOutputNames(d deployment.Deployment) error {
-	for output := range d.Value.Get("outputs").Items() {
-		name := output.Get("name").Text()
-		if !deployment.IsFileName("output." + name) {
-			return fmt.Errorf("the output %.100q cannot be part of a file name", name)
-		}
-	}
-
-	return nil
-}
-
-// readOutputs returns those of the deployment's outputs that were written.
-func (j Job) readOutputs() []jsondoc.Member {
-	var outputs []jsondoc.Member
-	for output := range j.Deployment.Value.Get("outputs").Items() {
-		name := output.Get("name").Text()
-		if text, written := readEnds(j.outputsPath()+"."+name, j.user.open); written {
-			outputs = append(outputs, jsondoc.Member{Key: name, Value: jsondoc.NewString(text)})
-		}
-	}
-
-	return outputs
-}
-
-// interpreter returns the program and argument of a script's #! line, as the kernel reads it.
-func interpreter(script string) []string {
-	script = strings.TrimLeft(script, "\ufeff\n")
-	line, _, _ := strings.Cut(script, "\n")
-	line, ok := strings.CutPrefix(line, "#!")
-	if !ok {
-		return []string{"/bin/sh"}
-	}
-
-	const blanks = " \t"
-	line = strings.Trim(line, blanks)
-	end := strings.IndexAny(line, blanks)
-	if end < 0 {
-		return []string{line}
-	}
-
-	return []string{line[:end], strings.TrimLeft(line[end:], blanks)}
-}
-
-func missingInterpreter(script string) *deployment.Failure {
-	program := interpreter(script)[0]
-	if strings.HasSuffix(program, "\r") {
-		return deployment.Fail(deployment.StatusNotFound,
-			"the script has Windows (CRLF) line ends, so its #! line names no program; save it with LF")
-	}
-
-	return deployment.Fail(deployment.StatusNotFound, "the script's interpreter %.200q is not installed", program)
 }

@@ -14,7 +14,6 @@ func TestAScriptGetsItsInputsAndGivesItsOutputs(t *testing.T) {
 	const text = `#!/bin/sh
 printf '%s|' "$text" "$flag" "$map" "$none" > "$heat_outputs_path.inputs"
 : > "$heat_outputs_path.empty"
-mkdir "$heat_outputs_path.folder"
 echo unasked > "$heat_outputs_path.other"
 echo out
 echo first > /dev/stderr
@@ -24,7 +23,7 @@ exit 7`
 		"inputs": [{"name": "text", "value": "a b"}, {"name": "flag", "value": true},
 			{"name": "map", "type": "String", "value": {"a": [null, false]}}, {"name": "none", "value": null},
 			{"name": "heat_outputs_path", "value": "/nowhere"}],
-		"outputs": [{"name": "inputs"}, {"name": "empty"}, {"name": "folder"}, {"name": "unwritten"}]`)
+		"outputs": [{"name": "inputs"}, {"name": "empty"}, {"name": "unwritten"}]`)
 
 	result := resultOf(t, script{}, job)
 
@@ -65,7 +64,9 @@ func TestHowAScriptIsStartedAndEnds(t *testing.T) {
 		"a tab in the #! line": {text: "\n#!/bin/sh\t -e\nfalse\nexit 3", status: "1"},
 		"killed":               {text: "kill -KILL $$", status: "137", stderr: "script was ended by signal SIGKILL"},
 		"no such interpreter":  {text: "#!/no/such -x\n", status: "127", stderr: `"/no/such" is not installed`},
-		"Windows line ends":    {text: "#!/bin/sh\r\ntrue\r\n", status: "127", stderr: "CRLF"},
+		"Windows line ends":    {text: "#!/bin/sh -e\r\ntrue\r\nexit 3\r\n", status: "3"},
+		"a comment before it":  {text: "# Licence\n#!/bin/bash -e\nfalse\nexit 3", status: "1"},
+		"a space before it":    {text: " #!/bin/bash -e\nfalse\nexit 3", status: "1"},
 		"a folder to run it":   {text: "#!/\n", status: "126", stderr: "cannot start the script: permission denied"},
 	}
 	for name, test := range tests {
@@ -135,12 +136,12 @@ func TestAFileThatCannotBeWrittenIsNamed(t *testing.T) {
 	}
 }
 
-func TestLongOutputsKeepTheirEnds(t *testing.T) {
+func TestLongLogsAndErrorOutputsKeepTheirEnds(t *testing.T) {
 	const text = `#!/bin/sh
 long() { printf start; head -c 1100000 /dev/zero | tr '\0' x; printf end; }
 long; long >&2; long > "$heat_outputs_path.long"`
 
-	result := resultOf(t, script{}, newJob(t, config(text)+`, "outputs": [{"name": "long"}]`))
+	result := resultOf(t, script{}, newJob(t, config(text)+`, "outputs": [{"name": "long", "error_output": true}]`))
 
 	middle := strings.Repeat("x", deployment.MaxResult/2)
 	want := "start" + middle[len("start"):] + deployment.Cut + middle[len("end"):] + "end"

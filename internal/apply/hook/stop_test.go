@@ -3,6 +3,7 @@ package hook
 import (
 	"context"
 	"os/exec"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -70,4 +71,19 @@ func TestAProcessThatIgnoresSIGTERMHasItsGrace(t *testing.T) {
 
 	testkit.Contains(t, root.Wait().Error(), "terminated")
 	awaitEnd(t, descendant)
+}
+
+func TestTerminateEndsWhatALeaderLeftInItsGroup(t *testing.T) {
+	job := scriptJob(t, "")
+	leader := exec.Command("/bin/sh", "-c", sleeper+" &")
+	leader.Env = job.Env
+	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	testkit.Check(t, leader.Start())
+	id := process.Of(leader.Process.Pid)
+	testkit.Check(t, leader.Wait())
+	left := awaitProcess(t, job.WorkDir+"/sleeper")
+
+	testkit.Check(t, id.Terminate(t.Context(), time.Hour))
+
+	testkit.Equal(t, "it is alive", left.Alive(), false)
 }

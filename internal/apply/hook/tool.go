@@ -20,6 +20,8 @@ type tool struct {
 	name string
 	// variable may name another program, as it does for heat-agents.
 	variable string
+	// ownPath is where its makers' packages put it, if that is not on a service's PATH.
+	ownPath string
 	// alsoSuccess is a status that counts as 0.
 	alsoSuccess int
 }
@@ -28,9 +30,13 @@ type tool struct {
 func (t tool) find(env process.Env) (string, error) {
 	name := cmp.Or(env.Get(t.variable), t.name)
 	path := child.Find(name, env)
+	if path == "" && name == t.name && t.ownPath != "" {
+		path = child.Find(t.ownPath, env)
+	}
 	if path == "" {
-		return "", deployment.Fail(deployment.StatusNotFound, "%.200s is not installed, or is not on the agent's PATH; "+
-			"install it, or give its path in the variable %s", name, t.variable)
+		return "", deployment.Fail(deployment.StatusNotFound,
+			"%.200s is not installed, or is not on the agent's PATH; "+
+				"install it, or give its path in the variable %s", name, t.variable)
 	}
 
 	if interpreter, missing := child.MissingInterpreter(path, env); missing {
@@ -51,42 +57,46 @@ type call struct {
 	dir string
 }
 
+// program returns the call as it is run for job.
+func (c call) program(job Job) child.Program {
+	program := child.Program{Args: c.argv, Env: slices.Concat(job.Env, c.env), Dir: c.dir}
+	if c.dir != "" {
+		program.Env = program.Env.With("PWD", c.dir)
+	}
+	if job.user != nil {
+		program.User = &job.user.Credential
+	}
+
+	// Ansible and Puppet keep files of their own there.
+	if job.user != nil && !job.user.hasWritableHome() {
+		program.Env = program.Env.With("HOME", job.user.dir)
+	}
+
+	return program
+}
+
 // run runs the tool, and returns its result with the outputs that it wrote.
 func (t tool) run(ctx context.Context, job Job, c call) (jsondoc.Value, error) {
-	running := invocation{
-		job: job, argv: c.argv, dir: c.dir, env: slices.Concat(job.Env, c.env), keep: deployment.MaxResult,
-	}
-	if c.dir != "" {
-		running.env = append(running.env, "PWD="+c.dir)
-	}
-
-	ended, err := running.run(ctx)
-	switch {
-	case err != nil && ctx.Err() != nil:
+	ended, err := job.run(ctx, c.argv[0], c.program(job), nil)
+	if err != nil {
 		return jsondoc.Value{}, err
-	case err != nil:
-		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", c.argv[0], err)
-	case ended.cutShort != nil:
-		return jsondoc.Value{}, ended.failure()
 	}
 
-	status := ended.status
+	status := ended.Status
 	stderr := ended.stderr.String()
 	switch {
 	case status == 0 || status == t.alsoSuccess:
 		status = 0
-	case ended.signal != 0:
+	case ended.Signal != 0:
 		stderr += ended.signalRemark(t.name)
 	case stderr == "":
 		// Ansible reports a failed task on standard output alone.
-		stderr = deployment.Remark(fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status))
+		remark := fmt.Sprintf("%s failed with status %d; deploy_stdout has its output", t.name, status)
+		stderr = deployment.Remark(remark)
 	}
 
-	return deployment.NewResult(ended.stdout.String(), stderr, status, job.readOutputs()...), nil
+	return job.newResult(ended.stdout.String(), stderr, status), nil
 }
-
-// outputsPath is heat_outputs_path: the output x is the file of that name with ".x" added.
-func (j Job) outputsPath() string { return filepath.Join(j.WorkDir, "output") }
 
 // folder returns the folder that variable names, or else fallback, in full.
 func (j Job) folder(variable, fallback string) (string, error) {

@@ -1,18 +1,19 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/oscollectconfig/os-collect-config/internal/base/account"
-	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
@@ -24,12 +25,13 @@ const (
 	lodgeLink = "user"
 )
 
+var errLink = errors.New("it is a link, which is not followed under the option user; copy the file instead")
+
 // An otherUser is the one that a deployment's user option names.
 type otherUser struct {
 	account.Account
 	// dir holds all the files of the run. It stays ours until they have been written.
-	dir   string
-	taken bool
+	dir string
 }
 
 // asItsUser returns j as the user that its options name is to run it. A deployment that names one is never
@@ -78,7 +80,7 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 func (j Job) lodge(user account.Account) (Job, error) {
 	dir, err := makeLodge(j.WorkDir)
 	if err == nil {
-		j.Env, err = lodgerEnvironment(user.Introduce(j.Env), dir)
+		j.Env, err = cabundle.ForAnyUser(user.Environment(j.Env), dir)
 	}
 	if err != nil {
 		return j, deployment.Fail(deployment.StatusFailed, "cannot make a folder for the user %s: %v", user.Name, err)
@@ -112,43 +114,6 @@ func makeLodge(workDir string) (string, error) {
 	return dir, os.Mkdir(dir, 0o700)
 }
 
-// lodgerEnvironment returns env without what is the agent's alone, and with a copy of its CAs in dir.
-func lodgerEnvironment(env process.Env, dir string) (process.Env, error) {
-	bundle := env.Get("OS_CONFIG_CA_BUNDLE")
-	copied := filepath.Join(dir, "ca-bundle.pem")
-	if bundle != "" {
-		if err := durable.CopyOf(bundle).WriteVolatile(copied, fileMode); err != nil {
-			return nil, err
-		}
-	}
-
-	var kept process.Env
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-
-		switch {
-		case bundle != "" && value == bundle:
-			kept = append(kept, name+"="+copied)
-		case !isAgentsOwn(name):
-			kept = append(kept, variable)
-		}
-	}
-
-	return kept, nil
-}
-
-// isAgentsOwn reports whether a variable may hold a credential, or name a place that only we can use.
-func isAgentsOwn(name string) bool {
-	switch name {
-	case RebootsVariable:
-		return false
-	case "HEAT_CONFIG_NOTIFY", "HEAT_ANSIBLE_WORKING", "HEAT_PUPPET_WORKING":
-		return true
-	}
-
-	return strings.HasPrefix(name, "OS_") || strings.HasPrefix(name, "XDG_")
-}
-
 // startDir returns the user's home, if it has one of its own.
 func (u *otherUser) startDir() string {
 	if info, err := os.Stat(u.Home); err == nil && info.IsDir() && u.owns(info) {
@@ -158,28 +123,21 @@ func (u *otherUser) startDir() string {
 	return u.dir
 }
 
+// hasWritableHome reports whether the user can keep files in its home, as a system account often cannot.
+func (u *otherUser) hasWritableHome() bool {
+	info, err := os.Stat(u.Home)
+	if err != nil || !info.IsDir() || !u.owns(info) {
+		return false
+	}
+
+	// For root, access fails only on a read-only file system.
+	return info.Mode()&0o200 != 0 && unix.Access(u.Home, unix.W_OK) == nil
+}
+
 func (u *otherUser) owns(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 
 	return ok && stat.Uid == u.Uid
-}
-
-// takeOver has cmd run as the user, who gets the folder, and the pipes so that /dev/stderr can be opened.
-func (u *otherUser) takeOver(cmd *exec.Cmd, pipes ...*os.File) error {
-	cmd.SysProcAttr.Credential = &u.Credential
-
-	var errs []error
-	for _, pipe := range pipes {
-		errs = append(errs, pipe.Chown(int(u.Uid), int(u.Gid)))
-	}
-
-	// A second attempt to start finds the folder open to the user, and must not walk it.
-	if !u.taken {
-		u.taken = true
-		errs = append(errs, u.takeFolder(u.dir))
-	}
-
-	return errors.Join(errs...)
 }
 
 // takeFolder gives the user dir itself last, so that it cannot get in before all the rest is done.
@@ -197,22 +155,25 @@ func (u *otherUser) takeFolder(dir string) error {
 	return errors.Join(err, os.Lchown(dir, int(u.Uid), int(u.Gid)))
 }
 
-// open opens an output. Of another user's it takes only a file that is that user's own: through a link, we
-// would read for it what it may not. u may be nil.
+// open opens an output. Another user's must be no link, through which we would read for it what it may not. It may
+// belong to anyone, as when sudo wrote it. u may be nil.
 func (u *otherUser) open(path string) (*os.File, error) {
 	if u == nil {
 		return textfile.Open(path)
 	}
 
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.ELOOP) {
+		return nil, errLink
+	}
 	if err != nil {
 		return nil, err
 	}
 
-	if info, err := file.Stat(); err != nil || !u.owns(info) {
+	if info, err := file.Stat(); err != nil || !u.owns(info) && info.Sys().(*syscall.Stat_t).Nlink > 1 {
 		file.Close()
 
-		return nil, fs.ErrPermission
+		return nil, cmp.Or(err, errLink)
 	}
 
 	return file, nil

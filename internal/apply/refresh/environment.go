@@ -6,16 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
@@ -36,9 +32,8 @@ type surroundings struct {
 	umask int
 }
 
-func (s surroundings) command(argv ...string) *exec.Cmd {
-	// A daemon that is left behind may hold standard input for ever.
-	return &exec.Cmd{Path: argv[0], Args: argv, Env: s.env, Dir: s.dir, WaitDelay: time.Second}
+func (s surroundings) program(argv ...string) child.Program {
+	return child.Program{Args: argv, Env: s.env, Dir: s.dir}
 }
 
 // setUmask sets that of the whole process, since Go cannot give a child one of its own.
@@ -76,23 +71,36 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 		return before, nil
 	}
 
-	// A file in memory needs no folder, and no reader while the shell runs.
-	fd, err := unix.MemfdCreate("environment", unix.MFD_CLOEXEC)
+	// A file in memory needs no reader while the shell runs.
+	dump, err := child.MemoryFile(nil)
 	if err != nil {
 		return before, deployment.Fail(deployment.StatusCannotStart, "%s cannot be sourced: %v", environmentDir, err)
 	}
-	dump := os.NewFile(uintptr(fd), "environment")
 	defer dump.Close()
 
 	env := cmp.Or(r.Folder.lookUp("env"), "env")
-	cmd := before.command(slices.Concat([]string{r.shell(), "-c", sourcing, environmentDir, env}, files)...)
-	cmd.ExtraFiles = []*os.File{9 - 3: dump}
+	shell := before.program(r.shell(), "-c", sourcing, environmentDir, env)
+	shell.Files = []*os.File{9 - 3: dump}
+
+	for _, path := range files {
+		normalized, _, err := child.NormalizedCopy(path)
+		if err != nil {
+			return before, deployment.Fail(deployment.StatusFailed, "%s cannot be read: %v", environmentDir, err)
+		}
+		if normalized != nil {
+			defer normalized.Close()
+
+			path = child.FilePath(len(shell.Files))
+			shell.Files = append(shell.Files, normalized)
+		}
+		shell.Args = append(shell.Args, path)
+	}
 
 	r.Starting(Step{Place: environmentDir})
-	err = r.runChild(ctx, "sourcing "+environmentDir, cmd)
-	if _, ok := errors.AsType[syscall.Errno](err); ok {
+	err = r.runChild(ctx, "sourcing "+environmentDir, shell)
+	if errors.Is(err, errCannotStart) {
 		return before, deployment.Fail(deployment.StatusCannotStart,
-			"%s needs the shell %s: %v", environmentDir, cmd.Path, err)
+			"%s needs the shell %s, which %v", environmentDir, shell.Args[0], err)
 	}
 	if err != nil {
 		return before, err

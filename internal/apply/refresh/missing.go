@@ -2,7 +2,6 @@ package refresh
 
 import (
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
@@ -23,7 +22,7 @@ func (f Folder) missingFor(step Step) string {
 		return ""
 	}
 
-	program := wrappedProgram(string(text))
+	program := wrappedProgram(child.Normalize(string(text)))
 	if program == "" {
 		return ""
 	}
@@ -47,11 +46,7 @@ func (f Folder) missingInterpreter(path string) string {
 
 // wrappedProgram returns the program that a shell script starts, if it does nothing else, or "".
 func wrappedProgram(script string) string {
-	first, _, _ := strings.Cut(script, "\n")
-	isShell := func(word string) bool {
-		return slices.Contains([]string{"sh", "bash", "dash", "ash"}, filepath.Base(word))
-	}
-	if line, ok := strings.CutPrefix(first, "#!"); ok && !slices.ContainsFunc(strings.Fields(line), isShell) {
+	if interpreter := child.Interpreter(script); interpreter != nil && !child.IsShell(interpreter) {
 		return ""
 	}
 

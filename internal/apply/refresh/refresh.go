@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
@@ -32,11 +34,18 @@ type Runner struct {
 	Timeout time.Duration
 	// Starting is told of each script before it runs.
 	Starting func(Step)
-	// Excuses reports whether the status that a script has just exited with is no failure.
+	// Excuses, if not nil, reports whether the status that a script has just exited with is no failure.
 	Excuses func(status int) bool
+
+	// Secrets and those of Deployments are masked in what the scripts print.
+	Secrets     []string
+	Deployments []deployment.Deployment
 
 	child.Streams
 	Log *slog.Logger
+
+	// secrets spells them out only if a script runs.
+	secrets func() redact.Secrets
 }
 
 // ErrSuspended from a built-in step ends the phases there, although nothing has failed.
@@ -47,6 +56,8 @@ var errTimedOut = errors.New("the time is up")
 // Run runs the phases until a step fails, and then error.d. It returns that step's *deployment.Failure,
 // ErrSuspended, or the cause of ctx's end.
 func (r *Runner) Run(ctx context.Context) error {
+	r.secrets = sync.OnceValue(func() redact.Secrets { return deployment.SecretsWith(r.Secrets, r.Deployments...) })
+
 	err := r.runPhases(ctx, Phases())
 	if err == nil || ctx.Err() != nil || errors.Is(err, ErrSuspended) {
 		return err
@@ -149,7 +160,8 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 		return failure
 	}
 
-	return deployment.Fail(deployment.StatusFailed, "the built-in step %s failed: %s", step.Place, problem.Describe(err))
+	return deployment.Fail(deployment.StatusFailed,
+		"the built-in step %s failed: %s", step.Place, problem.Describe(err))
 }
 
 // cutShort returns the error for ctx's end during what. After a timeout it ends all that we started.
@@ -160,5 +172,6 @@ func (r *Runner) cutShort(ctx context.Context, what string) error {
 
 	process.KillDescendants()
 
-	return deployment.Fail(deployment.StatusTimedOut, "the phases timed out after %s (--timeout), in %s", r.Timeout, what)
+	return deployment.Fail(deployment.StatusTimedOut,
+		"the phases timed out after %s (--timeout), in %s", r.Timeout, what)
 }

@@ -107,7 +107,7 @@ func TestWhatTakesThePlaceOfABuiltInStep(t *testing.T) {
 		"an empty file":       {},
 		"no interpreter":      {script: "#!/absent/python3\n", want: "render", missing: "/absent/python3"},
 		"none on the PATH":    {script: "#!/usr/bin/env python0\n", want: "render", missing: "python0"},
-		"CRLF":                {script: "#!/bin/sh\r\n", want: "render", missing: "/bin/sh"},
+		"CRLF":                {script: "#!/bin/sh\r\necho own\r\n", want: "own"},
 		"a wrapper":           {script: "#!/bin/sh\nexec working/heat-config\n", want: "working"},
 		"a dead tool":         {script: wrapper, want: "render", missing: "/absent/python"},
 		"no tool":             {script: "/absent/os-apply-config\n", want: "render", missing: "/absent/os-apply"},

@@ -1,19 +1,21 @@
 package refresh
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
+
+var errCannotStart = errors.New("cannot be started")
 
 func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) error {
 	// environment.d may have changed the working folder.
@@ -26,16 +28,14 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 	r.Starting(step)
 
 	what := "the step " + step.Place
-	err = r.runChild(ctx, what, within.command(path))
-	// The kernel will not run a script with no #! line.
-	if errors.Is(err, syscall.ENOEXEC) {
-		err = r.runChild(ctx, what, within.command(r.shell(), path))
-	}
+	script := within.program(path)
+	script.Shell = r.shell()
+	err = r.runChild(ctx, what, script)
 
 	if failure, ok := errors.AsType[*deployment.Failure](err); ok && r.Excuses != nil && r.Excuses(failure.Status) {
 		return nil
 	}
-	if _, ok := errors.AsType[syscall.Errno](err); !ok {
+	if !errors.Is(err, errCannotStart) {
 		return err
 	}
 
@@ -43,82 +43,71 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 		return deployment.Fail(deployment.StatusNotFound, "%s needs %.200q, which is not installed", what, step.Missing)
 	}
 
-	return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
+	return deployment.Fail(deployment.StatusCannotStart, "%s %v", what, err)
 }
 
-// runChild runs cmd with our streams. It returns the kernel's error if cmd cannot start, and a
-// *deployment.Failure, with its output, if it does not succeed.
-func (r *Runner) runChild(ctx context.Context, what string, cmd *exec.Cmd) error {
-	stdout, err := hook.NewTee(r.Stdout)
+// runChild runs program with our streams. It returns errCannotStart with the cause, or a *deployment.Failure with
+// the program's output if it does not succeed.
+func (r *Runner) runChild(ctx context.Context, what string, program child.Program) error {
+	stdout := hook.NewEnds()
+	stderr := hook.NewEnds()
+	program.Stdin = r.Stdin
+	program.Stdout = tee(stdout, r.Stdout)
+	program.Stderr = tee(stderr, r.Stderr)
+	program.Secrets = r.secrets()
+
+	running, err := program.Start()
 	if err != nil {
-		return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
+		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
 
-	stderr, err := hook.NewTee(r.Stderr)
-	if err != nil {
-		stdout.Finish()
+	err = r.wait(ctx, what, running)
+	failure, hasFailed := errors.AsType[*deployment.Failure](err)
+	if !hasFailed {
+		// Heat gets none of this output, and a relay passes on whatever is still to come.
+		running.Finish(0)
 
-		return deployment.Fail(deployment.StatusCannotStart, "%s cannot be started: %v", what, err)
+		return err
 	}
 
-	cmd.Stdin = r.Stdin
-	cmd.Stdout = stdout.Pipe()
-	cmd.Stderr = stderr.Pipe()
-	err = r.startAndWait(ctx, what, cmd)
+	running.Finish(hook.Linger)
+	failure.Stdout = stdout.String()
+	failure.Stderr = stderr.String()
 
-	printed := stdout.Finish()
-	complained := stderr.Finish()
-	if failure, ok := errors.AsType[*deployment.Failure](err); ok {
-		failure.Stdout = printed
-		failure.Stderr = complained
-	}
-
-	return err
+	return failure
 }
 
-func (r *Runner) startAndWait(ctx context.Context, what string, cmd *exec.Cmd) error {
-	if err := cmd.Start(); err != nil {
-		return cmp.Or(errors.Unwrap(err), err)
+// tee keeps a stream's ends, and passes it on to one of ours.
+func tee(kept *hook.Ends, ours io.Writer) child.Output {
+	later := func() (*os.File, int64) {
+		file, _ := ours.(*os.File)
+
+		return file, math.MaxInt64
 	}
 
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // ProcessState has the outcome
-		close(exited)
-	}()
+	return child.Output{Masked: io.MultiWriter(kept, ours), Later: later}
+}
 
+func (r *Runner) wait(ctx context.Context, what string, running *child.Process) error {
 	select {
-	case <-exited:
-		return r.failureOf(ctx, what, cmd.ProcessState)
-
+	case <-running.Exited():
 	case <-ctx.Done():
 		err := r.cutShort(ctx, what)
 		if errors.Is(context.Cause(ctx), errTimedOut) {
-			_ = cmd.Process.Kill() // without /proc, nothing else has
+			running.Signal(syscall.SIGKILL) // without /proc, nothing else has
 		}
 
 		return err
 	}
-}
 
-// failureOf returns nil if state is that of a success.
-func (r *Runner) failureOf(ctx context.Context, what string, state *os.ProcessState) error {
-	if state == nil {
-		return deployment.Fail(deployment.StatusFailed, "%s ended, and its status was lost", what)
-	}
-	if state.Success() {
+	exit := running.Exit()
+	switch {
+	case exit.Status == 0:
 		return nil
-	}
-
-	failure := deployment.Fail(state.ExitCode(), "%s failed with exit status %d", what, state.ExitCode())
-	if status, _ := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		failure = deployment.Fail(128+int(status.Signal()), "%s was ended by %s", what, unix.SignalName(status.Signal()))
-	}
-
 	// A step is in our process group, so a terminal's interrupt reaches it too.
-	if hook.EndedWithUs(ctx, failure.Status, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT) {
+	case exit.IsShutdown(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT):
 		return r.cutShort(ctx, what)
 	}
 
-	return failure
+	return deployment.Fail(exit.Status, "%s %s", what, exit)
 }

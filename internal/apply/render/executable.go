@@ -7,14 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
 const (
@@ -37,52 +38,44 @@ func runTemplate(ctx context.Context, opts Options, path string, data jsondoc.Va
 		path = "./" + path
 	}
 
-	var complaint tail
-	cmd := exec.CommandContext(ctx, path)
-	cmd.Env = opts.Env
-	cmd.Stdin = strings.NewReader(data.Line())
-	cmd.Stdout = out
-	cmd.Stderr = &complaint
-	cmd.WaitDelay = pipeGrace
+	complaint := child.Tail{Limit: maxComplaint}
+	template := child.Program{
+		Args:    []string{path},
+		Env:     opts.Env,
+		Stdin:   strings.NewReader(data.Line()),
+		Stdout:  child.Output{Raw: out},
+		Stderr:  child.Output{Masked: &complaint},
+		Secrets: deployment.SecretsInMetadata(data),
+	}
 
 	// A template that is refused more room dies of its closed pipe, which is not the cause.
-	err := cmd.Run()
-	err = cmp.Or(context.Cause(ctx), out.err, explainRun(err))
+	exit, err := template.Run(ctx, pipeGrace)
+	err = cmp.Or(context.Cause(ctx), out.err, explainRun(exit, err))
 	if err == nil {
 		return nil
 	}
 
 	// What it printed is left out: that is the file, with its secrets.
 	if opts.Stderr != nil {
-		_, _ = opts.Stderr.Write(complaint.text)
+		_, _ = opts.Stderr.Write(complaint.Bytes())
 	}
 
 	return fmt.Errorf("%s: %w", path, err)
 }
 
-func explainRun(err error) error {
+func explainRun(exit child.Exit, err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case errors.Is(err, syscall.ENOEXEC):
 		return errors.New("it is executable but has no #! line; if it is a Mustache template, run chmod -x on it")
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("the interpreter that its #! line names is not installed, or that line ends in CRLF")
-	case errors.Is(err, exec.ErrWaitDelay):
+		return errors.New("the interpreter that its #! line names is not installed")
+	case err != nil:
+		return fmt.Errorf("the executable template cannot be started: %w", err)
+	case exit.Status != 0:
+		return fmt.Errorf("the executable template failed: exit status %d", exit.Status)
+	case exit.LeftOutputOpen:
 		return errors.New("it left a process behind that keeps its output open; redirect the output of that process")
 	}
 
-	return fmt.Errorf("the executable template failed: %w", err)
-}
-
-// A tail keeps the end of what is written to it.
-type tail struct {
-	text []byte
-}
-
-func (t *tail) Write(piece []byte) (int, error) {
-	t.text = append(t.text, piece...)
-	t.text = t.text[max(0, len(t.text)-maxComplaint):]
-
-	return len(piece), nil
+	return nil
 }

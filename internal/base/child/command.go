@@ -1,4 +1,3 @@
-// Package child runs the refresh command as a child that may outlive the agent.
 package child
 
 import (
@@ -7,20 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 // MaxVariable is the most that Linux lets one environment variable hold.
 const MaxVariable = 128<<10 - 1
-
-// grace is how long a command has to end after SIGINT or SIGTERM.
-const grace = 5 * time.Second
 
 // ErrInterrupt as the cause of a context's end means that the command is interrupted too. With
 // any other cause it is left running, since it may be a deployment that is restarting the agent.
@@ -33,7 +26,7 @@ type Streams struct {
 	Stdout, Stderr io.Writer
 }
 
-// A Command is one run of a shell command.
+// A Command is one run of a shell command that may outlive the agent.
 type Command struct {
 	Line string
 	Env  []string
@@ -63,6 +56,7 @@ func (c Command) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer running.Finish(0)
 
 	var expired <-chan time.Time
 	if c.Timeout > 0 {
@@ -70,8 +64,8 @@ func (c Command) Run(ctx context.Context) error {
 	}
 
 	select {
-	case <-running.ended:
-		return failureOf(running.cmd.ProcessState)
+	case <-running.Exited():
+		return failureOf(running.Exit())
 
 	case <-expired:
 		// The second signal is for what the shell left behind, even if the shell itself has ended.
@@ -93,90 +87,49 @@ func (c Command) Run(ctx context.Context) error {
 }
 
 // start starts the shell, and opens the gate once Started has accepted it.
-func (c Command) start() (*shell, error) {
+func (c Command) start() (*Process, error) {
 	gateReader, gateWriter, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
 	defer gateWriter.Close()
 
-	cmd := c.shell(gateReader)
-	err = cmd.Start()
+	shell := Program{
+		Args:   []string{"/bin/sh", "-c", gate + c.Line},
+		Env:    c.Env,
+		Stdin:  c.Stdin,
+		Stdout: Output{Direct: c.Stdout},
+		Stderr: Output{Direct: c.Stderr},
+		Files:  []*os.File{gateReader},
+		// Only the foreground group may read a terminal, so there the command stays in ours if it can.
+		OwnGroup: c.Timeout > 0 || !IsTerminal(c.Stdin),
+	}
+	running, err := shell.Start()
 	gateReader.Close()
 	if err != nil {
-		return nil, fmt.Errorf("cannot start the command: %w", err)
+		return nil, fmt.Errorf("cannot start the command: /bin/sh: %w", err)
 	}
 
-	if err := c.Started(process.Of(cmd.Process.Pid)); err != nil {
+	if err := c.Started(running.ID); err != nil {
 		// With no line to read, the shell exits at the gate.
 		gateWriter.Close()
-		_ = cmd.Wait()
+		<-running.Exited()
+		running.Finish(0)
 
 		return nil, err
 	}
 	_, _ = gateWriter.WriteString("\n") // fails only if the shell has ended, over a syntax error
 
-	running := &shell{cmd: cmd, ended: make(chan struct{})}
-	go running.wait()
-
 	return running, nil
 }
 
-func (c Command) shell(gateReader *os.File) *exec.Cmd {
-	cmd := exec.Command("/bin/sh", "-c", gate+c.Line)
-	cmd.Env = c.Env
-	cmd.Stdin = c.Stdin
-	cmd.Stdout = c.Stdout
-	cmd.Stderr = c.Stderr
-	cmd.ExtraFiles = []*os.File{gateReader}
-
-	// A daemon that the command leaves behind may hold a stream open for ever.
-	cmd.WaitDelay = time.Second
-
-	// Only the foreground group may read a terminal, so there the command stays in ours if it can.
-	ownGroup := c.Timeout > 0 || !IsTerminal(c.Stdin)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: ownGroup}
-
-	return cmd
-}
-
-// A shell is a command that has started.
-type shell struct {
-	cmd   *exec.Cmd
-	ended chan struct{}
-}
-
-func (c *shell) wait() {
-	_ = c.cmd.Wait() // ProcessState has the outcome
-	close(c.ended)
-}
-
-// stop signals the command, with its group if it has its own, and gives it the grace to end.
-func (c *shell) stop(signal syscall.Signal) {
-	target := c.cmd.Process.Pid
-	if c.cmd.SysProcAttr.Setpgid {
-		target = -target
-	}
-	_ = syscall.Kill(target, signal)
-
-	select {
-	case <-c.ended:
-	case <-time.After(grace):
-	}
-}
-
-// failureOf returns the Failure that state describes, or nil if the command succeeded.
-func failureOf(state *os.ProcessState) error {
-	if state == nil {
-		return &Failure{Status: 1, How: "ended, and its status was lost"}
-	}
-
-	status, _ := state.Sys().(syscall.WaitStatus)
-	if status.Signaled() {
-		return &Failure{Status: statusAfter(status.Signal()), How: "was ended by " + unix.SignalName(status.Signal())}
-	}
-	if code := status.ExitStatus(); code != 0 {
-		return &Failure{Status: code, How: fmt.Sprintf("failed with exit status %d", code)}
+// failureOf returns the Failure that exit describes, or nil if the command succeeded.
+func failureOf(exit Exit) error {
+	switch {
+	case exit.Signal != 0:
+		return &Failure{Status: statusAfter(exit.Signal), How: exit.String()}
+	case exit.Status != 0:
+		return &Failure{Status: exit.Status, How: exit.String()}
 	}
 
 	return nil

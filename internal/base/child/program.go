@@ -1,121 +1,342 @@
+// Package child runs every program that the agent starts. A Program honours a script's #! line, masks secrets in
+// what is printed, and keeps the exported CA bundle current. A Command is the agent's own command.
 package child
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"os/exec"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 )
 
-// DefaultPath stands in for a PATH that is not set.
-const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const (
+	// Grace is how long a program has to end after SIGINT or SIGTERM.
+	Grace = 5 * time.Second
+	// shutdownGrace lets our own SIGTERM catch up with the child's when the machine is going down.
+	shutdownGrace = time.Second
+)
 
-// maxFirstLine is as much of a #! line as Linux reads.
-const maxFirstLine = 256
+// ErrNotInstalled is in the chain of the error of a program that is not on PATH.
+var ErrNotInstalled = errors.New("is not installed")
 
-// Find returns the program that a shell with env would run for name, or "". A name with a slash is
-// taken as it is. Relative folders in PATH are skipped, since the program may run in another folder.
-func Find(name string, env process.Env) string { return FindIn("", name, env) }
+// A Program is one to run.
+type Program struct {
+	// Args starts with its path, or with a name that is looked for on Env's PATH.
+	Args []string
+	Env  process.Env
+	// Dir is its working folder, or "" for ours.
+	Dir string
+	// User, if not nil, is whom it runs as.
+	User *syscall.Credential
+	// OwnGroup takes it out of our process group, which Ctrl-C and command_timeout end as a whole.
+	OwnGroup bool
 
-// FindIn is Find inside an image.
-func FindIn(root textfile.Root, name string, env process.Env) string {
-	if strings.Contains(name, "/") {
-		if isProgram(root.Resolve(name)) {
-			return name
-		}
+	// Shell runs a script that has no #! line. Without one, Start fails with ENOEXEC.
+	Shell string
+	// IgnoreNoexec is for a script that we wrote. Its interpreter then runs it on a noexec file system.
+	IgnoreNoexec bool
 
-		return ""
-	}
-
-	search := env.Get("PATH")
-	if search == "" {
-		search = DefaultPath
-	}
-
-	for _, dir := range filepath.SplitList(search) {
-		path := filepath.Join(dir, name)
-		if filepath.IsAbs(dir) && isProgram(root.Resolve(path)) {
-			return path
-		}
-	}
-
-	return ""
+	// Stdin may be nil, for no input.
+	Stdin          io.Reader
+	Stdout, Stderr Output
+	// Combined sends its standard error to Stdout.
+	Combined bool
+	// Secrets are masked in both outputs.
+	Secrets redact.Secrets
+	// Files become its descriptors from 3 on.
+	Files []*os.File
 }
 
-func isProgram(path string) bool {
-	info, err := os.Stat(path)
+// A Process is a Program that has started.
+type Process struct {
+	ID process.ID
 
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	cmd          *exec.Cmd
+	pipes        []*pipe
+	exited       chan struct{}
+	stopWatching func()
 }
 
-// MissingInterpreter reports whether the file at path is a script whose #! line names a program that
-// is not installed, and returns that name. What `#!/usr/bin/env NAME` asks for is looked up in env's
-// PATH. In any doubt, as with a file that cannot be read, nothing is missing.
-func MissingInterpreter(path string, env process.Env) (name string, missing bool) {
-	return MissingInterpreterIn("", path, env)
+// Start starts the program. If the kernel refuses, the error is its syscall.Errno. The caller must call Finish.
+func (p Program) Start() (*Process, error) {
+	path := p.Args[0]
+	if !strings.Contains(path, "/") {
+		path = Find(path, p.Env)
+	}
+	if path == "" {
+		return nil, fmt.Errorf("%.100q %w", p.Args[0], ErrNotInstalled)
+	}
+
+	running := &Process{exited: make(chan struct{}), stopWatching: cabundle.KeepCurrent(p.Env)}
+	if err := running.start(p, path); err != nil {
+		running.Finish(0)
+
+		return nil, err
+	}
+	running.ID = process.Of(running.cmd.Process.Pid)
+
+	go func() {
+		_ = running.cmd.Wait() // ProcessState has the outcome
+		close(running.exited)
+	}()
+
+	return running, nil
 }
 
-// MissingInterpreterIn is MissingInterpreter inside an image.
-func MissingInterpreterIn(root textfile.Root, path string, env process.Env) (name string, missing bool) {
-	words := interpreterLine(root.Resolve(path))
-	if len(words) == 0 {
-		return "", false
-	}
-
-	if _, err := root.Stat(words[0]); textfile.IsAbsent(err) {
-		return words[0], true
-	}
-	if filepath.Base(words[0]) != "env" {
-		return "", false
-	}
-
-	name = programOfEnv(words[1:])
-	if name == "" || FindIn(root, name, env) != "" {
-		return "", false
-	}
-
-	return name, true
-}
-
-// interpreterLine returns the words of a file's #! line. A carriage return is part of a word, as it
-// is for the kernel.
-func interpreterLine(path string) []string {
-	file, err := textfile.Open(path)
+func (r *Process) start(p Program, path string) error {
+	stdout, err := r.connect(p, p.Stdout)
 	if err != nil {
-		return nil
-	}
-	defer file.Close()
-
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return err
 	}
 
-	start, _ := io.ReadAll(io.LimitReader(file, maxFirstLine)) // what cannot be read has no #! line
-	line, _, _ := strings.Cut(string(start), "\n")
-	line, isScript := strings.CutPrefix(line, "#!")
-	if !isScript || len(line) == maxFirstLine-len("#!") {
-		return nil
+	stderr := stdout
+	if !p.Combined {
+		stderr, err = r.connect(p, p.Stderr)
+	}
+	if err != nil {
+		return err
 	}
 
-	return strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
+	start := func(path string, args []string, files ...*os.File) error {
+		r.cmd = p.command(path, args, files)
+		r.cmd.Stdout = stdout
+		r.cmd.Stderr = stderr
+		err := r.cmd.Start()
+
+		return cmp.Or(errors.Unwrap(err), err)
+	}
+
+	return p.startFile(path, start)
 }
 
-// programOfEnv returns the program that env(1) runs when given args, or "" if that is not plain to see.
-func programOfEnv(args []string) string {
-	for _, arg := range args {
-		arg = strings.TrimPrefix(arg, "--split-string=")
-		arg = strings.TrimPrefix(arg, "-S")
-
-		switch {
-		case strings.HasPrefix(arg, "-"), strings.HasPrefix(arg, "PATH="), strings.ContainsAny(arg, `$\'"`):
-			return ""
-		case arg != "" && !strings.Contains(arg, "="):
-			return arg
-		}
+func (p Program) command(path string, args []string, files []*os.File) *exec.Cmd {
+	cmd := &exec.Cmd{
+		Path:        path,
+		Args:        args,
+		Env:         append([]string{}, p.Env...), // nil would stand for our own
+		Dir:         p.Dir,
+		Stdin:       p.Stdin,
+		ExtraFiles:  slices.Concat(p.Files, files),
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: p.OwnGroup, Credential: p.User},
+		// A daemon that is left behind may hold a stream open for ever.
+		WaitDelay: time.Second,
+	}
+	if p.Stdin == nil {
+		cmd.Stdin = strings.NewReader("") // nil would need a /dev/null, which a minimal root may lack
 	}
 
-	return ""
+	return cmd
+}
+
+// A starter executes the file at path, with further descriptors.
+type starter func(path string, args []string, files ...*os.File) error
+
+// startFile leaves the file at path to the kernel, unless it is a script that the kernel would misread or refuses.
+func (p Program) startFile(path string, start starter) error {
+	file := path
+	if p.Dir != "" && !strings.HasPrefix(path, "/") {
+		file = p.Dir + "/" + path
+	}
+	header, isText := readHeader(file)
+
+	var err error = syscall.ENOEXEC
+	if Normalize(header) == header || unix.Access(file, unix.X_OK) != nil {
+		err = start(path, p.Args)
+	}
+
+	isRefused := errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.ETXTBSY) ||
+		errors.Is(err, syscall.EACCES) && p.IgnoreNoexec
+	interpreter := Interpreter(header)
+	if interpreter == nil && p.Shell != "" {
+		interpreter = []string{p.Shell}
+	}
+	if !isRefused || !isText || interpreter == nil {
+		return err
+	}
+
+	// Python, Perl and Ruby read a byte-order mark and CRLF themselves.
+	if IsShell(interpreter) {
+		return p.startShellScript(withoutEndOfFlags(interpreter), path, file, start)
+	}
+
+	return start(interpreter[0], slices.Concat(interpreter, []string{path}, p.Args[1:]))
+}
+
+// startShellScript gives the shell a copy of the script, if the file has a byte-order mark or CRLF.
+func (p Program) startShellScript(shell []string, path, file string, start starter) error {
+	normalized, text, err := NormalizedCopy(file)
+	if err != nil {
+		return err
+	}
+	if normalized == nil {
+		return start(shell[0], slices.Concat(shell, []string{path}, p.Args[1:]))
+	}
+	defer normalized.Close()
+
+	// Sourcing keeps the script's own path in $0. But a script that compares $0 with BASH_SOURCE would do nothing.
+	copyPath := FilePath(len(p.Files))
+	script := []string{"-c", ". " + copyPath, path}
+	if strings.Contains(text, "BASH_SOURCE") {
+		script = []string{copyPath}
+	}
+
+	return start(shell[0], slices.Concat(shell, script, p.Args[1:]), normalized)
+}
+
+// FilePath returns the path by which a program opens the one of its Files that has the given index.
+func FilePath(index int) string { return "/proc/self/fd/" + strconv.Itoa(3+index) }
+
+// Exited is closed once the process has ended.
+func (r *Process) Exited() <-chan struct{} { return r.exited }
+
+// Exit returns how the process ended, and waits for that.
+func (r *Process) Exit() Exit {
+	<-r.exited
+	if r.cmd.ProcessState == nil {
+		return Exit{Status: 1} // another waiter has taken the status
+	}
+
+	if status, _ := r.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+	}
+
+	return Exit{Status: r.cmd.ProcessState.ExitCode()}
+}
+
+// Signal signals the process, with its group if it has its own.
+func (r *Process) Signal(signal syscall.Signal) {
+	// Both fail only if nothing is left to signal.
+	if r.cmd.SysProcAttr.Setpgid {
+		_ = syscall.Kill(-r.ID.PID, signal)
+	} else {
+		_ = r.cmd.Process.Signal(signal)
+	}
+}
+
+// stop signals the process, and reports whether it has ended within the Grace.
+func (r *Process) stop(signal syscall.Signal) bool {
+	r.Signal(signal)
+
+	select {
+	case <-r.exited:
+		return true
+	case <-time.After(Grace):
+		return false
+	}
+}
+
+// Terminate ends the process and its descendants, as process.Tree.Terminate does.
+func (r *Process) Terminate(ctx context.Context, grace time.Duration) error {
+	tree := process.Tree{Root: r.ID}
+	for _, pipe := range r.pipes {
+		tree.Pipes = append(tree.Pipes, pipe.writeEnd)
+	}
+
+	return tree.Terminate(ctx, grace)
+}
+
+// Finish takes what the process has printed, and what follows within linger, as through `exec > >(tee ...)`. It
+// reports whether that was all. If not, the process or a daemon that it left holds an output, and may go on writing.
+func (r *Process) Finish(linger time.Duration) (isAll bool) {
+	r.stopWatching()
+
+	deadline := time.Now().Add(linger)
+	for _, pipe := range r.pipes {
+		pipe.closeAt(deadline)
+	}
+
+	isAll = true
+	for _, pipe := range r.pipes {
+		isAll = pipe.finish() && isAll
+	}
+
+	return isAll
+}
+
+// An Exit is how a process ended.
+type Exit struct {
+	// Status is as a shell would give it.
+	Status int
+	// Signal is the one that ended the process, or 0.
+	Signal syscall.Signal
+	// LeftOutputOpen is set by Wait if a daemon still held an output.
+	LeftOutputOpen bool
+}
+
+// String returns a phrase that follows the name of a program that has failed.
+func (e Exit) String() string {
+	if e.Signal != 0 {
+		return "was ended by " + unix.SignalName(e.Signal)
+	}
+
+	return fmt.Sprintf("failed with exit status %d", e.Status)
+}
+
+// IsShutdown reports whether the status is that of one of signals, and ctx ends too. Such a child has not
+// failed. It goes by the status, since a shell may have turned the signal into one.
+func (e Exit) IsShutdown(ctx context.Context, signals ...syscall.Signal) bool {
+	return slices.Contains(signals, syscall.Signal(e.Status-128)) && !retry.Sleep(ctx, shutdownGrace)
+}
+
+// Wait waits for the process, and calls Finish. If ctx ends first, it ends the process and returns the cause.
+func (r *Process) Wait(ctx context.Context, linger time.Duration) (Exit, error) {
+	select {
+	case <-r.exited:
+	case <-ctx.Done():
+	}
+
+	if ctx.Err() != nil {
+		// Its descendants are left to it, since a package manager must not lose the installer that it runs.
+		if !r.stop(syscall.SIGTERM) {
+			r.stop(syscall.SIGKILL)
+		}
+		r.Finish(0)
+
+		return Exit{}, context.Cause(ctx)
+	}
+
+	exit := r.Exit()
+	exit.LeftOutputOpen = !r.Finish(linger)
+
+	return exit, nil
+}
+
+// Run is Start and then Wait.
+func (p Program) Run(ctx context.Context, linger time.Duration) (Exit, error) {
+	if ctx.Err() != nil {
+		return Exit{}, context.Cause(ctx)
+	}
+
+	running, err := p.Start()
+	if err != nil {
+		return Exit{}, err
+	}
+
+	return running.Wait(ctx, linger)
+}
+
+// Output runs a program that answers a question, and returns its standard output.
+func (p Program) Output(ctx context.Context) (string, Exit, error) {
+	const linger = time.Second
+
+	var answer strings.Builder
+	p.Stdout = Output{Raw: &answer}
+	exit, err := p.Run(ctx, linger)
+
+	return answer.String(), exit, err
 }

@@ -1,13 +1,18 @@
 package redact
 
 import (
-	"net/url"
+	"encoding/json"
 	"slices"
 	"strings"
 )
 
-// Secrets are texts to mask in what a program prints. Unlike Text, they leave all else as it is.
-type Secrets []string
+// maxPattern is the length of the pieces in which a longer secret is searched for. It bounds the work at each byte
+// of a text, and what a Stream holds back.
+const maxPattern = 256
+
+// Secrets are texts to mask in what a program prints. Unlike Text, they leave all else as it is. The zero value
+// masks nothing.
+type Secrets struct{ patterns patternSet }
 
 // IsMaskable reports whether a secret is long enough to be masked.
 func IsMaskable(secret string) bool { return len(strings.TrimSpace(secret)) >= minSecret }
@@ -15,26 +20,54 @@ func IsMaskable(secret string) bool { return len(strings.TrimSpace(secret)) >= m
 // NewSecrets returns values in the forms in which programs print them: whole and line by line, escaped for
 // a URL or a shell's trace, and spelled by each of spellings.
 func NewSecrets(values []string, spellings ...func(string) string) Secrets {
-	var secrets Secrets
+	var texts []string
 	for _, value := range values {
-		secrets = append(secrets, strings.TrimSpace(value))
-		for line := range strings.Lines(value) {
-			secrets = append(secrets, strings.TrimSpace(line))
-		}
+		texts = append(texts, partsOf(value)...)
 	}
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return !IsMaskable(secret) })
 
-	secrets = secrets.with(url.QueryEscape, percentEscape, shellEscape)
+	texts = withSpellings(texts, commonSpellings())
+	texts = withSpellings(texts, spellings)
 	// The second round is for a message that quotes a value, inside a report in JSON.
-	return secrets.with(spellings...).with(spellings...)
+	texts = withSpellings(texts, spellings)
+
+	var patterns []string
+	for _, text := range texts {
+		for rest := text; len(rest) > maxPattern; rest = rest[maxPattern:] {
+			patterns = append(patterns, rest[:maxPattern])
+		}
+		patterns = append(patterns, text[max(len(text)-maxPattern, 0):])
+	}
+
+	return Secrets{patterns: newPatternSet(patterns)}
 }
 
-// with returns s and each other spelling of its secrets, once.
-func (s Secrets) with(spellings ...func(string) string) Secrets {
-	all := slices.Clone(s)
-	for _, secret := range s {
+// partsOf returns the lines of value that can be masked, and value itself unless it is long and they cover it.
+func partsOf(value string) []string {
+	value = strings.TrimSpace(value)
+	needsWhole := len(value) <= maxPattern
+
+	var parts []string
+	for line := range strings.Lines(value) {
+		line = strings.TrimSpace(line)
+		if IsMaskable(line) {
+			parts = append(parts, line)
+		} else if line != "" {
+			needsWhole = true
+		}
+	}
+	if needsWhole && IsMaskable(value) {
+		parts = append(parts, value)
+	}
+
+	return parts
+}
+
+// withSpellings returns texts and each other spelling of them, once.
+func withSpellings(texts []string, spellings []func(string) string) []string {
+	all := slices.Clone(texts)
+	for _, text := range texts {
 		for _, spell := range spellings {
-			if spelled := spell(secret); spelled != secret {
+			if spelled := spell(text); spelled != text {
 				all = append(all, spelled)
 			}
 		}
@@ -44,26 +77,35 @@ func (s Secrets) with(spellings ...func(string) string) Secrets {
 	return slices.Compact(all)
 }
 
-func percentEscape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
-
-// shellEscape returns text as `set -x` shows it between single quotes.
-func shellEscape(text string) string { return strings.ReplaceAll(text, "'", `'\''`) }
-
-// Mask returns text without the secrets.
-func (s Secrets) Mask(text string) string {
-	if !slices.ContainsFunc(s, func(secret string) bool { return strings.Contains(text, secret) }) {
-		return text
+// MarshalJSON lets another process mask the same secrets.
+func (s Secrets) MarshalJSON() ([]byte, error) {
+	// A pattern may end inside a character, which a JSON string cannot hold.
+	patterns := make([][]byte, len(s.patterns.sorted))
+	for i, pattern := range s.patterns.sorted {
+		patterns[i] = []byte(pattern)
 	}
 
-	var masked strings.Builder
-	masked.Grow(len(text))
-
-	stream := s.Stream(&masked)
-	stream.writeString(text)
-	stream.End()
-
-	return masked.String()
+	return json.Marshal(patterns)
 }
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (s *Secrets) UnmarshalJSON(data []byte) error {
+	var encoded [][]byte
+	if err := json.Unmarshal(data, &encoded); err != nil {
+		return err
+	}
+
+	patterns := make([]string, len(encoded))
+	for i, pattern := range encoded {
+		patterns[i] = string(pattern)
+	}
+	s.patterns = newPatternSet(patterns)
+
+	return nil
+}
+
+// Mask returns text without the secrets.
+func (s Secrets) Mask(text string) string { return s.mask(text, 0, (*Stream).End) }
 
 // MaskCut is Mask for text that has lost its middle where it has mark. It also masks what is left of a
 // secret on either side of that.
@@ -73,19 +115,26 @@ func (s Secrets) MaskCut(text, mark string) string {
 		return s.Mask(text)
 	}
 
+	return s.mask(head, 0, (*Stream).Break) + mark + s.mask(tail, s.remnantAt(tail), (*Stream).End)
+}
+
+// mask also hides the first bytes of text, as many as hidden says.
+func (s Secrets) mask(text string, hidden int, finish func(*Stream)) string {
+	const piece = 64 << 10
+
+	if len(s.patterns.sorted) == 0 {
+		return text
+	}
+
 	var masked strings.Builder
-	before := s.Stream(&masked)
-	before.writeString(head)
-	before.Break()
+	masked.Grow(len(text))
 
-	masked.WriteString(mark)
-
-	after := s.Stream(&masked)
-	remnant := s.remnantAt(tail)
-	after.take([]byte(tail[:remnant]))
-	after.hide(0, remnant)
-	after.writeString(tail[remnant:])
-	after.End()
+	stream := s.Stream(&masked)
+	stream.hidden = hidden
+	for start := 0; start < len(text); start += piece {
+		_, _ = stream.Write([]byte(text[start:min(start+piece, len(text))]))
+	}
+	finish(stream)
 
 	return masked.String()
 }
@@ -93,9 +142,9 @@ func (s Secrets) MaskCut(text, mark string) string {
 // remnantAt returns the length of the longest end of a secret that text starts with, or 0.
 func (s Secrets) remnantAt(text string) int {
 	longest := 0
-	for _, secret := range s {
-		for size := len(secret); size > longest && size >= minSecret; size-- {
-			if strings.HasPrefix(text, secret[len(secret)-size:]) {
+	for _, pattern := range s.patterns.sorted {
+		for size := len(pattern); size > longest && size >= minSecret; size-- {
+			if strings.HasPrefix(text, pattern[len(pattern)-size:]) {
 				longest = size
 			}
 		}

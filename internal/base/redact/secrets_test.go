@@ -1,6 +1,9 @@
 package redact
 
 import (
+	"crypto/rand"
+	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -45,7 +48,8 @@ func TestWhatACutLeavesOfASecretIsMasked(t *testing.T) {
 
 func TestAStreamMasksAlikeHoweverItIsDivided(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
-		secrets := NewSecrets(rapid.SliceOfN(rapid.StringMatching("[ab]{4,6}"), 1, 3).Draw(t, "secrets"))
+		values := rapid.SliceOfN(rapid.StringMatching("[ab]{4,7}"), 1, 6).Draw(t, "secrets")
+		secrets := NewSecrets(values)
 		writes := rapid.SliceOf(rapid.StringMatching("[abc]{0,7}")).Draw(t, "writes")
 
 		var out strings.Builder
@@ -55,15 +59,58 @@ func TestAStreamMasksAlikeHoweverItIsDivided(t *testing.T) {
 		}
 		stream.End()
 
-		if whole := secrets.Mask(strings.Join(writes, "")); out.String() != whole {
-			t.Fatalf("in pieces it gives %q, and whole %q", out.String(), whole)
-		}
-		for _, secret := range secrets {
-			if strings.Contains(out.String(), secret) {
-				t.Fatalf("%q is left in %q", secret, out.String())
-			}
+		text := strings.Join(writes, "")
+		want := maskSlowly(text, values)
+		if whole := secrets.Mask(text); out.String() != want || whole != want {
+			t.Fatalf("in pieces it gives %q and whole %q, want %q", out.String(), whole, want)
 		}
 	})
+}
+
+func maskSlowly(text string, secrets []string) string {
+	hidden := []byte(text)
+	for at := range text {
+		for _, secret := range secrets {
+			if strings.HasPrefix(text[at:], secret) {
+				copy(hidden[at:], strings.Repeat("*", len(secret)))
+			}
+		}
+	}
+
+	return regexp.MustCompile(`\*+`).ReplaceAllString(string(hidden), Mask)
+}
+
+func TestALongSecretIsMaskedWholeByAnotherProcess(t *testing.T) {
+	for _, length := range []int{maxPattern, maxPattern + 1, 2 * maxPattern, 1001} {
+		var long strings.Builder
+		for i := range length {
+			long.WriteRune(rune('一' + i))
+		}
+
+		var secrets Secrets
+		encoded, _ := json.Marshal(NewSecrets([]string{long.String()}))
+		if err := json.Unmarshal(encoded, &secrets); err != nil {
+			t.Fatal(err)
+		}
+
+		if got := secrets.Mask("<" + long.String() + ">"); got != "<***>" {
+			t.Errorf("a secret of %d characters gives %q", length, got)
+		}
+	}
+}
+
+func BenchmarkTenMegabytesWithAThousandLineSecret(b *testing.B) {
+	var secret, output strings.Builder
+	for range 1000 {
+		secret.WriteString(rand.Text() + "+/" + rand.Text() + "\n")
+	}
+	for output.Len() < 10<<20 {
+		output.WriteString("Setting up " + rand.Text() + " (1.2.3) ...\n")
+	}
+
+	for b.Loop() {
+		NewSecrets([]string{secret.String()}).Mask(output.String())
+	}
 }
 
 func TestPrintableLines(t *testing.T) {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/pkg/trust"
 )
@@ -39,82 +41,78 @@ func NewExporter(opts Options) Exporter {
 	return Exporter{own: own}
 }
 
-// Bundle returns the system's CAs and ours as PEM, and whether we add any. If ours cannot be read,
-// the error comes with the system's alone.
+// Bundle returns the system's CAs and ours as PEM, and whether we add any.
 func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err error) {
-	var texts []string
+	sources, err := e.Sources(ctx, "")
+	bundle, adds = sources.Build()
+
+	return bundle, adds, err
+}
+
+// Sources returns what the bundle at path is made of: the system's CAs and ours. If ours cannot be read, the error
+// comes with the system's alone.
+func (e Exporter) Sources(ctx context.Context, path string) (cabundle.Sources, error) {
+	// In a child's environment the variables name a bundle of ours, and that is not the system's.
+	getenv := func(name string) string {
+		value := e.own.opts.Getenv(name)
+		if value == path || value == e.own.opts.Getenv(cabundle.Variable) {
+			return ""
+		}
+
+		return value
+	}
+	sources := systemSources(ctx, getenv, certfile.DistributionBundles())
+
 	policy, err := e.own.Current(ctx)
 	if err == nil {
-		for _, anchor := range policy.Trust.Anchors {
-			texts = append(texts, string(certfile.Encode(anchor.Certificate)))
-		}
+		sources.Added = encodeAll(policy.Trust.Anchors)
 	}
 
-	room := 0
-	for _, text := range texts {
-		room += len(text)
-	}
-	bundle = systemBundle(ctx, e.own.opts.Getenv, certfile.DistributionBundles(), room)
-
-	added := lackedBy(bundle, texts)
-	return append(bundle, added...), len(added) > 0, err
+	return sources, err
 }
 
-// lackedBy returns those of the PEM texts that bundle does not have. It reads bundle once.
-func lackedBy(bundle []byte, texts []string) []byte {
-	lacked := map[string]bool{}
-	for _, text := range texts {
-		lacked[text] = true
-	}
-
-	for piece := range bytes.SplitAfterSeq(bundle, []byte("-----END CERTIFICATE-----\n")) {
-		if start := bytes.Index(piece, []byte("-----BEGIN CERTIFICATE-----")); start >= 0 {
-			delete(lacked, string(piece[start:]))
-		}
-	}
-
-	var added []byte
-	for _, text := range texts {
-		if lacked[text] {
-			added = append(added, text...)
-		}
-	}
-	return added
-}
-
-// systemBundle copies one of the distributions' bundles as it is, since parsing it would be a quarter
-// of a one-shot run. Any other may be in a form that OpenSSL cannot read, and is written anew. A copy
-// has room for so many more bytes, so that adding them does not move it.
-func systemBundle(ctx context.Context, getenv func(string) string, distributions []string, room int) []byte {
+// systemSources follows each of the system's files that OpenSSL can read as it is. Any other is written anew. A
+// distribution's bundle is not parsed, since that would be a quarter of a one-shot run.
+func systemSources(ctx context.Context, getenv func(string) string, distributions []string) cabundle.Sources {
 	paths, _ := certfile.SystemPaths(getenv)
-	if len(paths) == 1 && slices.Contains(distributions, paths[0]) {
-		if data, ok := readIfSafe(paths[0], room); ok {
-			return append(data, '\n')
+	if len(paths) == 0 {
+		return cabundle.Sources{Files: distributions} // a script may yet install one
+	}
+
+	var sources cabundle.Sources
+	for _, path := range paths {
+		if slices.Contains(distributions, path) {
+			sources.Files = append(sources.Files, path)
+
+			continue
+		}
+
+		system, _ := trust.System(func(string) string { return path }).Load(ctx) // it never fails
+		certificates := encodeAll(system.Anchors)
+
+		if full, err := filepath.Abs(path); err == nil && holdsOnly(full, certificates) {
+			sources.Files = append(sources.Files, full)
+		} else {
+			sources.Converted += strings.Join(certificates, "")
 		}
 	}
 
-	system, _ := trust.System(getenv).Load(ctx) // it never fails
-
-	var bundle []byte
-	for _, anchor := range system.Anchors {
-		bundle = append(bundle, certfile.Encode(anchor.Certificate)...)
-	}
-	return bundle
+	return sources
 }
 
-// readIfSafe returns a file's contents, unless it is unreadable or any user may change it.
-func readIfSafe(path string, room int) ([]byte, bool) {
-	file, err := textfile.Open(path)
-	if err != nil {
-		return nil, false
-	}
-	defer file.Close()
+// holdsOnly reports whether the file at path has these PEM blocks, and no other.
+func holdsOnly(path string, certificates []string) bool {
+	data, err := cabundle.ReadFile(path)
+	blocks := bytes.Count(data, []byte("-----BEGIN"))
 
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() > certfile.MaxSize || textfile.WorldWritable(info) {
-		return nil, false
+	return err == nil && blocks == len(certificates) && len(cabundle.Lacking(data, certificates)) == 0
+}
+
+func encodeAll(anchors []trust.Anchor) []string {
+	var texts []string
+	for _, anchor := range anchors {
+		texts = append(texts, string(certfile.Encode(anchor.Certificate)))
 	}
 
-	data, err := textfile.ReadSized(file, certfile.MaxSize, info.Size()+int64(room))
-	return data, err == nil
+	return texts
 }

@@ -24,10 +24,12 @@ func TestADistributionsBundleIsCopiedIfItIsSafe(t *testing.T) {
 	variables := map[string]string{"SSL_CERT_FILE": path}
 	bundle := func() string {
 		getenv := func(name string) string { return variables[name] }
-		return string(systemBundle(t.Context(), getenv, []string{path}, 0))
+		built, _ := systemSources(t.Context(), getenv, []string{path}).Build()
+
+		return string(built)
 	}
 
-	testkit.Equal(t, "bundle", bundle(), contents+"\n")
+	testkit.Equal(t, "bundle", bundle(), contents)
 
 	testkit.Check(t, os.Chmod(path, 0o666))
 	testkit.Equal(t, "a bundle that anyone could change", bundle(), "")

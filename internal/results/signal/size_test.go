@@ -32,6 +32,6 @@ func TestAnOutputFailsOnlyIfItIsRefusedForItsSize(t *testing.T) {
 		testkit.Equal(t, "delivered", err == nil, isTooLarge)
 		testkit.Equal(t, "failed", deployment.HasFailed(d, sent), isTooLarge)
 		testkit.Equal(t, "named", strings.Contains(sent.Get("deploy_stderr").Text(), `"list"`), isTooLarge)
-		testkit.Equal(t, "it is what was sent", string(heat.requests[len(heat.requests)-1].body) == sent.Compact(), true)
+		testkit.Equal(t, "it is what was sent", heat.requests[len(heat.requests)-1].body == sent.Compact(), true)
 	}
 }

@@ -1,0 +1,26 @@
+package cfnhup
+
+import (
+	"os"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func TestAnotherUsersActionGetsNoMetadata(t *testing.T) {
+	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
+		t.Skip("only root can run an action as another user")
+	}
+
+	r := newRig(t)
+	r.Machine.Env = r.Machine.Env.With("OS_CFN__SECRET_ACCESS_KEY", "key")
+	r.hook("h", "post.update", "R.Metadata", "")
+	r.Config.Hooks[0].RunAs = "nobody"
+	r.Config.Hooks[0].Action = `echo $USER ${CFN_OLD_METADATA-no} ` +
+		`${CFN_NEW_METADATA-no} ${OS_CFN__SECRET_ACCESS_KEY-no}; false`
+
+	r.metadata["R"] = `{"password": "hunter2"}`
+	_ = r.Pass(t.Context()) // the action fails, so that its output is logged
+
+	testkit.Contains(t, r.log.String(), "nobody no no no")
+}
