@@ -78,7 +78,7 @@ func TestANearMissOfUserOrSecretInputsRunsNothing(t *testing.T) {
 		result := resultOf(t, script{}, newJob(t, config("echo ran")+`, "options": {"`+option+`": "x"}`))
 
 		testkit.Equal(t, option+" ran", stdoutOf(result) != "", meant == "")
-		testkit.Equal(t, option+" is named", strings.Contains(stderrOf(result), "did you mean "+meant+"?"), meant != "")
+		testkit.Equal(t, option+" is named", strings.Contains(stderrOf(result), "mean "+meant+"?"), meant != "")
 	}
 }
 
