@@ -121,8 +121,8 @@ func (a *app) cfnInitCommand() *cobra.Command {
 		Long: `Install the packages, unpack the sources, add the groups and users, write the files, run the commands
 and start the services that the metadata lists. Called by the name cfn-init, the program does just this.
 
-It exits 1 if there is nothing to apply, a file cannot be written or a command fails. After a package,
-download, user, group or service that fails, it goes on and exits 0, unless --strict is given.`,
+It exits 0 only if every step has succeeded, and otherwise 1. After a package, source, download, owner,
+user or service that fails, it first takes the remaining steps. A command that fails ends the run.`,
 		Example: `  cfn-init -s "$stack" -r Server --access-key "$key" --secret-key "$secret"
   os-collect-config cfn init --dry-run --metadata-file metadata.json`,
 		Args: checkOriginFlags,
@@ -139,7 +139,7 @@ download, user, group or service that fails, it goes on and exits 0, unless --st
 	addOriginFlags(flags, &request.Origin)
 	flags.StringVarP(&request.Sets, "configsets", "c", "", "The configSets to apply, as a `list` with commas.")
 	flags.StringVar(&request.File, "metadata-file", "", "Read the metadata in this JSON `file`, and keep no record.")
-	flags.BoolVar(&request.Strict, "strict", false, "Stop, and exit 1, at a failure of any kind.")
+	flags.BoolVar(&request.Strict, "strict", false, "Stop at the first step that fails.")
 	flags.BoolVar(&dryRun, "dry-run", false, "List the steps, and take none.")
 	flags.BoolP("verbose", "v", false, "Accepted: each step is logged with or without it.")
 
@@ -149,27 +149,29 @@ download, user, group or service that fails, it goes on and exits 0, unless --st
 }
 
 func (a *app) cfnHupCommand() *cobra.Command {
-	var hooksDir string
-	var verbose bool
+	var request cfntools.HupRequest
 	cmd := &cobra.Command{
 		Use:   "hup [flags]",
 		Short: "Start the services that have stopped, and run the hooks for what has changed",
 		Long: `Make one pass over the hooks in /etc/cfn: fetch the metadata of each resource that they name, start its
 ensureRunning services that have stopped, and run the hooks for service.restarted and post.update.
-Called by the name cfn-hup, the program does just this. Run it from cron or a timer.
+Called by the name cfn-hup, the program does just this. It is not a daemon: run it with -f from
+cron or a timer.
 
-It exits 1 if its config is wrong or Heat cannot be asked. A post.update action that fails is
-logged, and the next pass runs it again.`,
+It exits 1 if its config is wrong, Heat cannot be asked, or a service or an action fails. A post.update
+action that fails is run again by the next pass, and then after pauses that grow to an hour.`,
 		Args: exactly(0, "no arguments"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.runTool(func(tools *cfntools.Tools) error { return tools.Hup(cmd.Context(), hooksDir, verbose) })
+			return a.runTool(func(tools *cfntools.Tools) error { return tools.Hup(cmd.Context(), request) })
 		},
 	}
 
 	flags := cmd.Flags()
-	flags.StringVarP(&hooksDir, "config", "c", "", "Read the hooks in this `folder`, in place of /etc/cfn/hooks.d.")
-	flags.BoolP("no-daemon", "f", false, "Accepted: there is one pass with or without it.")
-	flags.BoolVarP(&verbose, "verbose", "v", false, "Log what is checked, too.")
+	flags.StringVarP(&request.HooksDir, "config", "c", "",
+		"Read the hooks in this `folder`, in place of /etc/cfn/hooks.d.")
+	flags.BoolVarP(&request.NoDaemon, "no-daemon", "f", false,
+		"Expect one pass, and do not warn that there is only one.")
+	flags.BoolVarP(&request.Verbose, "verbose", "v", false, "Log what is checked, too.")
 
 	a.withSettings(cmd, cfnSettings())
 

@@ -54,6 +54,16 @@ func handleURL(arg string) (string, error) {
 	return url, nil
 }
 
+// checkHandleArgument explains the form of AWS's cfn-signal that has no URL.
+func checkHandleArgument(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 && (cmd.Flags().Changed("stack") || cmd.Flags().Changed("resource")) {
+		return badUsage("--stack and --resource signal a CreationPolicy, which Heat does not have. Add an " +
+			"AWS::CloudFormation::WaitCondition and its WaitConditionHandle, and give cfn-signal the handle's URL")
+	}
+
+	return exactly(1, "one argument, the handle's URL")(cmd, args)
+}
+
 func (a *app) cfnSignalCommand() *cobra.Command {
 	var f cfnSignalFlags
 	var wait signal.Wait
@@ -65,8 +75,8 @@ func (a *app) cfnSignalCommand() *cobra.Command {
 just this. A failure without --reason is given the reason for which cfn-init failed, if it did.
 
 It exits 3 if the signal was refused, or could not be sent by the deadline.`,
-		Example: `  cfn-init --strict; cfn-signal -e $? "$handle_url"`,
-		Args:    exactly(1, "one argument, the handle's URL"),
+		Example: `  cfn-init; cfn-signal -e $? "$handle_url"`,
+		Args:    checkHandleArgument,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var err error
@@ -76,7 +86,8 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		}
 
 		a.applyInsecure(f)
-		verdict := cfntools.Verdict{ExitCode: f.code(), Success: success}
+		hasCode := cmd.Flags().Changed("exit-code") || cmd.Flags().Changed("exit")
+		verdict := cfntools.Verdict{HasExitCode: hasCode, ExitCode: f.code(), Success: success}
 
 		return a.runTool(func(tools *cfntools.Tools) error { return tools.Signal(cmd.Context(), wait, verdict) })
 	}
@@ -89,6 +100,10 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 	flags.StringVarP(&wait.ID, "id", "i", "",
 		"What tells this signal from others. (default the server's UUID, else the host's name)")
 	f.addTo(flags)
+	for _, name := range []string{"stack", "resource", "region"} {
+		flags.String(name, "", "AWS's flag, which is accepted and not used.")
+		flags.Lookup(name).Hidden = true
+	}
 
 	return a.withCFNSignalSpellings(a.withSettings(cmd, cfnSettings()))
 }

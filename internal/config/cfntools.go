@@ -9,6 +9,7 @@ type CFNTools struct {
 	LinkDir   string
 
 	MaxDownloadSize int64
+	LockTimeout     Seconds
 }
 
 func (t *CFNTools) declare() []*Setting {
@@ -25,5 +26,7 @@ func (t *CFNTools) declare() []*Setting {
 			help("Where templates expect cfn-init and the other names."),
 		integer(&t.MaxDownloadSize, "max_download_size").is(positive).byDefault("4 GiB").
 			help("The most that cfn-init downloads for one item, or unpacks from one archive."),
+		seconds(&t.LockTimeout, "lock_timeout").byDefault("600").
+			help("How long one cfn-init waits, in all, for the locks of package managers."),
 	}
 }

@@ -71,10 +71,10 @@ func helperMissing(what string) error {
 }
 
 func judgeInit(findings *Findings, record cfntools.Record, logFile string) {
-	for _, failure := range record.Tolerated {
+	for _, failure := range record.FailedSteps {
 		findings.Add("cfn-init", Warning,
 			problem.New(problem.CFNStepFailed, "it went on after a failure: %s", failure).
-				WithFix("see %s; give cfn-init --strict to have such a failure fail the stack", logFile))
+				WithFix("see %s, correct that, and run cfn-init again", logFile))
 	}
 
 	switch {

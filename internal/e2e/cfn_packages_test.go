@@ -53,7 +53,7 @@ func TestCFNInitWithRealDNF(t *testing.T) {
 	install := func(packages, want string) string {
 		t.Helper()
 		root.give(`{"config": {"packages": ` + packages + `}}`)
-		log := root.run("cfn-init")
+		log := root.run("cfn-init || echo status $?")
 
 		installed := root.run("rpm -qa --qf '%{NAME}-%{VERSION}\n' | sort | xargs")
 		testkit.Equal(t, "installed after\n"+log, installed, want+"\n")
@@ -67,7 +67,7 @@ func TestCFNInitWithRealDNF(t *testing.T) {
 	testkit.Lacks(t, install(first, "app-1.10 lib-1 mariadb-1"), "install with")
 
 	log := install(`{"dnf": {"none": [], "app": "1.9"}}`, "app-1.9 lib-1 mariadb-1")
-	testkit.Contains(t, log, "cannot install none: dnf failed with status 1", "Unable to find a match")
+	testkit.Contains(t, log, "cannot install none: dnf failed with status 1", "Unable to find a match", "\nstatus 1")
 
 	// This is the yum of today's systems.
 	root.run("ln -s dnf /usr/bin/yum")

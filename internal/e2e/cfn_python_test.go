@@ -34,7 +34,7 @@ const whatChanged = `cd /srv; find . -mindepth 1 -printf '%p %y %m %u:%g %n %l\n
 // notingSystemctl notes what it is asked to change. For it, the services called "up..." are running.
 const notingSystemctl = `#!/bin/sh
 verb=$1; shift; [ "$1" != -- ] || shift
-case $verb-$1 in status-up*|is-active-up*) ;; status-*|is-active-*) exit 3;;
+case $verb-$1 in status-up*|is-active-up*) ;; status-*|is-*) exit 3;;
 *) echo $verb $1 >> /srv/order; [ $1 != broken.service ];; esac
 `
 
@@ -43,6 +43,8 @@ type initCase struct {
 	flags  string
 	block  string
 	code   int
+	// failsAStep says that we exit 1, where the Python program exits 0 after the same steps.
+	failsAStep bool
 }
 
 func note(word string) string { return `{"command": "echo ` + word + ` >> /srv/order"}` }
@@ -55,7 +57,8 @@ func initCases() map[string]initCase {
 
 	return map[string]initCase{
 		"files": {
-			before: `cd /srv; echo old | tee kept real moded; chmod 640 kept; chown daemon kept; ln -s real link`,
+			failsAStep: true,
+			before:     `cd /srv; echo old | tee kept real moded; chmod 640 kept; chown daemon kept; ln -s real link`,
 			block: config(`"files": {
 				"/srv/a/b/plain": {"content": "héllo\n"}, "/srv/empty": {"content": "", "mode": "00400"},
 				"/srv/owned": {"content": "x", "mode": "100640", "owner": "daemon", "group": "adm"},
@@ -65,21 +68,24 @@ func initCases() map[string]initCase {
 				"/srv/kept": {"content": "new"}, "/srv/link": {"content": "new"}, "/srv/neither": {"mode": "000644"},
 				"/srv/moded": {"content": "old\n", "mode": "755"}, "/dev/null": {"content": "x"}}`),
 		},
-		"sources": {block: config(`"sources": {"/srv/1": "@/a.tar", "/srv/2/x": "@/a.tgz", "/srv/3": "@/a.tar.gz",
+		"sources": {failsAStep: true, block: config(`"sources": {
+			"/srv/1": "@/a.tar", "/srv/2/x": "@/a.tgz", "/srv/3": "@/a.tar.gz",
 			"/srv/4": "@/a.tar.bz2", "/srv/5": "@/a.zip", "/srv/6": "@/plain.gz", "/srv/7": "@/plain.bz2",
 			"/srv/8": "@/none.tgz", "/srv/9": "@/plain"}`)},
-		"accounts": {block: config(`"files": {"/srv/f": {"content": "", "owner": "cfn-a", "group": "cfn-h"}},
+		"accounts": {failsAStep: true, block: config(`
+			"files": {"/srv/f": {"content": "", "owner": "cfn-a", "group": "cfn-h"}},
 			"users": {"cfn-a": {"uid": "6001", "groups": ["cfn-g", "cfn-h"], "homeDir": "/srv/a"}, "cfn-b": {},
 				"daemon": {}, "cfn-c": {"groups": ["cfn-none"]}},
 			"groups": {"cfn-g": {"gid": 6100}, "cfn-h": {}, "adm": {}, "cfn-i": {"gid": "0"}}`)},
-		"commands": {block: config(`"commands": {"b": ` + note("b") + `, "B": ` + note("B") + `, "10": ` + note("10") +
-			`, "9": ` + note("9") + `, "list": {"command": ["touch", "/srv/a b;$HOME"]},
+		"commands": {failsAStep: true, block: config(`"commands": {"b": ` + note("b") + `, "B": ` + note("B") +
+			`, "10": ` + note("10") + `, "9": ` + note("9") + `,
+			"list": {"command": ["touch", "/srv/a b;$HOME"]},
 			"env": {"command": "echo $A-$HOME-$PWD >> /srv/order", "env": {"A": "a"}, "cwd": "/srv", "test": "[ $A ]"},
 			"home": {"command": "echo $HOME-$PWD >> /srv/order", "cwd": "~"},
 			"skip": {"command": "touch /srv/skipped", "test": "false"}, "none": {},
 			"lost": {"command": "touch /srv/lost", "cwd": "/none"},
 			"ignored": {"command": "exit 3", "ignoreErrors": "true"}}`)},
-		"services": {block: config(last + `, "services": {
+		"services": {failsAStep: true, block: config(last + `, "services": {
 			"sysvinit": {"broken": {"enabled": "true", "ensureRunning": "true"}, "down": {"ensureRunning": true}},
 			"systemd": {"up1": {"ensureRunning": "true"}, "up2": {"enabled": "false", "ensureRunning": "false"}},
 			"upstart": {"x": {"enabled": "true"}}}`)},
@@ -91,15 +97,18 @@ func initCases() map[string]initCase {
 		"no sets":           {block: config(last), flags: "-c default", code: 1},
 		"no block":          {block: `{}`, code: 1},
 		"half of the keys":  {block: config(last), flags: "--access-key a"},
-		"a failed package":  {block: config(`"packages": {"apt": {"cfn-none": []}, "apk": {}}, ` + last)},
-		"a missing manager": {block: config(`"packages": {"zypper": {"cfn-none": []}}, ` + last), code: 1},
+		"a missing manager": {block: config(`"packages": {"zypper": {"cfn-none": []}}`), code: 1},
+		"a failed package": {
+			block:      config(`"packages": {"apt": {"cfn-none": []}, "apk": {}}, ` + last),
+			failsAStep: true,
+		},
 		"a failed command": {
 			block: config(`"commands": {"a": {"command": "exit 3"}, "b": ` + note("b") + `}`),
 			code:  1,
 		},
 		"a missing program": {block: config(`"commands": {"a": {"command": ["cfn-none"]}}`), code: 1},
 		"a bad path":        {block: config(`"files": {"/etc/passwd/f": {"content": "x"}}, ` + last), code: 1},
-		"a dead source":     {block: config(`"files": {"/srv/f": {"source": "@closed/f"}}, ` + last), code: 1},
+		"a dead source":     {block: config(`"files": {"/srv/f": {"source": "@closed/f"}}`), code: 1},
 	}
 }
 
@@ -109,7 +118,7 @@ func TestCFNInitAgreesWithPython(t *testing.T) {
 	for name, test := range initCases() {
 		t.Run(name, func(t *testing.T) {
 			var seen []string
-			for _, root := range []overlay{newOverlay(t).withPythonTools(), newOverlay(t).withOurTools()} {
+			for i, root := range []overlay{newOverlay(t).withPythonTools(), newOverlay(t).withOurTools()} {
 				root.give(urls.Replace(test.block))
 				testkit.Write(t, root.changes+"/usr/bin/systemctl", notingSystemctl)
 				testkit.Write(t, root.changes+"/usr/bin/apt-get", "#!/bin/sh\nexit 100\n")
@@ -118,7 +127,11 @@ func TestCFNInitAgreesWithPython(t *testing.T) {
 
 				out, code := root.try("umask 022; mkdir -p /run/systemd/system; cfn-init " + test.flags)
 
-				testkit.Equal(t, "exit code after\n"+out, code, test.code)
+				want := test.code
+				if isOurs := i == 1; isOurs && test.failsAStep {
+					want = 1
+				}
+				testkit.Equal(t, "exit code after\n"+out, code, want)
 				seen = append(seen, root.run(whatChanged))
 			}
 

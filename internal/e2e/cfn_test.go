@@ -42,12 +42,16 @@ WantedBy=multi-user.target
 
 // boot starts the server from an image with our two packages, no Python, and an apt whose lists are empty.
 func (w webStack) boot(t *testing.T) (booted, string) {
+	return w.bootWithRepository(t, testkit.Repo(t, ".tools/repository"))
+}
+
+func (w webStack) bootWithRepository(t *testing.T, packages string) (booted, string) {
 	root := debian(t)
 	testkit.Tool(t, "cp", dist(t, "*ARCH.deb"), dist(t, "*all.deb"), root+"/tmp")
 	testkit.Write(t, root+"/etc/systemd/system/provision.service", provision)
 	chroot(t, root, "dpkg -i /tmp/*.deb; systemctl enable provision; rm -r /var/lib/apt/lists/*; ! command -v python3")
 
-	repository := testkit.Serve(t, http.FileServer(http.Dir(testkit.Repo(t, ".tools/repository"))), nil)
+	repository := testkit.Serve(t, http.FileServer(http.Dir(packages)), nil)
 	testkit.Write(t, root+"/etc/apt/sources.list", "deb [trusted=yes] "+repository+" ./\n")
 	// Otherwise the packages would start their services themselves.
 	testkit.Write(t, root+"/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n")

@@ -47,7 +47,7 @@ Resources:
                 [updated]
                 triggers=post.update
                 path=Resources.Server.Metadata.AWS::CloudFormation::Init
-                action=/opt/aws/bin/cfn-init --strict
+                action=/opt/aws/bin/cfn-init
           commands:
             check:
               command: test -s /var/www/html/index.html || { echo the page is empty; exit 1; }
@@ -68,5 +68,5 @@ Resources:
           - |
             #!/bin/bash
             TRUST_CA
-            /opt/aws/bin/cfn-init --strict -s STACK -r Server --access-key 'ACCESS_KEY' --secret-key 'SECRET_KEY'
+            /opt/aws/bin/cfn-init -s STACK -r Server --access-key 'ACCESS_KEY' --secret-key 'SECRET_KEY'
             /opt/aws/bin/cfn-signal -e $? 'HANDLE_URL'

@@ -19,8 +19,6 @@ func TestAnotherUsersActionGetsNoMetadata(t *testing.T) {
 	r.Config.Hooks[0].Action = `echo $USER ${CFN_OLD_METADATA-no} ` +
 		`${CFN_NEW_METADATA-no} ${OS_CFN__SECRET_ACCESS_KEY-no}; false`
 
-	r.metadata["R"] = `{"password": "hunter2"}`
-	_ = r.Pass(t.Context()) // the action fails, so that its output is logged
-
-	testkit.Contains(t, r.log.String(), "nobody no no no")
+	// The action fails, so that its output is reported.
+	testkit.Contains(t, r.expectFailure(`{"password": "hunter2"}`, ""), "nobody no no no")
 }

@@ -10,12 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 // A Watcher makes passes.
@@ -34,12 +36,12 @@ type Watcher struct {
 type pass struct {
 	Watcher
 	state state
-	// newHooks are the names of those that no earlier pass has seen.
-	newHooks []string
+	// marks holds one for each hook that has the trigger post.update, by its name.
+	marks map[string]mark
 }
 
-// Pass makes one, unless an earlier one is still at work. A service or an action that fails is only logged, as
-// the Python program exits 0 then.
+// Pass makes one, unless an earlier one is still at work. It goes on after a service or an action that fails, and
+// returns all such failures.
 func (w Watcher) Pass(ctx context.Context) error {
 	unlock, err := w.lock(ctx)
 	if errors.Is(err, errBusy) {
@@ -55,7 +57,7 @@ func (w Watcher) Pass(ctx context.Context) error {
 	w.warnAboutTriggers()
 
 	p := &pass{Watcher: w}
-	p.loadState()
+	damage := p.loadState()
 	if p.state.Action.Alive() {
 		w.Log.Warn("an earlier pass's action is still running, so this pass is left to the next",
 			"pid", p.state.Action.PID)
@@ -64,12 +66,12 @@ func (w Watcher) Pass(ctx context.Context) error {
 	}
 
 	// The marks of new hooks come from the cache, which is about to change.
-	if err := p.saveState(); err != nil {
+	if err := p.loadMarks(damage); err != nil {
 		return err
 	}
 
 	var errs []error
-	for _, resource := range w.Config.resources() {
+	for _, resource := range w.Config.Resources() {
 		errs = append(errs, p.checkResource(ctx, resource))
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -121,6 +123,12 @@ func (p *pass) checkResource(ctx context.Context, resource string) error {
 }
 
 func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadata jsondoc.Value) error {
+	// A hook may watch another server's metadata, whose services are not this one's.
+	hooks := p.hooksFor(serviceRestarted, resource)
+	if len(hooks) == 0 && p.Store.IsAnother(resource) {
+		return nil
+	}
+
 	var errs []error
 	for _, name := range cfninit.KeptRunning(metadata.Get(cfninit.Key), p.Configs(resource)) {
 		running, err := p.Machine.IsRunning(ctx, name)
@@ -131,12 +139,12 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 
 		// The hooks hear of it even if it does not start, since templates count these events to replace a server.
 		p.Log.Warn(fmt.Sprintf("the service %q is not running", name))
-		p.logFailure(ctx, p.Machine.Control(ctx, "start", name))
+		errs = append(errs, p.Machine.Control(ctx, "start", name))
 
-		for _, hook := range p.hooksFor(serviceRestarted, resource) {
+		for _, hook := range hooks {
 			value := hook.valueIn(metadata)
 			restart := event{trigger: serviceRestarted, before: value, after: value, metadata: metadata}
-			p.logFailure(ctx, p.act(ctx, hook, restart))
+			errs = append(errs, p.act(ctx, hook, restart))
 		}
 	}
 
@@ -144,47 +152,55 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 }
 
 func (p *pass) fireUpdates(ctx context.Context, resource string, metadata jsondoc.Value) error {
+	values := valuesIn(metadata)
+
+	var errs []error
 	for _, hook := range p.hooksFor(postUpdate, resource) {
-		known := p.state.Marks[hook.Name]
-		value := hook.valueIn(metadata)
-		if !value.IsSet() && slices.Contains(p.newHooks, hook.Name) {
-			p.Log.Warn(fmt.Sprintf("%s has nothing at its path %q so far; check the spelling", hook, hook.Path))
-		}
-		if isSame(known.value(), value) && !known.Unfinished {
-			p.Log.Debug(fmt.Sprintf("%s has no change under its path", hook))
-
-			continue
-		}
-
-		// An action that got half way must run again even if the change is then undone.
-		known.Unfinished = true
-		p.state.Marks[hook.Name] = known
-		if err := p.saveState(); err != nil {
-			return err
-		}
-
-		update := event{trigger: postUpdate, before: known.value(), after: value, metadata: metadata}
-		if err := p.act(ctx, hook, update); err != nil {
-			p.logFailure(ctx, fmt.Errorf("%w; the next pass tries again", err))
-
-			continue
-		}
-
-		p.state.Marks[hook.Name] = p.markAt(hook, value)
-		if err := p.saveState(); err != nil {
-			return err
+		errs = append(errs, p.fireUpdate(ctx, hook, values(hook), metadata))
+		if ctx.Err() != nil {
+			break
 		}
 	}
 
-	return nil
+	return errors.Join(errs...)
 }
 
-func isSame(a, b jsondoc.Value) bool {
-	if !a.IsSet() || !b.IsSet() {
-		return a.IsSet() == b.IsSet()
+func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata jsondoc.Value) error {
+	known := p.marks[hook.Name]
+	if known.isNew && !now.value.IsSet() {
+		p.Log.Warn(fmt.Sprintf("%s has nothing at its path %q so far; check the spelling", hook, hook.Path))
+	}
+	if known.Digest == now.digest && !known.Unfinished {
+		p.Log.Debug(fmt.Sprintf("%s has no change under its path", hook))
+
+		return nil
 	}
 
-	return jsondoc.Equal(a, b)
+	// A new value or a new action may be the cure, so it is tried at once.
+	if work := digestOfWork(hook, now); known.Tries.Work != work {
+		known.Tries = tries{Work: work}
+	}
+	if wait := known.Tries.wait(); wait > 0 {
+		return fmt.Errorf("%s has failed %d times, and is not tried again for %s, "+
+			"unless its value or its action changes", hook, known.Tries.Count, wait.Round(time.Second))
+	}
+
+	// An action that got half way must run again even if the change is then undone.
+	known.Unfinished = true
+	known.Tries.Count++
+	known.Tries.Last = process.Now()
+	if err := p.saveMark(hook, known); err != nil {
+		return err
+	}
+
+	update := event{trigger: postUpdate, before: known.value(), after: now.value, metadata: metadata}
+	if err := p.act(ctx, hook, update); err != nil {
+		known.Tries.Last = process.Now()
+
+		return errors.Join(fmt.Errorf("%w; a later pass tries again", err), p.saveMark(hook, known))
+	}
+
+	return p.saveMark(hook, p.markAt(hook, now))
 }
 
 func (p *pass) hooksFor(trigger, resource string) []Hook {

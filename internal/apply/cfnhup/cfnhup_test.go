@@ -70,6 +70,17 @@ func (r *rig) expect(metadata, want string) {
 	testkit.Equal(r.t, "hooks that ran", r.ran(), want)
 }
 
+// expectFailure is expect for a pass that fails, and returns why.
+func (r *rig) expectFailure(metadata, want string) string {
+	r.t.Helper()
+	r.metadata["R"] = metadata
+	err := r.Pass(r.t.Context())
+	testkit.Equal(r.t, "the pass fails", err != nil, true)
+	testkit.Equal(r.t, "hooks that ran", r.ran(), want)
+
+	return err.Error()
+}
+
 // cache does what cfn-init and cfn-get-metadata do.
 func (r *rig) cache(resource, metadata string) {
 	testkit.Check(r.t, r.Store.Save(resource, testkit.JSON(r.t, metadata)))
@@ -119,10 +130,10 @@ func TestAFailedActionIsTriedAgain(t *testing.T) {
 	r.hook("good", "post.update", "R.Metadata.v", "")
 	r.cache("R", `{"v": 1}`)
 
-	r.expect(`{"v": "hush"}`, `bad 1>"hush"; good 1>"hush"`)
-	r.expect(`{"v": "hush"}`, `bad 1>"hush"`)
-	testkit.Contains(t, r.log.String(), "failed with status 1: the cause")
-	testkit.Lacks(t, r.log.String(), "hush")
+	r.expectFailure(`{"v": "hush"}`, `bad 1>"hush"; good 1>"hush"`)
+	failure := r.expectFailure(`{"v": "hush"}`, `bad 1>"hush"`)
+	testkit.Contains(t, failure, "failed with status 1: the cause")
+	testkit.Lacks(t, failure+r.log.String(), "hush")
 
 	// It may have got half way, so going back is a change too.
 	testkit.Write(t, r.dir+"/mended", "")
@@ -147,6 +158,8 @@ func TestAValueTooLargeForAVariable(t *testing.T) {
 	r.expect(`{"v": "`+strings.Repeat("x", 128<<10)+`"}`, "h >unset")
 
 	testkit.Contains(t, r.log.String(), "CFN_NEW_METADATA is not set")
+	r.expect(`{"v": "`+strings.Repeat("x", 128<<10)+`"}`, "")
+	r.expect(`{"v": 1}`, "h unset>1")
 }
 
 func TestAnUnknownUserRunsNothing(t *testing.T) {
@@ -154,9 +167,7 @@ func TestAnUnknownUserRunsNothing(t *testing.T) {
 	r.hook("h", "post.update", "R.Metadata", "")
 	r.Config.Hooks[0].RunAs = "cfn-none"
 
-	r.expect(`{}`, "")
-
-	testkit.Contains(t, r.log.String(), "there is no user")
+	testkit.Contains(t, r.expectFailure(`{}`, ""), "there is no user")
 }
 
 func TestStoppedServicesAreStarted(t *testing.T) {
@@ -169,12 +180,10 @@ func TestStoppedServicesAreStarted(t *testing.T) {
 	testkit.Write(t, r.dir+"/bin/systemctl", `#!/bin/sh
 		if [ $1 = is-active ]; then test $3 = up.service; else echo $1 $3 >> $HOME/ran; test $3 != broken.service; fi`)
 
-	r.expect(metadata, want)
-	testkit.Contains(t, r.log.String(), `cannot start the service \"broken\"`)
+	testkit.Contains(t, r.expectFailure(metadata, want), `cannot start the service "broken"`)
 
-	r.metadata["R"] = ""
-	testkit.Equal(t, "while Heat is down", fmt.Sprint(r.Pass(t.Context())), "down")
-	testkit.Equal(t, "while Heat is down", r.ran(), want)
+	const heatIsDown = ""
+	testkit.Contains(t, r.expectFailure(heatIsDown, want), "down\n")
 }
 
 func TestABadNameDoesNotKeepOtherServicesDown(t *testing.T) {
@@ -192,11 +201,11 @@ func TestAnActionCannotLogAFileFromBeyondItsPath(t *testing.T) {
 	r := newRig(t)
 	r.hook("h", "post.update", "R.Metadata.v", "echo bad line: password=hush-hush; exit 1")
 
-	r.expect(`{"v": 1, "AWS::CloudFormation::Init": {"c": {"files": {"f": {"content": "password=hush-hush"}}}}}`,
-		"h >1")
+	failure := r.expectFailure(
+		`{"v": 1, "AWS::CloudFormation::Init": {"c": {"files": {"f": {"content": "password=hush-hush"}}}}}`, "h >1")
 
-	testkit.Contains(t, r.log.String(), "bad line")
-	testkit.Lacks(t, r.log.String(), "hush")
+	testkit.Contains(t, failure, "bad line")
+	testkit.Lacks(t, failure+r.log.String(), "hush")
 }
 
 func TestOnePassAtATime(t *testing.T) {

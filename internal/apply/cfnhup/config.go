@@ -121,8 +121,8 @@ func (c *Config) add(s section) error {
 	return nil
 }
 
-// resources returns those that the hooks name, each once.
-func (c Config) resources() []string {
+// Resources returns those that the hooks name, each once.
+func (c Config) Resources() []string {
 	var names []string
 	for _, hook := range c.Hooks {
 		if !slices.Contains(names, hook.resource()) {

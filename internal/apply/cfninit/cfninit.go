@@ -11,14 +11,19 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
-// Key is the block's name in a resource's metadata.
-const Key = "AWS::CloudFormation::Init"
+// The names, in a resource's metadata, of the block and of the logins for its downloads.
+const (
+	Key               = "AWS::CloudFormation::Init"
+	AuthenticationKey = "AWS::CloudFormation::Authentication"
+)
 
 // A Runner applies blocks.
 type Runner struct {
@@ -26,6 +31,12 @@ type Runner struct {
 	Env process.Env
 	// Download writes what is at an http or https URL to a file.
 	Download func(ctx context.Context, url string, file *os.File) error
+	// Authentication is what the metadata has under AuthenticationKey.
+	Authentication jsondoc.Value
+	// RestartsDir keeps the restarts that are owed from one run to the next.
+	RestartsDir string
+	// LockTimeout is how long one run waits, in all, for the locks of package managers.
+	LockTimeout time.Duration
 	// TempDir holds downloads until they are whole.
 	TempDir string
 	// MaxSize limits what one archive unpacks to.
@@ -37,7 +48,7 @@ type Runner struct {
 	// Secrets are masked in what programs print.
 	Secrets []string
 
-	// Strict ends the run at a failure that the Python program goes on after.
+	// Strict ends the run at the first failure.
 	Strict bool
 	// DryRun, if not nil, is told each step, and none is taken.
 	DryRun func(step string)
@@ -48,26 +59,27 @@ type Runner struct {
 type Outcome struct {
 	// Configs are the names of the configs that were begun.
 	Configs []string
-	// Tolerated are the failures that did not end the run.
-	Tolerated []string
+	// Failed are the failures that the run went on after.
+	Failed []string
+	// Finished says that the run reached its last step.
+	Finished bool
 }
 
-// A run is one config on its way.
+// A run is one application of a block.
 type run struct {
 	Runner
-	config  jsondoc.Value
-	outcome *Outcome
-	// changed holds what the run has changed, since a service may ask to be restarted then.
-	changed map[item]bool
+	// configName and config are those of the config that is being applied.
+	configName string
+	config     jsondoc.Value
+
+	outcome  Outcome
+	restarts *restarts
+	// lockWait is how long the run has waited for package managers' locks.
+	lockWait time.Duration
 }
 
-// An item is something that a config names. Its section is "files", "sources", "commands" or a package manager.
-type item struct {
-	section string
-	name    string
-}
-
-// Run applies the configs that sets selects from block. sets is a list with commas, and may be empty.
+// Run applies the configs that sets selects from block. sets is a list with commas, and may be empty. Run returns
+// nil only if every step succeeded.
 func (r Runner) Run(ctx context.Context, block jsondoc.Value, sets string) (Outcome, error) {
 	names, err := selectConfigs(block, sets)
 	if err != nil {
@@ -78,20 +90,35 @@ func (r Runner) Run(ctx context.Context, block jsondoc.Value, sets string) (Outc
 			return Outcome{}, err
 		}
 	}
-	r.Secrets = append(SecretsIn(block), r.Secrets...)
+	r.Secrets = slices.Concat(SecretsIn(block), passwordsIn(r.Authentication), r.Secrets)
 
-	var outcome Outcome
-	for _, name := range names {
-		outcome.Configs = append(outcome.Configs, name)
-		r.step("apply the config %q", name)
-
-		current := &run{Runner: r, config: block.Get(name), outcome: &outcome, changed: map[item]bool{}}
-		if err := current.applyConfig(ctx); err != nil {
-			return outcome, err
-		}
+	for _, remark := range meaninglessIn(block, names) {
+		r.Log.Warn(remark)
 	}
 
-	return outcome, nil
+	current := &run{Runner: r, restarts: r.newRestarts(block)}
+	err = current.applyConfigs(ctx, block, names)
+	current.outcome.Finished = err == nil
+
+	return current.outcome, current.outcome.verdict(err)
+}
+
+// verdict returns the error of a run that ended with err, which may be nil. It quotes the first failure, since
+// that is often the cause of the others.
+func (o Outcome) verdict(err error) error {
+	if len(o.Failed) == 0 {
+		return err
+	}
+
+	summary := "1 step failed: " + o.Failed[0]
+	if len(o.Failed) > 1 {
+		summary = fmt.Sprintf("%d steps failed, and the first was: %s", len(o.Failed), o.Failed[0])
+	}
+	if err == nil {
+		return errors.New(summary)
+	}
+
+	return fmt.Errorf("%w; before that, %s", err, summary)
 }
 
 // A section is one of a config's seven.
@@ -104,18 +131,31 @@ type section struct {
 func sections() []section {
 	return []section{
 		{name: "packages", apply: (*run).applyPackages},
-		{name: "sources", apply: (*run).applySources},
 		{name: "groups", apply: (*run).applyGroups},
 		{name: "users", apply: (*run).applyUsers},
+		{name: "sources", apply: (*run).applySources},
 		{name: "files", apply: (*run).applyFiles},
 		{name: "commands", apply: (*run).applyCommands},
 		{name: "services", apply: (*run).applyServices},
 	}
 }
 
-func (r *run) applyConfig(ctx context.Context) error {
-	r.warnAboutUnknownSections()
+func (r *run) applyConfigs(ctx context.Context, block jsondoc.Value, names []string) error {
+	for _, name := range names {
+		r.outcome.Configs = append(r.outcome.Configs, name)
+		r.configName = name
+		r.config = block.Get(name)
+		r.step("apply the config %q", name)
 
+		if err := r.applyConfig(ctx); err != nil {
+			return err
+		}
+	}
+
+	return r.restartOutdated(ctx, block, names)
+}
+
+func (r *run) applyConfig(ctx context.Context) error {
 	for _, section := range sections() {
 		if err := section.apply(r, ctx, r.config.Get(section.name)); err != nil {
 			return err
@@ -142,17 +182,32 @@ func (r Runner) step(format string, args ...any) bool {
 	return true
 }
 
-// tolerate returns nil for a failure after which the Python program goes on and exits 0, since stacks that
-// complete today rely on that. It does not go on without a program that it needs.
-func (r *run) tolerate(ctx context.Context, err error) error {
-	// In a dry run, an earlier step may be what would have installed the program.
-	lacksProgram := errors.Is(err, ErrNotInstalled) && r.DryRun == nil
-	if err == nil || r.Strict || lacksProgram || ctx.Err() != nil {
+// goOnAfter counts err, if it is not nil, as a failed step. It returns err only if the run must end.
+func (r *run) goOnAfter(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case r.DryRun != nil && errors.Is(err, ErrNotInstalled):
+		r.Log.Warn(err.Error() + ", unless an earlier step installs it")
+
+		return nil
+	case r.Strict || ctx.Err() != nil:
 		return err
 	}
 
 	r.Log.Error(problem.Describe(err))
-	r.outcome.Tolerated = append(r.outcome.Tolerated, err.Error())
+	r.outcome.Failed = append(r.outcome.Failed, problem.Describe(err))
+
+	return nil
+}
+
+// unlessDone returns a program's failure, or nil if isDone finds that the work was done all the same.
+func (r Runner) unlessDone(ctx context.Context, err error, isDone func() bool) error {
+	if err == nil || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || !isDone() {
+		return err
+	}
+
+	r.Log.Warn("the result is as asked, although " + err.Error())
 
 	return nil
 }

@@ -85,7 +85,7 @@ func TestTheOrderOfTheSections(t *testing.T) {
 
 	r.apply(whole)
 
-	_, calls, _ := strings.Cut(r.calls(), "install -- web\n")
+	_, calls, _ := strings.Cut(changes(r.calls()), "install -- web\n")
 	testkit.Equal(t, "calls", calls, lines(
 		"groupadd --gid=61235 -- cfn-test-group",
 		"useradd --shell=/sbin/nologin --uid=61234 --home-dir=/srv/x --groups=one,two -- cfn-test-user",
@@ -114,9 +114,9 @@ func TestADryRunOnlyAsks(t *testing.T) {
 	testkit.Equal(t, "steps", lines(steps...), lines(
 		`apply the config "config"`,
 		"install with apt: web",
-		`unpack https://files.test/a.tar in "/out"`,
 		`add the group "cfn-test-group"`,
 		`add the user "cfn-test-user"`,
+		`unpack https://files.test/a.tar in "/out"`,
 		`write the file "/out/f"`,
 		`download https://files.test/g?*** for the file "/out/g"`,
 		`run the command "a"`,
@@ -128,37 +128,51 @@ func TestADryRunOnlyAsks(t *testing.T) {
 	testkit.Equal(t, "nothing is written", os.IsNotExist(err), true)
 }
 
-func TestFailuresThatOnlyStrictStopsAt(t *testing.T) {
+func TestFailedStepsFailTheRunAtItsEnd(t *testing.T) {
 	for section, want := range map[string]string{
-		`"packages": {"apt": {"x": []}}`:                          "cannot install x: apt-get failed with status 9: no",
-		`"packages": {"apk": {"x": []}}`:                          `the packages under "apk" are skipped`,
-		`"packages": {"apt": {"--purge": []}}`:                    `"--purge" is not a name`,
-		`"packages": {"apt": {"sudo-": []}}`:                      "would ask apt to remove it",
-		`"packages": {"rpm": {"x": "https://files.test/x.rpm"}}`:  "this machine has no rpm",
-		`"sources": {"@/s": "https://down.test/a.tgz"}`:           "connection refused",
-		`"sources": {"@/s": "https://files.test/a.rar"}`:          "does not end in .tar",
-		`"groups": {"cfn-test-group": {}}`:                        "groupadd failed with status 9",
-		`"groups": {"root": {"gid": 7}}`:                          "exists with the gid 0",
-		`"groups": {"-r": {}}`:                                    "is not a name",
-		`"users": {"cfn-test-user": {}}`:                          "useradd failed with status 9",
-		`"users": {"root": {"uid": "7"}}`:                         "exists with the uid 0",
-		`"users": {"-o": {}}`:                                     "is not a name",
-		`"files": {"@/f": {"mode": "000644"}}`:                    "neither content nor source",
-		`"files": {"@/f": {"source": "https://files.test/none"}}`: "answered 404",
-		`"files": {"@/f": {"content": "", "owner": "cfn-none"}}`:  `there is no user "cfn-none"`,
-		`"commands": {"a": {"test": "true"}}`:                     "it has no `command`",
-		`"commands": {"a": {"command": "true", "cwd": "@/none"}}`: "for want of its cwd",
-		`"services": {"systemd": {"x": {"enabled": true}}}`:       `cannot enable the service "x"`,
-		`"services": {"systemd": {"--now": {"enabled": true}}}`:   "is not a name",
-		`"services": {"sysvinit": {"a/../b": {"enabled": true}}}`: "is a path",
-		`"services": {"upstart": {"x": {}}}`:                      `under "upstart" are skipped`,
+		`"packages": {"apt": {"x": []}}`:                             "install x: apt-get failed with status 9: no",
+		`"packages": {"apk": {"x": []}}`:                             `the packages under "apk" are skipped`,
+		`"packages": {"apt": {"--purge": []}}`:                       `"--purge" is not a name`,
+		`"packages": {"apt": {"sudo-": []}}`:                         "would ask apt to remove it",
+		`"packages": {"rpm": {"x": "https://files.test/x.rpm"}}`:     "this machine has no rpm",
+		`"sources": {"@/s": "https://down.test/a.tgz"}`:              "connection refused",
+		`"sources": {"@/s": "https://files.test/a.rar"}`:             "does not end in .tar",
+		`"groups": {"cfn-test-group": {}}`:                           "groupadd failed with status 9",
+		`"groups": {"root": {"gid": 7}}`:                             "exists with the gid 0",
+		`"groups": {"-r": {}}`:                                       "is not a name",
+		`"users": {"cfn-test-user": {}}`:                             "useradd failed with status 9",
+		`"users": {"root": {"uid": "7"}}`:                            "exists with the uid 0",
+		`"users": {"-o": {}}`:                                        "is not a name",
+		`"files": {"@/f": {"mode": "000644"}}`:                       "neither content nor source",
+		`"files": {"@/f": {"source": "https://files.test/none"}}`:    "answered 404",
+		`"files": {"@/f": {"content": "", "owner": "cfn-none"}}`:     `there is no user "cfn-none"`,
+		`"commands": {"a": {"test": "true"}}`:                        "it has no `command`",
+		`"commands": {"a": {"command": "true", "cwd": "@/none"}}`:    "for want of its cwd",
+		`"services": {"systemd": {"x": {"enabled": true}}}`:          `cannot enable the service "x"`,
+		`"services": {"systemd": {"--now": {"enabled": true}}}`:      "is not a name",
+		`"services": {"sysvinit": {"a/../b": {"enabled": true}}}`:    "is a path",
+		`"packages": {"zypper": {"x": []}}`:                          `"rpm" is not installed`,
+		`"users": {"root": {"homeDir": "/x"}}`:                       `"usermod" is not installed`,
+		`"files": {"@/f": {"source": "https://down.test/f"}}`:        "connection refused",
+		`"files": {"@/f": {"content": null}}`:                        "neither content nor source",
+		`"files": {"@/f": {"content": "x", "encoding": "gzip"}}`:     "must be plain or base64",
+		`"files": {"@/f": {"content": "x", "context": "a=b"}}`:       "context must be a map",
+		`"files": {"@/f": {"content": {"Fn::Sub": "x"}}}`:            "Heat has not evaluated",
+		`"files": {"@/f": {"source": "file://x", "mode": "120644"}}`: "makes it a link",
+		`"commands": {"a": {"command": "true", "env": ["A=b"]}}`:     "env must be a map",
+		`"commands": {"a": {"command": "true", "test": {"a": 1}}}`:   "test must be text or a list",
+		`"commands": {"a": {"command": ":", "ignoreErrors": 2}}`:     "must be true or false",
+		`"services": {"systemd": {"x": {"ensureRunning": "ture"}}}`:  `must be true or false, and is "ture"`,
+		`"services": {"systemd": {"x": "true"}}`:                     "it must be a map",
+		`"services": {"systemd": {"cfn-hup": {"enabled": true}}}`:    "from cron or a timer",
+		`"services": {"upstart": {"x": {}}}`:                         `under "upstart" are skipped`,
 	} {
 		r := newRig(t)
 		for _, name := range []string{"useradd", "groupadd", "apt-get", "dpkg-query", "systemctl"} {
 			r.program(name, "echo no >&2; exit 9")
 		}
 
-		testkit.Contains(t, r.tolerated("{"+section+"}"), want)
+		testkit.Contains(t, r.failedSteps("{"+section+"}"), want)
 		testkit.Contains(t, r.log.String(), "ERROR")
 
 		r.Strict = true
@@ -168,14 +182,12 @@ func TestFailuresThatOnlyStrictStopsAt(t *testing.T) {
 
 func TestFailuresThatEndTheRun(t *testing.T) {
 	for section, want := range map[string]string{
-		`"packages": {"apt": {"x": []}}`:                                 `"dpkg-query" is not installed`,
-		`"users": {"cfn-test-user": {}}`:                                 `"useradd" is not installed`,
+		`"files": {"@/f": {"content": "{{#a}}", "context": {}}}`:         "its template: line 1",
 		`"files": {"@/plain/f": {"content": "x"}}`:                       "not a directory",
 		`"files": {"@/bin/": {"content": "x"}}`:                          "its name ends in a slash",
 		`"files": {"@/f": {"content": "x", "mode": 420}}`:                "octal digits in quotes",
 		`"files": {"@/f": {"content": "x", "mode": "rw"}}`:               "octal digits in quotes",
 		`"files": {"@/f": {"content": "x?", "encoding": "base64"}}`:      "is not base64",
-		`"files": {"@/f": {"source": "https://down.test/f"}}`:            "connection refused",
 		`"commands": {"a": {"command": "echo 1; echo 2 >&2; exit 4"}}`:   `"a" failed with status 4: 1 | 2`,
 		`"commands": {"a": {"command": "kill -9 $$"}}`:                   "failed with status 137",
 		`"commands": {"a": {"command": ["none"]}}`:                       `"none" is not installed`,

@@ -2,9 +2,9 @@ package cfninit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
@@ -12,11 +12,14 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
+// CallerVariable tells a cfn-init which cfn-init has called it. A command keeps it even with an env of its own.
+const CallerVariable = "CFN_INIT_CALLER"
+
 // applyCommands runs the commands in the order of their names. A command's text often holds a password, so only
 // its name is ever shown.
 func (r *run) applyCommands(ctx context.Context, commands jsondoc.Value) error {
-	for _, name := range slices.Sorted(slices.Values(keysOf(commands))) {
-		if err := r.applyCommand(ctx, name, commands.Get(name)); err != nil {
+	for _, command := range sortedMembers(commands) {
+		if err := r.applyCommand(ctx, command.Key, command.Value); err != nil {
 			return err
 		}
 	}
@@ -26,25 +29,27 @@ func (r *run) applyCommands(ctx context.Context, commands jsondoc.Value) error {
 
 func (r *run) applyCommand(ctx context.Context, name string, spec jsondoc.Value) error {
 	who := fmt.Sprintf("the command %q", name)
-	args := argumentsOf(spec.Get("command"))
-	test := argumentsOf(spec.Get("test"))
-	if len(args) == 0 {
-		return r.tolerate(ctx, fmt.Errorf("%s is skipped: it has no `command`", who))
+	if err := checkCommand(spec); err != nil {
+		return r.goOnAfter(ctx, fmt.Errorf("%s is skipped: %w", who, err))
 	}
+	test := argumentsOf(spec.Get("test"))
+	ran := item{section: "commands", name: name, config: r.configName}
 
 	// A test is a command too, so a dry run leaves it out.
 	if r.DryRun != nil && len(test) > 0 {
 		who += " if its test passes"
 	}
 	if !r.step("run %s", who) {
-		r.changed[item{section: "commands", name: name}] = true
+		r.restarts.oweFor(ran)
 
 		return nil
 	}
 
 	program := Program{Env: r.environmentOf(spec), Dir: r.expandHome(ctx, spec.Get("cwd").Text())}
 	if _, err := os.Stat(program.Dir); err != nil && program.Dir != "" {
-		return r.tolerate(ctx, fmt.Errorf("%s is skipped, for want of its cwd: %w", who, err))
+		err = fmt.Errorf("%s is skipped, for want of its cwd: %w", who, err)
+
+		return r.goOnAfter(ctx, r.unlessIgnored(ctx, spec, err))
 	}
 
 	if len(test) > 0 {
@@ -60,16 +65,43 @@ func (r *run) applyCommand(ctx context.Context, name string, spec jsondoc.Value)
 		}
 	}
 
-	program.Args = args
-	r.changed[item{section: "commands", name: name}] = true
+	program.Args = argumentsOf(spec.Get("command"))
+	settle := r.restarts.oweFor(ran)
 	err := r.runCommand(ctx, who, program)
-	if err != nil && ctx.Err() == nil && isTrue(spec.Get("ignoreErrors")) {
-		r.Log.Warn("as ignoreErrors asks, this is ignored: " + err.Error())
+	settle(ran)
 
-		return nil
+	return r.unlessIgnored(ctx, spec, err)
+}
+
+func checkCommand(spec jsondoc.Value) error {
+	if isEmpty(spec.Get("command")) {
+		return errors.New("it has no `command`")
+	}
+	if env := spec.Get("env"); !isMap(env) {
+		return fmt.Errorf("its env must be a map, and is %s", env.Kind())
 	}
 
+	// A shell would fail on a map, and a test that fails skips its command without a failure.
+	for _, key := range []string{"command", "test"} {
+		if spec.Get(key).Kind() == jsondoc.Object {
+			return fmt.Errorf("its %s must be text or a list, and is a map", key)
+		}
+	}
+
+	_, err := choiceAt(spec, "ignoreErrors")
+
 	return err
+}
+
+func (r *run) unlessIgnored(ctx context.Context, spec jsondoc.Value, err error) error {
+	ignore, _ := choiceAt(spec, "ignoreErrors") // checkCommand has read it
+	if err == nil || ctx.Err() != nil || ignore != yes {
+		return err
+	}
+
+	r.Log.Warn("as ignoreErrors asks, this is ignored: " + err.Error())
+
+	return nil
 }
 
 func (r *run) runCommand(ctx context.Context, who string, program Program) error {
@@ -97,6 +129,9 @@ func (r *run) environmentOf(spec jsondoc.Value) process.Env {
 	}
 
 	var env process.Env
+	if caller, isSet := r.Env.Lookup(CallerVariable); isSet {
+		env = env.With(CallerVariable, caller)
+	}
 	for name, value := range spec.Get("env").Members() {
 		env = append(env, name+"="+value.Text())
 	}

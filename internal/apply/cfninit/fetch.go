@@ -10,8 +10,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
-// fetch returns a file with no name that holds what is at address.
-func (r Runner) fetch(ctx context.Context, address string) (*os.File, error) {
+// fetch returns a file with no name that holds what is at address. login, if it is not "", names the entry of
+// Authentication to use.
+func (r Runner) fetch(ctx context.Context, address, login string) (*os.File, error) {
 	file, err := os.CreateTemp(r.TempDir, "cfn-init-")
 	if err != nil {
 		return nil, err
@@ -20,7 +21,7 @@ func (r Runner) fetch(ctx context.Context, address string) (*os.File, error) {
 	// Without a name, it is gone even if we are killed.
 	err = os.Remove(file.Name())
 	if err == nil {
-		err = r.fetchInto(ctx, address, file)
+		err = r.fetchInto(ctx, address, login, file)
 	}
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
@@ -34,9 +35,22 @@ func (r Runner) fetch(ctx context.Context, address string) (*os.File, error) {
 	return file, nil
 }
 
-func (r Runner) fetchInto(ctx context.Context, address string, file *os.File) error {
+func (r Runner) fetchInto(ctx context.Context, address, login string, file *os.File) error {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Scheme != "file" {
+	if err != nil {
+		return r.Download(ctx, address, file) // which says what is wrong
+	}
+
+	if parsed.Scheme != "file" {
+		user, err := loginFor(r.Authentication, parsed, login)
+		if err != nil {
+			return err
+		}
+		if user != nil {
+			parsed.User = user
+			address = parsed.String()
+		}
+
 		return r.Download(ctx, address, file)
 	}
 

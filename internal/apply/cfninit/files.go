@@ -3,25 +3,25 @@ package cfninit
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
-	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 func (r *run) applyFiles(ctx context.Context, files jsondoc.Value) error {
-	for path, spec := range files.Members() {
-		if err := r.applyFile(ctx, path, spec); err != nil {
+	for _, file := range sortedMembers(files) {
+		if err := r.applyFile(ctx, file.Key, file.Value); err != nil {
 			return err
 		}
 	}
@@ -29,20 +29,19 @@ func (r *run) applyFiles(ctx context.Context, files jsondoc.Value) error {
 	return nil
 }
 
+// applyFile ends the run if the file's contents are known and cannot be written.
 func (r *run) applyFile(ctx context.Context, path string, spec jsondoc.Value) error {
-	named := func(err error) error { return fmt.Errorf("the file %q: %w", path, err) }
-
-	for _, key := range []string{"context", "authentication"} {
-		if spec.Get(key).IsSet() {
-			r.Log.Warn(fmt.Sprintf("the file %q: its %s is not supported, and is ignored", path, key))
+	named := func(err error) error {
+		if err == nil {
+			return nil
 		}
+
+		return fmt.Errorf("the file %q: %w", path, err)
 	}
 
-	hasContent := spec.Get("content").Kind() != jsondoc.Absent
-	if !hasContent && !spec.Get("source").IsSet() {
-		return r.tolerate(ctx, named(errors.New("it has neither content nor source")))
+	if err := checkFile(spec); err != nil {
+		return r.goOnAfter(ctx, named(err))
 	}
-
 	if strings.HasSuffix(path, "/") {
 		return named(errors.New("its name ends in a slash"))
 	}
@@ -52,60 +51,77 @@ func (r *run) applyFile(ctx context.Context, path string, spec jsondoc.Value) er
 		return named(err)
 	}
 
-	if !hasContent {
-		return r.downloadFile(ctx, path, spec.Get("source").Text(), wanted)
+	if spec.Get("content").IsSet() {
+		return named(r.writeContent(path, spec, wanted))
 	}
-
-	content, err := contentOf(spec)
-	if err != nil {
-		return named(err)
-	}
-
 	if wanted.isLink {
-		err = r.writeLink(path, string(content), wanted)
-	} else {
-		err = r.writeFile(path, bytes.NewReader(content), wanted)
+		return r.goOnAfter(ctx, named(errors.New("its mode makes it a link, whose target must be its content")))
 	}
+
+	address := spec.Get("source").Text()
+	if !r.step("download %s for the file %q", shown(address), path) {
+		r.restarts.oweFor(fileItem(path))
+
+		return nil
+	}
+
+	body, err := r.fetch(ctx, address, spec.Get("authentication").Text())
 	if err != nil {
-		return named(err)
+		return r.goOnAfter(ctx, named(err))
+	}
+	defer body.Close()
+
+	return named(r.writeDownload(path, body, spec.Get("context"), wanted))
+}
+
+// checkFile finds the mistakes that leave a file's contents unknown.
+func checkFile(spec jsondoc.Value) error {
+	content := spec.Get("content")
+	if !content.IsSet() && !spec.Get("source").IsSet() {
+		return errors.New("it has neither content nor source")
+	}
+	if keys := keysOf(content); len(keys) == 1 && strings.HasPrefix(keys[0], "Fn::") {
+		return fmt.Errorf("its content is a call of %.40q, which Heat has not evaluated", keys[0])
+	}
+	if values := spec.Get("context"); !isMap(values) {
+		return fmt.Errorf("its context must be a map, and is %s", values.Kind())
+	}
+
+	encoding := strings.ToLower(spec.Get("encoding").Text())
+	if content.Kind() == jsondoc.String && !slices.Contains([]string{"", "plain", "base64"}, encoding) {
+		return fmt.Errorf("its encoding must be plain or base64, and is %.40q", encoding)
 	}
 
 	return nil
 }
 
-// contentOf returns what a file is to hold: text, what base64 stands for, or anything else as JSON.
-func contentOf(spec jsondoc.Value) ([]byte, error) {
-	content := spec.Get("content")
-	if content.Kind() == jsondoc.Absent {
-		return nil, nil
-	}
-	if content.Kind() != jsondoc.String {
-		return indentByFour(content.Indented()), nil
-	}
-
-	if !strings.EqualFold(spec.Get("encoding").Text(), "base64") {
-		return []byte(content.Text()), nil
-	}
-
-	packed := strings.Join(strings.Fields(content.Text()), "")
-	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(packed, "="))
+func (r *run) writeContent(path string, spec jsondoc.Value, wanted attributes) error {
+	content, err := contentOf(spec)
 	if err != nil {
-		return nil, fmt.Errorf("its content is not base64: %w", err)
+		return err
+	}
+	if wanted.isLink {
+		return r.writeLink(path, string(content), wanted)
 	}
 
-	return decoded, nil
+	return r.writeFile(path, bytes.NewReader(content), wanted)
 }
 
-// indentByFour widens JSON that is indented by one space a level.
-func indentByFour(text []byte) []byte {
-	var wide []byte
-	for line := range bytes.Lines(text) {
-		depth := len(line) - len(bytes.TrimLeft(line, " "))
-		wide = append(wide, strings.Repeat(" ", 3*depth)...)
-		wide = append(wide, line...)
+func (r *run) writeDownload(path string, body io.ReadSeeker, values jsondoc.Value, wanted attributes) error {
+	if !values.IsSet() {
+		return r.writeFile(path, body, wanted)
 	}
 
-	return wide
+	template, err := textfile.ReadAll(body, maxTemplate)
+	if err != nil {
+		return fmt.Errorf("its template: %w", err)
+	}
+	content, err := fill(template, values)
+	if err != nil {
+		return err
+	}
+
+	return r.writeFile(path, bytes.NewReader(content), wanted)
 }
 
 func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value) (attributes, error) {
@@ -147,41 +163,7 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 
 	err := fmt.Errorf("%q cannot be given to its owner: there is %s", path, strings.Join(unknown, " and "))
 
-	return wanted, r.tolerate(ctx, err)
-}
-
-func (r *run) downloadFile(ctx context.Context, path, address string, wanted attributes) error {
-	if !r.step("download %s for the file %q", shown(address), path) {
-		r.changed[item{section: "files", name: path}] = true
-
-		return nil
-	}
-
-	body, err := r.fetch(ctx, address)
-	if err != nil {
-		err = fmt.Errorf("the file %q: %w", path, err)
-
-		// The Python program ends only if it is left with no file at all, and it saves even an error page.
-		_, statErr := os.Stat(path)
-		if statErr != nil && !serverAnswered(err) {
-			return err
-		}
-
-		return r.tolerate(ctx, err)
-	}
-	defer body.Close()
-
-	if err := r.writeFile(path, body, wanted); err != nil {
-		return fmt.Errorf("the file %q: %w", path, err)
-	}
-
-	return nil
-}
-
-func serverAnswered(err error) bool {
-	code := problem.CodeOf(err)
-
-	return code != problem.Other && code.Step() == problem.Other.Step() || code == problem.CredentialsRefused
+	return wanted, r.goOnAfter(ctx, err)
 }
 
 // writeFile makes path hold content, and leaves it alone if it does. A link is followed, and not replaced.
@@ -214,7 +196,7 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return nil
 	}
 
-	r.changed[item{section: "files", name: path}] = true
+	r.restarts.oweFor(fileItem(path))
 	if !r.step("write the file %q", path) {
 		return nil
 	}
@@ -229,13 +211,23 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 func (r *run) writeLink(path, target string, wanted attributes) error {
 	target = strings.TrimRight(target, "\r\n") // which YAML's block style adds
 
+	// AWS's program gives the mode to the target, where the usual 120644 or 120777 would do harm.
+	reached := target
+	if !filepath.IsAbs(target) {
+		reached = filepath.Dir(path) + "/" + target
+	}
+	if info, err := os.Stat(reached); err == nil && attributesIn(info).mode != wanted.mode {
+		r.Log.Warn(fmt.Sprintf("the link %q: a link has no mode of its own, and its target keeps the mode %o",
+			path, attributesIn(info).mode))
+	}
+
 	present, _ := os.Lstat(path) // one that cannot be examined cannot be replaced either, which says why
 	wanted.mode = unchanged
 	if now, _ := os.Readlink(path); now == target && wanted.match(present) {
 		return nil
 	}
 
-	r.changed[item{section: "files", name: path}] = true
+	r.restarts.oweFor(fileItem(path))
 	if !r.step("make the link %q", path) {
 		return nil
 	}

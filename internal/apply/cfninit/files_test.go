@@ -52,7 +52,7 @@ func TestFilesThatAreThere(t *testing.T) {
 	testkit.Check(t, err)
 	defer reader.Close()
 
-	failures := r.tolerated(`{"files": {
+	failures := r.failedSteps(`{"files": {
 		"@/out/keeps-mode":   {"content": "new"},
 		"@/out/gets-mode":    {"content": "old", "mode": "000600"},
 		"@/out/link":         {"content": "new"},
@@ -72,7 +72,8 @@ func TestFilesThatAreThere(t *testing.T) {
 func TestAnUnknownOwnerLeavesNoProgramThatRunsAsRoot(t *testing.T) {
 	r := newRig(t)
 
-	r.tolerated(`{"files": {"@/out/f": {"content": "x", "mode": "006755", "owner": "cfn-none", "group": "cfn-none"}}}`)
+	r.failedSteps(`{"files":
+		{"@/out/f": {"content": "x", "mode": "006755", "owner": "cfn-none", "group": "cfn-none"}}}`)
 
 	testkit.Equal(t, "files", r.tree("out"), "f 755 x")
 }

@@ -10,7 +10,7 @@ import (
 
 func (r *run) applyGroups(ctx context.Context, groups jsondoc.Value) error {
 	for name, spec := range groups.Members() {
-		if err := r.tolerate(ctx, r.addGroup(ctx, name, spec.Get("gid").Text())); err != nil {
+		if err := r.goOnAfter(ctx, r.addGroup(ctx, name, spec.Get("gid").Text())); err != nil {
 			return err
 		}
 	}
@@ -24,12 +24,8 @@ func (r *run) addGroup(ctx context.Context, name, gid string) error {
 		return fmt.Errorf("a group: %w", err)
 	}
 
-	if present, exists := r.findGroup(ctx, name); exists {
-		if gid != "" && gid != strconv.Itoa(present) {
-			return fmt.Errorf("the group %q exists with the gid %d, and is not changed to %s", name, present, gid)
-		}
-
-		return nil
+	if _, exists := r.findGroup(ctx, name); exists {
+		return r.checkGroup(ctx, name, gid)
 	}
 
 	if !r.step("add the group %q", name) {
@@ -40,8 +36,23 @@ func (r *run) addGroup(ctx context.Context, name, gid string) error {
 	if gid != "" {
 		args = append(args, "--gid="+gid)
 	}
-	if err := r.call(ctx, append(args, "--", name)...); err != nil {
+
+	err := r.call(ctx, append(args, "--", name)...)
+	if err := r.unlessDone(ctx, err, func() bool { return r.checkGroup(ctx, name, gid) == nil }); err != nil {
 		return fmt.Errorf("the group %q: %w", name, err)
+	}
+
+	return nil
+}
+
+// checkGroup returns nil if the group exists, and has gid unless that is "".
+func (r *run) checkGroup(ctx context.Context, name, gid string) error {
+	present, exists := r.findGroup(ctx, name)
+	if !exists {
+		return fmt.Errorf("there is no group %q", name)
+	}
+	if gid != "" && gid != strconv.Itoa(present) {
+		return fmt.Errorf("the group %q exists with the gid %d, and is not changed to %s", name, present, gid)
 	}
 
 	return nil

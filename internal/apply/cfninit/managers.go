@@ -10,29 +10,24 @@ import (
 )
 
 // managerFor returns nil for a kind of package that is unknown.
-func (r Runner) managerFor(kind string) manager {
+func (r *run) managerFor(kind string) manager {
 	switch kind {
 	case "apt":
-		r.Env = r.Env.With("DEBIAN_FRONTEND", "noninteractive")
-
-		return &apt{runner: r}
+		return &apt{run: r}
 	case "yum":
 		if r.has("yum") {
-			return yum{rpmDatabase: rpmDatabase{runner: r}}
+			return yum{rpmDatabase: rpmDatabase{run: r}}
 		}
 
-		return dnf{rpmDatabase: rpmDatabase{runner: r}}
+		return dnf{rpmDatabase: rpmDatabase{run: r}}
 	case "dnf":
-		return dnf{rpmDatabase: rpmDatabase{runner: r}}
+		return dnf{rpmDatabase: rpmDatabase{run: r}}
 	case "zypper":
-		return zypper{rpmDatabase: rpmDatabase{runner: r}}
+		return zypper{rpmDatabase: rpmDatabase{run: r}}
 	case "rubygems":
-		return gem{runner: r}
+		return gem{run: r}
 	case "python":
-		// The template asks for the system's Python to be changed, which newer systems want to be told.
-		r.Env = r.Env.With("PIP_BREAK_SYSTEM_PACKAGES", "1")
-
-		return pip{runner: r}
+		return pip{run: r}
 	}
 
 	return nil
@@ -47,63 +42,139 @@ func withPackages(packages []pkg, separator string, args ...string) []string {
 	return args
 }
 
+// presenceIn returns the presence of each package, given the versions that are installed of each name.
+func presenceIn(versions func(name string) []string, packages []pkg) map[pkg]presence {
+	present := map[pkg]presence{}
+	for _, p := range packages {
+		known := versions(p.name)
+		if len(known) > 0 && (p.version == "" || slices.Contains(known, p.version)) {
+			present[p] = installed
+		}
+	}
+
+	return present
+}
+
 type apt struct {
-	runner Runner
+	*run
 	// updated says that the lists of packages have been fetched.
 	updated bool
 }
 
-func (m *apt) has(ctx context.Context, p pkg) (bool, error) {
-	answer, _, err := m.runner.ask(ctx, "dpkg-query", "-W", `-f=${db:Status-Status} ${Version}\n`, "--", p.name)
-	if p.version == "" {
-		return strings.HasPrefix(answer, "installed "), err
+func (m *apt) query(ctx context.Context, packages []pkg) (map[pkg]presence, error) {
+	const format = `-f=${db:Status-Status} ${Package} ${Architecture} ${Version} ${Provides}\n`
+	answer, _, err := m.ask(ctx, "dpkg-query", "-W", format)
+
+	versions := map[string][]string{}
+	isProvided := map[pkg]bool{}
+	for line := range strings.Lines(answer) {
+		fields := strings.Fields(line)
+		if len(fields) < 4 || fields[0] != "installed" && fields[0] != "triggers-pending" {
+			continue
+		}
+
+		for _, name := range []string{fields[1], fields[1] + ":" + fields[2]} {
+			versions[name] = append(versions[name], fields[3])
+		}
+		for _, name := range fields[4:] {
+			isProvided[pkg{name: strings.TrimSuffix(name, ",")}] = true
+		}
 	}
 
-	return strings.HasPrefix(answer, "installed "+p.version+"\n"), err
+	present := presenceIn(func(name string) []string { return versions[name] }, packages)
+	for _, p := range packages {
+		if present[p] == absent && isProvided[p] {
+			present[p] = provided
+		}
+	}
+
+	return present, err
 }
 
 func (m *apt) install(ctx context.Context, packages []pkg) error {
-	// At boot another apt is often at work, and nobody is there to answer a question about a config file.
-	args := []string{"apt-get", "-y", "-o", "DPkg::Lock::Timeout=600", "-o", "Dpkg::Options::=--force-confold"}
+	// Nobody is there to answer a question about a config file. Without Pattern-Only, apt would take an unknown
+	// name such as php5.6 for a regular expression, and install whatever matches.
+	args := []string{"apt-get", "-y", "-o", "Dpkg::Options::=--force-confold", "-o", "APT::Cmd::Pattern-Only=true"}
 	if slices.ContainsFunc(packages, func(p pkg) bool { return p.version != "" }) {
 		args = append(args, "--allow-downgrades")
 	}
 	args = withPackages(packages, "=", append(args, "install", "--")...)
+	env := m.Env.With("DEBIAN_FRONTEND", "noninteractive")
 
-	err := m.runner.call(ctx, args...)
-	if err == nil || m.updated || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) {
+	err := m.callManager(ctx, env, args...)
+	if err == nil || m.updated || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || errors.Is(err, errLocked) {
 		return err
 	}
 
 	// An image's lists are empty or stale.
 	m.updated = true
-	m.runner.step("update apt's lists of packages, and try again")
-	if err := m.runner.call(ctx, "apt-get", "update"); err != nil {
-		m.runner.Log.Warn(err.Error())
+	m.step("update apt's lists of packages, and try again")
+	err = m.callManager(ctx, env, "apt-get", "update")
+	if errors.Is(err, errLocked) {
+		return err
+	}
+	if err != nil {
+		m.Log.Warn(err.Error())
 	}
 
-	return m.runner.call(ctx, args...)
+	return m.callManager(ctx, env, args...)
 }
 
 // An rpmDatabase knows what yum, dnf and zypper have installed.
-type rpmDatabase struct{ runner Runner }
+type rpmDatabase struct{ *run }
 
-func (d rpmDatabase) has(ctx context.Context, p pkg) (bool, error) {
-	_, installed, err := d.runner.ask(ctx, "rpm", "-q", "--", p.joined("-"))
-	if installed || err != nil || p.version != "" {
-		return installed, err
+// query takes a name that another package provides for installed, as those managers do. Old templates use such
+// names, like mysql.
+func (d rpmDatabase) query(ctx context.Context, packages []pkg) (map[pkg]presence, error) {
+	missing, err := d.lacking(ctx, packages, "package %s is not installed", "-q")
+	if err != nil {
+		return nil, err
 	}
 
-	// Old templates use names that other packages now provide, such as mysql.
-	_, provided, err := d.runner.ask(ctx, "rpm", "-q", "--whatprovides", "--", p.name)
+	unpinned := slices.DeleteFunc(slices.Clone(missing), func(p pkg) bool { return p.version != "" })
+	unprovided, err := d.lacking(ctx, unpinned, "no package provides %s", "-q", "--whatprovides")
 
-	return provided, err
+	present := map[pkg]presence{}
+	for _, p := range packages {
+		if !slices.Contains(unprovided, p) && (p.version == "" || !slices.Contains(missing, p)) {
+			present[p] = installed
+		}
+	}
+
+	return present, err
 }
+
+// lacking returns the packages for which rpm prints the line that format describes. If rpm fails in another way,
+// all of them are lacking.
+func (d rpmDatabase) lacking(ctx context.Context, packages []pkg, format string, flags ...string) ([]pkg, error) {
+	if len(packages) == 0 {
+		return nil, nil
+	}
+
+	args := withPackages(packages, "-", slices.Concat([]string{"rpm"}, flags, []string{"--"})...)
+	ending, err := Program{Args: args, Env: inEnglish(d.Env), Quiet: true}.Run(ctx)
+	if err != nil || ending.Status == 0 {
+		return nil, err
+	}
+
+	lines := strings.Split(ending.Output, "\n")
+	named := slices.DeleteFunc(slices.Clone(packages), func(p pkg) bool {
+		return !slices.Contains(lines, fmt.Sprintf(format, p.joined("-")))
+	})
+	if len(named) != ending.Status { // the status counts the names that were not found
+		return packages, nil
+	}
+
+	return named, nil
+}
+
+// failOnLock makes yum and dnf leave the waiting to callManager. They would wait for ever.
+const failOnLock = "--setopt=exit_on_lock=True"
 
 type dnf struct{ rpmDatabase }
 
 func (m dnf) install(ctx context.Context, packages []pkg) error {
-	return m.runner.call(ctx, withPackages(packages, "-", "dnf", "-y", "--best", "install")...)
+	return m.callManager(ctx, m.Env, withPackages(packages, "-", "dnf", "-y", failOnLock, "--best", "install")...)
 }
 
 // yum is either the old program of that name, or dnf under it.
@@ -112,70 +183,101 @@ type yum struct{ rpmDatabase }
 // install looks at the result, since the old yum exits 0 when it has skipped a package, and never goes back to
 // an older version unless it is told to.
 func (m yum) install(ctx context.Context, packages []pkg) error {
-	if err := m.runner.call(ctx, withPackages(packages, "-", "yum", "-y", "install")...); err != nil {
-		return err
+	skipped, err := m.apply(ctx, "install", packages)
+	if err == nil && len(skipped) > 0 && !slices.ContainsFunc(skipped, func(p pkg) bool { return p.version == "" }) {
+		skipped, err = m.apply(ctx, "downgrade", skipped)
+	}
+	if err == nil && len(skipped) > 0 {
+		return fmt.Errorf("yum has skipped %s", describe(skipped))
 	}
 
-	for _, p := range packages {
-		installed, err := m.has(ctx, p)
+	return err
+}
+
+// apply runs one of yum's commands, and returns the packages that are still missing.
+func (m yum) apply(ctx context.Context, command string, packages []pkg) ([]pkg, error) {
+	if err := m.callManager(ctx, m.Env, withPackages(packages, "-", "yum", "-y", failOnLock, command)...); err != nil {
+		return nil, err
+	}
+
+	present, err := m.query(ctx, packages)
+
+	return slices.DeleteFunc(slices.Clone(packages), func(p pkg) bool {
 		isUnknownToRPM := strings.ContainsAny(p.joined("-"), "@*?[/:")
 
-		switch {
-		case err != nil:
-			return err
-		case installed || isUnknownToRPM:
-		case p.version == "":
-			return fmt.Errorf("yum has skipped %s", shown(p.name))
-		default:
-			if err := m.runner.call(ctx, "yum", "-y", "downgrade", p.joined("-")); err != nil {
-				return err
-			}
-		}
-	}
-
-	return nil
+		return present[p] != absent || isUnknownToRPM
+	}), err
 }
 
 type zypper struct{ rpmDatabase }
 
 func (m zypper) install(ctx context.Context, packages []pkg) error {
-	return m.runner.call(ctx, withPackages(packages, "=", "zypper", "-n", "install", "--oldpackage", "--")...)
+	return m.callManager(ctx, m.Env, withPackages(packages, "=", "zypper", "-n", "install", "--oldpackage", "--")...)
 }
 
-type gem struct{ runner Runner }
+type gem struct{ *run }
 
-func (m gem) has(ctx context.Context, p pkg) (bool, error) {
-	args := []string{"gem", "list", "--installed", "^" + regexp.QuoteMeta(p.name) + "$"}
-	if p.version != "" {
-		args = append(args, "--version="+p.version)
+// query reads lines such as "json (2.7.1 x86_64-linux, default: 2.6.1)".
+func (m gem) query(ctx context.Context, packages []pkg) (map[pkg]presence, error) {
+	answer, _, err := m.ask(ctx, "gem", "list", "--local")
+
+	versions := map[string][]string{}
+	for line := range strings.Lines(answer) {
+		name, listed, _ := strings.Cut(line, " (")
+		versions[name] = strings.FieldsFunc(listed, func(c rune) bool { return strings.ContainsRune(", )\n", c) })
 	}
 
-	_, installed, err := m.runner.ask(ctx, args...)
+	present := presenceIn(func(name string) []string { return versions[name] }, packages)
+	for _, p := range packages {
+		if present[p] != absent || len(versions[p.name]) == 0 {
+			continue
+		}
 
-	return installed, err
+		// Only gem can tell whether a requirement such as "~> 2.6" is met.
+		pattern := "^" + regexp.QuoteMeta(p.name) + "$"
+		if _, isMet, _ := m.ask(ctx, "gem", "list", "--installed", pattern, "--version="+p.version); isMet {
+			present[p] = installed
+		}
+	}
+
+	return present, err
 }
 
 // install has no "--" before the names, since gem hands what follows one to the compiler.
 func (m gem) install(ctx context.Context, packages []pkg) error {
-	return m.runner.call(ctx, withPackages(packages, ":", "gem", "install", "--no-document")...)
+	return m.call(ctx, withPackages(packages, ":", "gem", "install", "--no-document")...)
 }
 
-type pip struct{ runner Runner }
+type pip struct{ *run }
 
 func (m pip) program() string {
-	if m.runner.has("pip3") {
+	if m.has("pip3") {
 		return "pip3"
 	}
 
 	return "pip"
 }
 
-func (m pip) has(ctx context.Context, p pkg) (bool, error) {
-	answer, installed, err := m.runner.ask(ctx, m.program(), "show", "--", p.name)
+func (m pip) query(ctx context.Context, packages []pkg) (map[pkg]presence, error) {
+	answer, _, err := m.ask(ctx, m.program(), "list", "--format=freeze", "--disable-pip-version-check")
 
-	return installed && (p.version == "" || strings.Contains(answer, "\nVersion: "+p.version+"\n")), err
+	// To pip, names that differ only in case and in these marks are the same.
+	marks := strings.NewReplacer("_", "-", ".", "-")
+	normal := func(name string) string { return marks.Replace(strings.ToLower(name)) }
+
+	versions := map[string][]string{}
+	for line := range strings.Lines(answer) {
+		name, version, _ := strings.Cut(strings.TrimSpace(line), "==")
+		versions[normal(name)] = []string{version}
+	}
+
+	return presenceIn(func(name string) []string { return versions[normal(name)] }, packages), err
 }
 
 func (m pip) install(ctx context.Context, packages []pkg) error {
-	return m.runner.call(ctx, withPackages(packages, "==", m.program(), "install", "--")...)
+	// The template asks for the system's Python to be changed, which newer systems want to be told.
+	runner := m.Runner
+	runner.Env = runner.Env.With("PIP_BREAK_SYSTEM_PACKAGES", "1")
+
+	return runner.call(ctx, withPackages(packages, "==", m.program(), "install", "--")...)
 }

@@ -35,9 +35,20 @@ func describe(packages []pkg) string {
 	return strings.Join(names, ", ")
 }
 
+// A presence is how far a package is on this machine.
+type presence int
+
+const (
+	absent presence = iota
+	// provided says that another package stands in for the name, as for a virtual package.
+	provided
+	installed
+)
+
 // A manager installs packages of one kind.
 type manager interface {
-	has(ctx context.Context, p pkg) (bool, error)
+	// query returns the presence of each package, with as few processes as it can.
+	query(ctx context.Context, packages []pkg) (map[pkg]presence, error)
 	install(ctx context.Context, packages []pkg) error
 }
 
@@ -66,69 +77,124 @@ func (r *run) applyKind(ctx context.Context, kind string, entries jsondoc.Value)
 		return nil
 	}
 	if kind == "rpm" {
-		return r.tolerate(ctx, r.applyRPMFiles(ctx, entries))
+		return r.applyRPMFiles(ctx, entries)
 	}
 
 	m := r.managerFor(kind)
 	if m == nil {
-		return r.tolerate(ctx, fmt.Errorf(
+		return r.goOnAfter(ctx, fmt.Errorf(
 			"the packages under %q are skipped: use apt, yum, dnf, zypper, rpm, rubygems or python", kind))
 	}
 
-	var missing []pkg
+	var packages []pkg
 	for _, p := range packagesIn(kind, entries) {
-		if err := checkPackage(p); err != nil {
-			if err := r.tolerate(ctx, fmt.Errorf("a package of %s: %w", kind, err)); err != nil {
-				return err
-			}
-
-			continue
-		}
-
-		installed, err := m.has(ctx, p)
-		if err != nil && r.DryRun == nil {
-			return fmt.Errorf("the packages of %s: %w", kind, err)
-		}
-		if !installed {
-			missing = append(missing, p)
+		if err := checkPackage(p); err == nil {
+			packages = append(packages, p)
+		} else if err := r.goOnAfter(ctx, fmt.Errorf("a package of %s: %w", kind, err)); err != nil {
+			return err
 		}
 	}
-
-	return r.installPackages(ctx, kind, m, missing)
-}
-
-// installPackages installs them in one call. If that fails, it tries each alone, since one name that is not
-// available must not keep out the others.
-func (r *run) installPackages(ctx context.Context, kind string, m manager, packages []pkg) error {
 	if len(packages) == 0 {
 		return nil
 	}
 
-	var err error
-	if r.step("install with %s: %s", kind, describe(packages)) {
-		err = m.install(ctx, packages)
+	present, err := m.query(ctx, packages)
+	if err != nil && r.DryRun == nil {
+		return r.goOnAfter(ctx, fmt.Errorf("the packages of %s: %w", kind, err))
 	}
-	if err == nil {
-		for _, p := range packages {
-			r.changed[item{section: kind, name: p.name}] = true
-		}
 
+	missing := slices.DeleteFunc(slices.Clone(packages), func(p pkg) bool { return present[p] == installed })
+	if len(missing) == 0 {
 		return nil
 	}
 
-	err = fmt.Errorf("cannot install %s: %w", describe(packages), err)
-	if len(packages) == 1 || r.Strict || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) {
-		return r.tolerate(ctx, err)
+	job := &installation{run: r, kind: kind, manager: m, packages: packages, present: present}
+	if err := job.install(ctx, missing); err != nil {
+		return err
 	}
 
-	r.Log.Warn("they cannot be installed together, so each is tried alone")
-	for _, p := range packages {
-		if err := r.installPackages(ctx, kind, m, []pkg{p}); err != nil {
+	return r.goOnAfter(ctx, job.checkNoneRemoved())
+}
+
+// An installation is the work on one config's packages of one kind.
+type installation struct {
+	*run
+	kind     string
+	manager  manager
+	packages []pkg
+	// present is the manager's last answer, and removed lists the packages that an earlier answer had and it lacks.
+	present map[pkg]presence
+	removed []pkg
+}
+
+// install installs the missing packages in one call. If that fails, it tries each alone, since one name that is
+// not available must not keep out the others.
+func (in *installation) install(ctx context.Context, missing []pkg) error {
+	err := in.attempt(ctx, missing)
+
+	left := slices.DeleteFunc(slices.Clone(missing), func(p pkg) bool { return in.present[p] != absent })
+	if in.unlessDone(ctx, err, func() bool { return len(left) == 0 }) == nil {
+		return nil
+	}
+
+	isHopeless := ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || errors.Is(err, errLocked)
+	if len(missing) == 1 || in.Strict || isHopeless {
+		return in.goOnAfter(ctx, fmt.Errorf("cannot install %s: %w", cmp.Or(describe(left), describe(missing)), err))
+	}
+
+	in.Log.Warn("they cannot be installed together, so each is tried alone")
+	for _, p := range left {
+		if err := in.install(ctx, []pkg{p}); err != nil {
 			return err
 		}
 	}
 
 	return nil
+}
+
+// attempt calls the manager once, and then asks it what has changed.
+func (in *installation) attempt(ctx context.Context, missing []pkg) error {
+	settle := in.restarts.oweFor(in.items(missing)...)
+	if !in.step("install with %s: %s", in.kind, describe(missing)) {
+		return nil
+	}
+
+	failure := in.manager.install(ctx, missing)
+	after, err := in.manager.query(ctx, in.packages)
+	if err != nil {
+		return cmp.Or(failure, err)
+	}
+
+	// A group or a pattern is absent even after it has been installed.
+	changed := slices.DeleteFunc(slices.Clone(missing), func(p pkg) bool {
+		return after[p] == in.present[p] && (after[p] == provided || failure != nil)
+	})
+	settle(in.items(changed)...)
+
+	in.removed = slices.DeleteFunc(slices.Clone(in.packages), func(p pkg) bool {
+		return after[p] != absent || in.present[p] == absent && !slices.Contains(in.removed, p)
+	})
+	in.present = after
+
+	return failure
+}
+
+func (in *installation) items(packages []pkg) []item {
+	var items []item
+	for _, p := range packages {
+		items = append(items, item{section: in.kind, name: p.name})
+	}
+
+	return items
+}
+
+// checkNoneRemoved is needed because apt resolves a conflict by removing a package, and exits 0.
+func (in *installation) checkNoneRemoved() error {
+	if len(in.removed) == 0 {
+		return nil
+	}
+
+	return fmt.Errorf("%s has removed %s to install another of the packages", in.kind, describe(in.removed))
 }
 
 // packagesIn reads a map of names to versions, or a list of names. Gems can be installed in several versions;

@@ -9,19 +9,26 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-const aptGet = "apt-get -y -o DPkg::Lock::Timeout=600 -o Dpkg::Options::=--force-confold"
+const aptGet = "apt-get -y -o Dpkg::Options::=--force-confold -o APT::Cmd::Pattern-Only=true"
 
 // changes leaves out the calls that only ask.
 func changes(calls string) string {
-	asks := regexp.MustCompile(`(?m)^(dpkg-query|rpm -q|gem list|pip3? show).*\n?`)
+	asks := regexp.MustCompile(`(?m)^(dpkg-query|rpm -q|gem list|pip3? list).*\n?`)
 
-	return strings.TrimSpace(asks.ReplaceAllString(calls, ""))
+	return strings.ReplaceAll(strings.TrimSpace(asks.ReplaceAllString(calls, "")), " "+failOnLock, "")
+}
+
+// rpmWith returns an rpm that has the packages whose names match pattern, and all once the file "all" exists.
+func rpmWith(pattern string) string {
+	return `format="package %s is not installed"; [ $2 != --whatprovides ] || format="no package provides %s"
+		flag=$2; status=0; while [ "$1" != -- ]; do shift; done; shift; [ ! -e "$HOME/all" ] || exit 0
+		for name; do case $flag$name in ` + pattern + `) ;; *) printf "$format\n" "$name"; status=$((status+1));; esac
+		done; exit $status`
 }
 
 func TestEachManagersCommandLine(t *testing.T) {
 	const wanted = `{"here": [], "new": "", "pinned": ["1.9", "1.10"]}`
-	// rpm has whatever is called "here", and all else once yum has run.
-	const rpm = `case "$*" in *here) ;; *) test -e "$HOME/yum-ran";; esac`
+	rpm := rpmWith("*here")
 
 	for _, test := range []struct {
 		kind     string
@@ -31,12 +38,12 @@ func TestEachManagersCommandLine(t *testing.T) {
 		kind: "apt",
 		programs: map[string]string{
 			"apt-get":    `test $DEBIAN_FRONTEND = noninteractive`,
-			"dpkg-query": `case "$*" in *new) echo config-files 1;; *) echo installed 1.9;; esac`,
+			"dpkg-query": `echo config-files new all 1; echo installed here all 1; echo installed pinned all 1.9`,
 		},
 		want: aptGet + " --allow-downgrades install -- new pinned=1.10",
 	}, {
 		kind:     "yum",
-		programs: map[string]string{"rpm": rpm, "yum": `: > "$HOME/yum-ran"`, "dnf": ""},
+		programs: map[string]string{"rpm": rpm, "yum": `: > "$HOME/all"`, "dnf": ""},
 		want:     "yum -y install new pinned-1.10",
 	}, {
 		kind:     "yum",
@@ -51,19 +58,20 @@ func TestEachManagersCommandLine(t *testing.T) {
 		programs: map[string]string{"rpm": rpm, "zypper": ""},
 		want:     "zypper -n install --oldpackage -- new pinned=1.10",
 	}, {
-		kind:     "rubygems",
-		programs: map[string]string{"gem": `case "$*" in *here*|install*) ;; *) exit 1;; esac`},
-		want:     "gem install --no-document new pinned:1.9 pinned:1.10",
+		kind: "rubygems",
+		programs: map[string]string{"gem": `case "$*" in *--installed*) exit 1;; esac
+			echo "here (2, default: 1)"; echo "pinned (2)"`},
+		want: "gem install --no-document new pinned:1.9 pinned:1.10",
 	}, {
 		kind: "python",
 		programs: map[string]string{
 			"pip":  "",
-			"pip3": `test "$3" != new -o $1 = install && printf 'N\nVersion: 1.9\n'`,
+			"pip3": `echo Here==1; echo pinned==1.9`,
 		},
 		want: "pip3 install -- new pinned==1.10",
 	}, {
 		kind:     "python",
-		programs: map[string]string{"pip": `test "$3" != new -o $1 = install && printf 'N\nVersion: 1.10\n'`},
+		programs: map[string]string{"pip": `echo here==1; echo pinned==1.10`},
 		want:     "pip install -- new",
 	}} {
 		r := newRig(t)
@@ -94,7 +102,7 @@ func TestAPackageThatIsNotAvailableKeepsOutNoOther(t *testing.T) {
 	r.program("dpkg-query", "exit 1")
 	r.program("apt-get", `case "$*" in *gone*) echo "E: Unable to locate package gone"; exit 100;; esac`)
 
-	failures := r.tolerated(`{"packages": {"apt": {"gone": [], "good": []}}}`)
+	failures := r.failedSteps(`{"packages": {"apt": {"gone": [], "good": []}}}`)
 
 	testkit.Equal(t, "failures", failures,
 		"cannot install gone: apt-get failed with status 100: E: Unable to locate package gone")
@@ -104,14 +112,16 @@ func TestAPackageThatIsNotAvailableKeepsOutNoOther(t *testing.T) {
 
 func TestTheOldYumIsNotTakenAtItsWord(t *testing.T) {
 	r := newRig(t)
-	r.program("yum", "")
-	r.program("rpm", `test "$*" = "-q --whatprovides -- mysql"`)
+	r.program("yum", `case "$*" in *downgrade*older*) : > "$HOME/all";; esac`)
+	r.program("rpm", rpmWith("--whatprovidesmysql"))
+
+	testkit.Contains(t, r.failedSteps(`{"packages": {"yum": {"gone": []}}}`), "yum has skipped gone")
+	testkit.Contains(t, r.failedSteps(`{"packages": {"yum": {"gone": "2"}}}`), "yum has skipped gone 2")
+	r.calls()
 
 	r.apply(`{"packages": {"yum": {"mysql": [], "@Development Tools": [], "older": "1.0"}}}`)
 	testkit.Equal(t, "calls", changes(r.calls()),
 		lines("yum -y install @Development Tools older-1.0", "yum -y downgrade older-1.0"))
-
-	testkit.Contains(t, r.tolerated(`{"packages": {"yum": {"gone": []}}}`), "yum has skipped gone")
 }
 
 func TestRPMFiles(t *testing.T) {

@@ -1,17 +1,13 @@
 package cfninit
 
 import (
+	"archive/tar"
 	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -86,6 +82,10 @@ func (a attributes) match(present fs.FileInfo) bool {
 	return present != nil && a.orThoseOf(present) == attributesIn(present)
 }
 
+func (a attributes) fileMode() fs.FileMode {
+	return (&tar.Header{Mode: int64(a.mode)}).FileInfo().Mode()
+}
+
 // giveTo sets the owner first, since that clears the setuid bit, and the mode must not hold for another owner.
 func (a attributes) giveTo(file *os.File) error {
 	if err := file.Chown(a.uid, a.gid); err != nil {
@@ -145,25 +145,13 @@ func replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted
 		return writeInPlace(path, present, content, wanted)
 	}
 
-	dir := filepath.Dir(path)
-	next, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
-	if err != nil {
-		return fmt.Errorf("cannot write in %s: %w", dir, cmp.Or(errors.Unwrap(err), err))
-	}
-	defer next.Cleanup() //nolint:errcheck // the write's own error says more
+	write := durable.Contents(func(file io.Writer) error {
+		_, err := io.Copy(file, content)
 
-	if _, err := io.Copy(next, content); err != nil {
 		return err
-	}
-	copyLabel(path, next.File)
-	if err := wanted.giveTo(next.File); err != nil {
-		return err
-	}
-	if err := next.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
+	})
 
-	return durable.SyncDir(dir)
+	return write.WriteAs(path, durable.Access{Mode: wanted.fileMode(), UID: wanted.uid, GID: wanted.gid})
 }
 
 // canBeReplaced is false for a device, a kernel setting, and a file that is mounted, as /etc/hosts is in
@@ -197,24 +185,10 @@ func writeInPlace(path string, present fs.FileInfo, content io.Reader, wanted at
 	return err
 }
 
-// copyLabel gives next the SELinux label of the file that it replaces, if there is one.
-func copyLabel(path string, next *os.File) {
-	const name = "security.selinux"
-
-	label := make([]byte, 1024)
-	if size, err := unix.Getxattr(path, name, label); err == nil {
-		_ = unix.Fsetxattr(int(next.Fd()), name, label[:size], 0) // it then has its folder's
-	}
-}
-
 func replaceLink(path, target string, wanted attributes) error {
-	if err := renameio.Symlink(target, path); err != nil {
-		// The error would quote the target, which is the file's content.
-		return fmt.Errorf("cannot make the link: %w", cmp.Or(errors.Unwrap(err), err))
-	}
-	if err := os.Lchown(path, wanted.uid, wanted.gid); err != nil {
+	if err := durable.Symlink(target, path); err != nil {
 		return err
 	}
 
-	return durable.SyncDir(filepath.Dir(path))
+	return os.Lchown(path, wanted.uid, wanted.gid)
 }

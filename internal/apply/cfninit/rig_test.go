@@ -31,10 +31,11 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, dir: t.TempDir(), served: map[string]string{}}
 	r.Runner = Runner{
-		Env:      process.Env{"PATH=" + r.path("bin"), "HOME=" + r.dir},
-		Download: r.download,
-		TempDir:  t.TempDir(),
-		MaxSize:  1 << 20,
+		Env:         process.Env{"PATH=" + r.path("bin"), "HOME=" + r.dir},
+		Download:    r.download,
+		TempDir:     t.TempDir(),
+		RestartsDir: t.TempDir() + "/restarts",
+		MaxSize:     1 << 20,
 	}
 	r.Log, r.log = testkit.Log()
 
@@ -90,27 +91,29 @@ func (r *rig) apply(config string) {
 	r.t.Helper()
 	outcome, err := r.try(config)
 	testkit.Check(r.t, err)
-	testkit.Equal(r.t, "failures", strings.Join(outcome.Tolerated, "\n"), "")
+	testkit.Equal(r.t, "failures", strings.Join(outcome.Failed, "\n"), "")
 }
 
-// tolerated wants the run to go on, and returns its failures.
-func (r *rig) tolerated(config string) string {
+// failedSteps wants the run to go on to its end and then fail, and returns its failures.
+func (r *rig) failedSteps(config string) string {
 	r.t.Helper()
 	outcome, err := r.try(config)
-	testkit.Check(r.t, err)
+	if err == nil || !outcome.Finished {
+		r.t.Fatalf("finished = %v, with the error %v", outcome.Finished, err)
+	}
 
-	return strings.Join(outcome.Tolerated, "\n")
+	return strings.Join(outcome.Failed, "\n")
 }
 
 // failure wants the run to end, and returns why.
 func (r *rig) failure(config string) string {
 	r.t.Helper()
-	_, err := r.try(config)
-	if err == nil {
-		r.t.Fatal("the run succeeded")
+	outcome, err := r.try(config)
+	if err == nil || outcome.Finished {
+		r.t.Fatalf("finished = %v, with the error %v", outcome.Finished, err)
 	}
 
-	return err.Error()
+	return problem.Describe(err)
 }
 
 // tree describes each file below a folder: its name, mode and contents or target.

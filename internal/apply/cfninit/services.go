@@ -1,13 +1,17 @@
 package cfninit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
 // A service is one that a config names.
@@ -16,11 +20,18 @@ type service struct {
 	spec jsondoc.Value
 }
 
+// isCFNHup reports whether the service is the daemon that AWS's templates start.
+func (s service) isCFNHup() bool { return unitName(s.name) == "cfn-hup.service" }
+
+// HupNeedsATimer says what to do in place of running cfn-hup as a daemon.
+const HupNeedsATimer = "cfn-hup makes one pass and exits, so it cannot be a service: " +
+	"run `cfn-hup -f` from cron or a timer"
+
 // servicesIn returns those of a services section, and the names of the managers there that are unknown.
 // systemd and sysvinit mean the same: whichever this machine has.
 func servicesIn(section jsondoc.Value) (services []service, unknown []string) {
 	for manager, entries := range section.Members() {
-		if manager != "systemd" && manager != "sysvinit" {
+		if manager != "systemd" && manager != "sysvinit" && !isEmpty(entries) {
 			unknown = append(unknown, manager)
 
 			continue
@@ -40,11 +51,11 @@ func KeptRunning(block jsondoc.Value, configs []string) []string {
 	for _, config := range configs {
 		services, _ := servicesIn(block.Get(config, "services"))
 		for _, s := range services {
-			wanted := s.spec.Get("ensureRunning")
-			if wanted.IsSet() {
+			wanted, _ := choiceAt(s.spec, "ensureRunning") // cfn-init has reported a mistake
+			if wanted != omitted {
 				names = slices.DeleteFunc(names, func(name string) bool { return name == s.name })
 			}
-			if isTrue(wanted) {
+			if wanted == yes && !s.isCFNHup() {
 				names = append(names, s.name)
 			}
 		}
@@ -57,17 +68,62 @@ func (r *run) applyServices(ctx context.Context, section jsondoc.Value) error {
 	services, unknown := servicesIn(section)
 	for _, manager := range unknown {
 		err := fmt.Errorf("the services under %q are skipped: list them under systemd or sysvinit", manager)
-		if err := r.tolerate(ctx, err); err != nil {
+		if err := r.goOnAfter(ctx, err); err != nil {
 			return err
 		}
 	}
 
 	for _, s := range services {
-		if err := r.tolerate(ctx, r.setEnabled(ctx, s)); err != nil {
+		if err := r.applyService(ctx, s); err != nil {
 			return err
 		}
-		if err := r.tolerate(ctx, r.setRunning(ctx, s)); err != nil {
+	}
+
+	return nil
+}
+
+func (r *run) applyService(ctx context.Context, s service) error {
+	enabled, enabledErr := choiceAt(s.spec, "enabled")
+	running, runningErr := choiceAt(s.spec, "ensureRunning")
+	err := cmp.Or(enabledErr, runningErr)
+	if !isMap(s.spec) {
+		err = fmt.Errorf(`it must be a map such as {ensureRunning: "true"}, and is %s`, s.spec.Kind())
+	}
+	if err != nil {
+		return r.goOnAfter(ctx, fmt.Errorf("the service %q is skipped: %w", s.name, err))
+	}
+
+	explained := func(err error) error {
+		if err == nil || !s.isCFNHup() {
 			return err
+		}
+
+		return problem.New(problem.CFNStepFailed, "%w", err).WithFix(HupNeedsATimer)
+	}
+	if err := r.goOnAfter(ctx, explained(r.setEnabled(ctx, s.name, enabled))); err != nil {
+		return err
+	}
+
+	err = r.setRunning(ctx, s.name, running)
+	if err == nil && running == yes && s.isCFNHup() {
+		r.Log.Warn(HupNeedsATimer)
+	}
+
+	return r.goOnAfter(ctx, explained(err))
+}
+
+// restartOutdated restarts the services whose turn came before a later config changed what they list.
+func (r *run) restartOutdated(ctx context.Context, block jsondoc.Value, configs []string) error {
+	for _, config := range configs {
+		services, _ := servicesIn(block.Get(config, "services"))
+		for _, s := range services {
+			if !r.restarts.isNewlyOwed(unitName(s.name)) {
+				continue
+			}
+
+			if err := r.goOnAfter(ctx, r.setRunning(ctx, s.name, omitted)); err != nil {
+				return err
+			}
 		}
 	}
 
@@ -75,68 +131,116 @@ func (r *run) applyServices(ctx context.Context, section jsondoc.Value) error {
 }
 
 // setEnabled does not ask first: enabling twice does no harm, and makes systemd read a unit that was just written.
-func (r *run) setEnabled(ctx context.Context, s service) error {
-	switch enabled := s.spec.Get("enabled"); {
-	case !enabled.IsSet():
-		return nil
-	case isTrue(enabled):
-		return r.Control(ctx, "enable", s.name)
+func (r *run) setEnabled(ctx context.Context, name string, wanted choice) error {
+	switch wanted {
+	case yes:
+		return r.Control(ctx, "enable", name)
+	case no:
+		return r.Control(ctx, "disable", name)
 	default:
-		return r.Control(ctx, "disable", s.name)
+		return nil
 	}
 }
 
-func (r *run) setRunning(ctx context.Context, s service) error {
-	wanted := s.spec.Get("ensureRunning")
-	outdated := r.changedAnyOf(s.spec)
-	if !wanted.IsSet() && !outdated {
+// setRunning leaves a restart owed until the service is known to have stopped or started afresh.
+func (r *run) setRunning(ctx context.Context, name string, wanted choice) error {
+	unit := unitName(name)
+	owed := r.restarts.take(unit)
+	if wanted == omitted && owed == notOwed {
 		return nil
 	}
 
-	running, err := r.IsRunning(ctx, s.name)
+	state, err := r.stateOf(ctx, name)
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case wanted == no && state != stopped:
+		err = r.Control(ctx, "stop", name)
+	case wanted == no:
+	case owed != notOwed && state != stopped:
+		err = r.restart(ctx, name)
+	case state != running && (wanted == yes || owed == restartBegun):
+		err = r.withUnitsReloaded(ctx, "start", name)
+	}
+	if err == nil {
+		r.restarts.set(unit, notOwed)
+	}
+
+	return err
+}
+
+func (r *run) restart(ctx context.Context, name string) error {
+	// The restart of the unit that we run in ends this run, and systemd sees the restart through. If it stayed
+	// owed, each later run would end in the same way.
+	if unit := unitName(name); unit == OwnUnit() {
+		r.restarts.set(unit, notOwed)
+	} else {
+		r.restarts.set(unit, restartBegun)
+	}
+
+	return r.withUnitsReloaded(ctx, "restart", name)
+}
+
+// withUnitsReloaded is Control, after systemd has read the unit files that a run has changed.
+func (r *run) withUnitsReloaded(ctx context.Context, verb, name string) error {
+	if r.Systemd && r.restarts.take(daemonReload) != notOwed {
+		if r.step("reload systemd's units") {
+			if err := r.call(ctx, "systemctl", daemonReload); err != nil {
+				return fmt.Errorf("cannot %s the service %q: %w", verb, name, err)
+			}
+		}
+		r.restarts.set(daemonReload, notOwed)
+	}
+
+	return r.Control(ctx, verb, name)
+}
+
+// A serviceState is what a service manager says of a service.
+type serviceState int
+
+const (
+	stopped serviceState = iota
+	// starting includes a unit that systemd keeps restarting after a crash.
+	starting
+	running
+)
+
+func (r Runner) stateOf(ctx context.Context, name string) (serviceState, error) {
+	args, err := r.serviceCommand("status", name)
+	if err != nil {
+		return stopped, err
+	}
+
+	ending, err := Program{Args: args, Env: inEnglish(r.Env)}.Run(ctx)
+
+	// A systemctl that cannot reach systemd has not said that the service is stopped.
+	if args[0] == "systemctl" && strings.Contains(ending.Output, "Failed to ") {
+		err = ending.Err(args[0], r.Secrets)
+	}
 
 	switch {
 	case err != nil:
-		return err
-	case !running && isTrue(wanted):
-		return r.Control(ctx, "start", s.name)
-	case running && wanted.IsSet() && !isTrue(wanted):
-		return r.Control(ctx, "stop", s.name)
-	case running && outdated:
-		return r.Control(ctx, "restart", s.name)
+		return stopped, fmt.Errorf("the service %q: %w", name, err)
+	case ending.Status == 0:
+		return running, nil
+	case slices.Contains(strings.Fields(ending.Output), "activating"):
+		return starting, nil
+	default:
+		return stopped, nil
 	}
-
-	return nil
-}
-
-// changedAnyOf reports whether this run has changed one of the things that a service lists.
-func (r *run) changedAnyOf(spec jsondoc.Value) bool {
-	for changed := range r.changed {
-		listed := slices.Concat(textsOf(spec.Get(changed.section)), textsOf(spec.Get("packages", changed.section)))
-		if slices.Contains(listed, changed.name) {
-			return true
-		}
-	}
-
-	return false
 }
 
 // IsRunning reports whether the named service is.
 func (r Runner) IsRunning(ctx context.Context, name string) (bool, error) {
-	args, err := r.serviceCommand("status", name)
-	if err != nil {
-		return false, err
-	}
+	state, err := r.stateOf(ctx, name)
 
-	_, running, err := r.ask(ctx, args...)
-	if err != nil {
-		return false, fmt.Errorf("the service %q: %w", name, err)
-	}
-
-	return running, nil
+	return state == running, err
 }
 
-// Control does something to the named service. verb is start, stop, restart, enable or disable.
+// Control does something to the named service. verb is start, stop, restart, enable or disable. It fails only if
+// the service manager fails, and the service is then not as asked.
 func (r Runner) Control(ctx context.Context, verb, name string) error {
 	args, err := r.serviceCommand(verb, name)
 	if err != nil || !r.step("%s the service %q", verb, name) {
@@ -144,10 +248,40 @@ func (r Runner) Control(ctx context.Context, verb, name string) error {
 	}
 
 	if err := r.call(ctx, args...); err != nil {
-		return fmt.Errorf("cannot %s the service %q: %w", verb, name, err)
+		err = fmt.Errorf("cannot %s the service %q: %w", verb, name, err)
+
+		return r.unlessDone(ctx, err, func() bool { return r.isAsAfter(ctx, verb, name) })
 	}
 
 	return nil
+}
+
+// isAsAfter reports whether the service is as verb would leave it. After a restart that failed, a service that is
+// running may be the old one.
+func (r Runner) isAsAfter(ctx context.Context, verb, name string) bool {
+	switch verb {
+	case "enable", "disable":
+		return r.isEnabled(ctx, name) == (verb == "enable")
+	case "start", "stop":
+		state, err := r.stateOf(ctx, name)
+
+		return err == nil && (verb == "start" && state == running || verb == "stop" && state == stopped)
+	default:
+		return false
+	}
+}
+
+// isEnabled reports whether the service starts at boot. One that does not exist does not.
+func (r Runner) isEnabled(ctx context.Context, name string) bool {
+	if r.has("systemctl") {
+		_, isEnabled, _ := r.ask(ctx, "systemctl", "is-enabled", "--", unitName(name)) // it has just been run
+
+		return isEnabled
+	}
+
+	links, _ := filepath.Glob("/etc/rc[2-5].d/S[0-9][0-9]*") // the pattern is well-formed
+
+	return slices.ContainsFunc(links, func(link string) bool { return filepath.Base(link)[len("S00"):] == name })
 }
 
 func (r Runner) serviceCommand(verb, name string) ([]string, error) {
@@ -184,4 +318,17 @@ func unitName(name string) string {
 	}
 
 	return name + ".service"
+}
+
+// OwnUnit returns the systemd service that this process runs in, or "".
+func OwnUnit() string {
+	groups, _ := os.ReadFile("/proc/self/cgroup") // without /proc there is no systemd
+	names := strings.FieldsFunc(string(groups), func(c rune) bool { return c == '/' || c == '\n' })
+	for _, name := range slices.Backward(names) {
+		if strings.HasSuffix(name, ".service") {
+			return name
+		}
+	}
+
+	return ""
 }

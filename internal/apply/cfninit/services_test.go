@@ -57,7 +57,7 @@ func TestAServiceRestartsWhenWhatItListsHasChanged(t *testing.T) {
 	r := newRig(t)
 	r.program("systemctl", onlyUpRuns)
 	r.program("apt-get", `: > "$HOME/installed"`)
-	r.program("dpkg-query", `test -e "$HOME/installed" && echo installed 1`)
+	r.program("dpkg-query", `test -e "$HOME/installed" && echo installed web all 1`)
 	r.served["/a.tar"] = tarOf(t, plain("f", ""))
 	const config = `{
 		"packages": {"apt": {"web": []}},

@@ -72,7 +72,7 @@ func (e *expansion) addSet(name string, outer []string) error {
 		switch {
 		case e.visited > maxExpansion:
 			return fmt.Errorf("configSets expands to more than the limit of %d names", maxExpansion)
-		case member.Kind() == jsondoc.String:
+		case member.Kind() == jsondoc.String, member.Kind() == jsondoc.Number:
 			e.configs = append(e.configs, member.Text())
 		case nested.Kind() != jsondoc.String:
 			return fmt.Errorf("the set %q may list only names of configs, and maps like {ConfigSet: NAME}", name)
@@ -110,12 +110,4 @@ func checkConfig(name string, config jsondoc.Value) error {
 	}
 
 	return nil
-}
-
-func (r *run) warnAboutUnknownSections() {
-	for name := range r.config.Members() {
-		if !slices.ContainsFunc(sections(), func(known section) bool { return known.name == name }) {
-			r.Log.Warn(fmt.Sprintf("%q is not a section of a config, and is ignored", name))
-		}
-	}
 }

@@ -22,7 +22,7 @@ func (r *run) applySources(ctx context.Context, sources jsondoc.Value) error {
 			continue
 		}
 
-		if err := r.tolerate(ctx, fmt.Errorf("the source of %q: %w", dir, err)); err != nil {
+		if err := r.goOnAfter(ctx, fmt.Errorf("the source of %q: %w", dir, err)); err != nil {
 			return err
 		}
 	}
@@ -36,7 +36,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 		return err
 	}
 	if !r.step("unpack %s in %q", shown(address), dir) {
-		r.changed[item{section: "sources", name: dir}] = true
+		r.restarts.oweFor(sourceItem(dir))
 
 		return nil
 	}
@@ -46,7 +46,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 		return err
 	}
 
-	file, err := r.fetch(ctx, address)
+	file, err := r.fetch(ctx, address, "")
 	if err != nil {
 		return err
 	}
@@ -59,12 +59,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 		return fmt.Errorf("%s: %w", shown(address), err)
 	}
 
-	changed, err := r.unpack(ctx, packed, dir)
-	if changed {
-		r.changed[item{section: "sources", name: dir}] = true
-	}
-
-	return err
+	return r.unpack(ctx, packed, dir)
 }
 
 // An inspection holds an archive to the limits.

@@ -102,8 +102,7 @@ func TestEachFormat(t *testing.T) {
 	}
 	tree := lines("app 750", "app/link -> /etc/hosts", "app/run 755 run", "rooted 755", "rooted/f 644 f")
 	tarball := tarOf(t, members...)
-	linked := tarOf(t, plain("a", "a"), member{kind: tar.TypeLink, name: "b", text: "a"},
-		member{kind: tar.TypeFifo, name: "pipe"})
+	linked := tarOf(t, plain("a", "a"), member{kind: tar.TypeLink, name: "b", text: "a"})
 
 	for path, test := range map[string]struct{ body, want string }{
 		"/a.tar":                {body: tarball, want: tree},
@@ -182,7 +181,7 @@ func TestAnArchiveStaysInItsFolder(t *testing.T) {
 			first.text = strings.ReplaceAll(first.text, "@/", r.dir+"/")
 			r.served["/a"+suffix] = pack(t, append([]member{first}, members[1:]...)...)
 
-			failure := r.tolerated(sourceAt("/a" + suffix))
+			failure := r.failedSteps(sourceAt("/a" + suffix))
 
 			testkit.Equal(t, name+suffix+" is refused", failure != "", true)
 			testkit.Equal(t, name+suffix, testkit.Read(t, victim), "safe")
@@ -221,7 +220,7 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 		r := newRig(t)
 		r.served[path] = test.body
 
-		testkit.Contains(t, r.tolerated(sourceAt(path)), test.want, "files.test"+path)
+		testkit.Contains(t, r.failedSteps(sourceAt(path)), test.want, "files.test"+path)
 
 		testkit.Equal(t, path, r.tree("top"), "out 755")
 		left, _ := os.ReadDir(r.TempDir)

@@ -1,6 +1,7 @@
 package cfninit
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -22,6 +23,8 @@ type unpacker struct {
 	// owners remembers what the names in entries stand for.
 	owners     map[owner]attributes
 	changedAny bool
+	// skipped is about an entry that cannot be unpacked, and that does not keep out the others.
+	skipped error
 }
 
 type owner struct {
@@ -29,17 +32,16 @@ type owner struct {
 	group string
 }
 
-// unpack reports whether it changed anything.
-func (r *run) unpack(ctx context.Context, packed archive, dir string) (bool, error) {
+func (r *run) unpack(ctx context.Context, packed archive, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer root.Close()
 
 	top, err := root.Open(".")
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer top.Close()
 
@@ -51,13 +53,24 @@ func (r *run) unpack(ctx context.Context, packed archive, dir string) (bool, err
 		u.overwritten[filepath.Clean(path)] = true
 	}
 
-	err = packed.walk(ctx, u.write)
-	if err != nil || !u.changedAny {
-		return u.changedAny, err
+	if err := packed.walk(ctx, u.write); err != nil {
+		return err
 	}
 
 	// One sync costs far less than one for each of thousands of files.
-	return true, unix.Syncfs(int(top.Fd()))
+	if u.changedAny {
+		err = unix.Syncfs(int(top.Fd()))
+	}
+
+	return cmp.Or(err, u.skipped)
+}
+
+// beforeChange must be called before anything in the folder changes.
+func (u *unpacker) beforeChange() {
+	if !u.changedAny {
+		u.restarts.oweFor(sourceItem(u.root.Name()))
+	}
+	u.changedAny = true
 }
 
 func (u *unpacker) write(e entry) error {
@@ -76,7 +89,7 @@ func (u *unpacker) write(e entry) error {
 	case hardLink:
 		return u.writeHardLink(e)
 	default:
-		u.Log.Warn(fmt.Sprintf("the entry %.200q is a device or a pipe, and is skipped", e.name))
+		u.skipped = fmt.Errorf("the entry %.200q is a device or a pipe, and is skipped", e.name)
 
 		return nil
 	}
@@ -159,7 +172,7 @@ func (u *unpacker) create(name string, e entry) error {
 
 // replace has create make a file under another name, and then puts that in name's place.
 func (u *unpacker) replace(name string, create func(next string) error) error {
-	u.changedAny = true
+	u.beforeChange()
 	next := temporaryName(name)
 	_ = u.root.Remove(next) // a run that was killed may have left it
 
@@ -187,7 +200,7 @@ func (u *unpacker) writeFolder(e entry) error {
 	if present, err := u.root.Stat(e.name); err == nil && present.IsDir() && e.match(present) {
 		return nil
 	}
-	u.changedAny = true
+	u.beforeChange()
 
 	// It is closed to others until it has its own mode.
 	mode := os.FileMode(0o700)

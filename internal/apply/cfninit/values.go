@@ -18,9 +18,38 @@ func isEmpty(v jsondoc.Value) bool {
 
 func isMap(v jsondoc.Value) bool { return v.Kind() == jsondoc.Object || isEmpty(v) }
 
-// isTrue reads a boolean, which most templates write as text.
-func isTrue(v jsondoc.Value) bool {
-	return slices.Contains([]string{"true", "yes", "1"}, strings.ToLower(strings.TrimSpace(v.Text())))
+// A choice is the value of a boolean key.
+type choice int
+
+const (
+	omitted choice = iota
+	yes
+	no
+)
+
+// choiceAt reads a boolean, which most templates write as text.
+func choiceAt(spec jsondoc.Value, key string) (choice, error) {
+	switch text := spec.Get(key).Text(); strings.ToLower(strings.TrimSpace(text)) {
+	case "":
+		return omitted, nil
+	case "true", "yes", "on", "1":
+		return yes, nil
+	case "false", "no", "off", "0":
+		return no, nil
+	default:
+		return omitted, fmt.Errorf("its %s must be true or false, and is %.40q", key, text)
+	}
+}
+
+// sortedMembers returns a map's members in the order of their keys.
+func sortedMembers(v jsondoc.Value) []jsondoc.Member {
+	var members []jsondoc.Member
+	for key, value := range v.Members() {
+		members = append(members, jsondoc.Member{Key: key, Value: value})
+	}
+	slices.SortFunc(members, func(a, b jsondoc.Member) int { return strings.Compare(a.Key, b.Key) })
+
+	return members
 }
 
 func keysOf(v jsondoc.Value) []string {
@@ -50,6 +79,11 @@ func textsOf(v jsondoc.Value) []string {
 	return texts
 }
 
+// namesOf reads a list whose items may also be given as one text with commas.
+func namesOf(v jsondoc.Value) []string {
+	return strings.FieldsFunc(strings.Join(textsOf(v), ","), func(c rune) bool { return c == ',' })
+}
+
 // checkName refuses a name that a program would take for an option or an operator.
 func checkName(name string) error {
 	first, _ := utf8.DecodeRuneInString(name)
@@ -70,14 +104,15 @@ func shown(name string) string {
 	return name
 }
 
-// SecretsIn returns what must not reach the log when a program prints it: each line of the block's files, and
-// the values of its commands' variables.
+// SecretsIn returns what must not reach the log when a program prints it: each line of the block's files, the
+// values that fill them, and the values of its commands' variables.
 func SecretsIn(block jsondoc.Value) []string {
 	var secrets []string
 	for _, config := range block.Members() {
 		for _, file := range config.Get("files").Members() {
 			content, _ := contentOf(file) // what cannot be decoded is never written
 			secrets = appendLines(secrets, string(content))
+			secrets = appendStrings(secrets, file.Get("context"))
 		}
 
 		for _, command := range config.Get("commands").Members() {
@@ -88,6 +123,20 @@ func SecretsIn(block jsondoc.Value) []string {
 	}
 
 	return secrets
+}
+
+func appendStrings(lines []string, v jsondoc.Value) []string {
+	for _, member := range v.Members() {
+		lines = appendStrings(lines, member)
+	}
+	for item := range v.Items() {
+		lines = appendStrings(lines, item)
+	}
+	if v.Kind() == jsondoc.String {
+		lines = appendLines(lines, v.Text())
+	}
+
+	return lines
 }
 
 func appendLines(lines []string, text string) []string {

@@ -32,17 +32,29 @@ type Store struct {
 // BootFile returns the file in which cloud-init saves the metadata that came with user_data.
 func (s Store) BootFile() string { return filepath.Join(s.DataDir, "cfn-init-data") }
 
-// cacheFiles returns the file of resource, if that is not "", and the one of whichever was used last.
-func (s Store) cacheFiles(resource string) []string {
-	last := filepath.Join(s.CacheDir, lastName)
-	if resource == "" {
-		return []string{last}
-	}
+// lastFile returns the file of the copy of this server's own metadata that was used last.
+func (s Store) lastFile() string { return filepath.Join(s.CacheDir, lastName) }
+
+// fileOf returns the file of the named resource's copy.
+func (s Store) fileOf(resource string) string {
 	if strings.ContainsAny(resource, "/\x00") {
 		resource = url.PathEscape(resource)
 	}
 
-	return []string{last + "_" + resource, last}
+	return s.lastFile() + "_" + resource
+}
+
+// cacheFiles returns the files in the cache that may hold resource's metadata. "" is the server's own resource.
+func (s Store) cacheFiles(resource string) []string {
+	var paths []string
+	if resource != "" {
+		paths = append(paths, s.fileOf(resource))
+	}
+	if !s.IsAnother(resource) && s.lastIsOwn() {
+		paths = append(paths, s.lastFile())
+	}
+
+	return paths
 }
 
 // Last returns the copy that was used last, and its file.
@@ -50,8 +62,13 @@ func (s Store) Last(resource string) (jsondoc.Value, string, error) {
 	return s.first(s.cacheFiles(resource))
 }
 
-// Newest returns the copy that was used last or else the one from the boot, and its file.
+// Newest returns the copy that was used last or else the one from the boot, and its file. It is never another
+// resource's.
 func (s Store) Newest(resource string) (jsondoc.Value, string, error) {
+	if s.IsAnother(resource) {
+		return s.Last(resource)
+	}
+
 	return s.first(append(s.cacheFiles(resource), s.BootFile()))
 }
 
@@ -77,27 +94,38 @@ func (s Store) Read(path string) (jsondoc.Value, error) {
 	return source.ParseObject(path, textfile.Decode(data))
 }
 
-// Save makes metadata the copy that was used last.
+// Save keeps metadata as resource's copy, and as the server's own if resource is that.
 func (s Store) Save(resource string, metadata jsondoc.Value) error {
 	if err := os.MkdirAll(s.CacheDir, 0o700); err != nil {
 		return err
 	}
 
-	text := []byte(metadata.Line())
-	for _, path := range s.cacheFiles(resource) {
-		if err := durable.Update(path, text, 0o600); err != nil {
+	own := s.Own()
+	if own == "" && (resource == "" || s.isAsAtBoot(metadata)) {
+		own = resource
+		if err := s.SetOwn(own); err != nil {
 			return err
 		}
 	}
 
-	return nil
+	text := durable.Bytes([]byte(metadata.Line()))
+	if resource != "" {
+		if err := text.Update(s.fileOf(resource), 0o600); err != nil {
+			return err
+		}
+	}
+	if resource != "" && resource != own {
+		return nil
+	}
+
+	return text.Update(s.lastFile(), 0o600)
 }
 
 // Clear removes the copies that were used last, of every resource.
 func (s Store) Clear() error {
 	entries, err := os.ReadDir(s.CacheDir)
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), lastName) {
+		if strings.HasPrefix(entry.Name(), lastName) || entry.Name() == ownName {
 			err = errors.Join(err, os.Remove(filepath.Join(s.CacheDir, entry.Name())))
 		}
 	}

@@ -29,7 +29,7 @@ func TestTheNewestCopyIsRead(t *testing.T) {
 
 	testkit.Check(t, store.Save("a", testkit.JSON(t, `{"from":"a"}`)))
 	testkit.Check(t, store.Save("../b", testkit.JSON(t, `{"from":"b"}`)))
-	testkit.Equal(t, "copies", newest("a")+newest("../b")+newest("c")+newest(""), "abbb")
+	testkit.Equal(t, "copies", newest("a")+newest("../b")+newest("c")+newest(""), "abbootboot")
 	testkit.Equal(t, "as Python writes it", testkit.Read(t, store.CacheDir+"/last_metadata_a"), `{"from": "a"}`)
 
 	info, err := os.Stat(store.CacheDir + "/last_metadata_..%2Fb")

@@ -121,6 +121,9 @@ func (t *Tools) retrying(ctx context.Context) context.Context {
 	return retry.With(ctx, retry.For(window, 10*time.Second))
 }
 
+// stateDir holds what every cfn-init on the machine shares, including those of deployments.
+func (t *Tools) stateDir() string { return t.CacheOf(t.cfg).StateDir() }
+
 func (t *Tools) runner() cfninit.Runner {
 	limit := t.cfg.CFNTools.MaxDownloadSize
 	_, err := os.Stat(filepath.Join(t.cfg.Deploy.SystemdDir, "system"))
@@ -140,12 +143,14 @@ func (t *Tools) runner() cfninit.Runner {
 
 			return err
 		},
-		TempDir: cmp.Or(t.Env.Get("TMPDIR"), "/var/tmp"), // /tmp is often in memory
-		MaxSize: limit,
-		Umask:   umask,
-		Systemd: err == nil,
-		Secrets: t.logging.Secrets,
-		Log:     t.Log,
+		TempDir:     cmp.Or(t.Env.Get("TMPDIR"), "/var/tmp"), // /tmp is often in memory
+		RestartsDir: filepath.Join(t.stateDir(), "cfn-restarts"),
+		LockTimeout: t.cfg.CFNTools.LockTimeout.Duration(),
+		MaxSize:     limit,
+		Umask:       umask,
+		Systemd:     err == nil,
+		Secrets:     t.logging.Secrets,
+		Log:         t.Log,
 	}
 }
 

@@ -4,28 +4,49 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnhup"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
-// Hup makes one pass of cfn-hup. hooksDir, if it is not "", is read in place of hooks.d.
-func (t *Tools) Hup(ctx context.Context, hooksDir string, verbose bool) error {
+// watchedVariable tells an action's cfn-init the name of the resource that cfn-hup watches, if there is just one.
+const watchedVariable = "CFN_HUP_RESOURCE"
+
+// A HupRequest is cfn-hup's command line.
+type HupRequest struct {
+	// HooksDir, if it is not "", is read in place of hooks.d.
+	HooksDir string
+	// NoDaemon says that the caller expects one pass.
+	NoDaemon bool
+	Verbose  bool
+}
+
+// Hup makes one pass of cfn-hup.
+func (t *Tools) Hup(ctx context.Context, request HupRequest) error {
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
-	t.logging.Debug = t.logging.Debug || verbose
+	t.logging.Debug = t.logging.Debug || request.Verbose
 	t.logAs(HupName)
 
-	return t.logged(t.pass(ctx, hooksDir))
+	// Later passes without -f may be cron's, which mails whatever they print.
+	if !request.NoDaemon && (process.IsUnit(t.Env.Get) || !cfnhup.HasRun(t.store)) {
+		t.Log.Warn(cfninit.HupNeedsATimer)
+	}
+
+	return t.logged(t.pass(ctx, request.HooksDir))
 }
 
 func (t *Tools) pass(ctx context.Context, hooksDir string) error {
-	dir := t.cfg.CFNTools.ConfigDir
-	settings, err := cfnhup.ReadConfig(dir, cmp.Or(hooksDir, filepath.Join(dir, "hooks.d")))
+	settings, err := t.hupConfig(hooksDir)
 	if err != nil {
 		return err
 	}
@@ -36,6 +57,9 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 
 	origin, err := t.withKeys(Origin{Stack: settings.Stack, KeyFile: settings.CredentialFile, URL: settings.URL})
 	if err != nil {
+		return err
+	}
+	if err := t.checkNotOriginals(origin); err != nil {
 		return err
 	}
 	api := t.apiFor(origin)
@@ -51,8 +75,49 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 		Log:     t.Log,
 	}
 	watcher.Machine.Env = t.withTrust(ctx, watcher.Machine.Env)
+	if watched := settings.Resources(); len(watched) == 1 {
+		watcher.Machine.Env = watcher.Machine.Env.With(watchedVariable, watched[0])
+	}
 
 	return watcher.Pass(ctx)
+}
+
+func (t *Tools) hupConfig(hooksDir string) (cfnhup.Config, error) {
+	dir := t.cfg.CFNTools.ConfigDir
+
+	return cfnhup.ReadConfig(dir, cmp.Or(hooksDir, filepath.Join(dir, "hooks.d")))
+}
+
+// originalsKeyFile holds an access key that a snapshot has from its original.
+func (t *Tools) originalsKeyFile() string { return filepath.Join(t.store.CacheDir, "cfn-hup.refused") }
+
+// noteOriginalsKey records the key that cfn-hup would use on a snapshot, unless the new server was given that key
+// too. With it, cfn-hup would apply the original's updates.
+func (t *Tools) noteOriginalsKey(metadata jsondoc.Value) error {
+	settings, _ := t.hupConfig("") // without a config or its keys, cfn-hup asks for nothing
+	keys, _ := cfnmeta.ReadKeys(settings.CredentialFile)
+
+	var kept keptKeys
+	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {
+		kept = keptKeys{}
+	}
+	script, _ := os.ReadFile(filepath.Join(t.store.DataDir, "cfn-userdata")) // not every server has one
+
+	if strings.Contains(metadata.Compact()+string(script)+kept.Keys.Access, keys.Access) {
+		return durable.Remove(t.originalsKeyFile())
+	}
+
+	return durable.Write(t.originalsKeyFile(), []byte(keys.Access), 0o600)
+}
+
+func (t *Tools) checkNotOriginals(origin Origin) error {
+	if !durable.Holds(t.originalsKeyFile(), []byte(origin.Keys.Access)) {
+		return nil
+	}
+
+	return problem.New(problem.OtherInstance,
+		"the keys in %s are those of the server that this one is a snapshot of", origin.KeyFile).
+		WithFix("remove cfn-hup's cron job or give it keys of its own; to use these, delete %s", t.originalsKeyFile())
 }
 
 // watchedConfigs returns the one that the Python program watches, and those that cfn-init has applied. While

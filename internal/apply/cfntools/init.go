@@ -1,6 +1,7 @@
 package cfntools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -30,27 +31,41 @@ func (t *Tools) Init(ctx context.Context, request InitRequest) error {
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
+	if !request.leavesNoTrace() {
+		t.logAs(InitName)
+	}
+
+	// The lock comes before the metadata, so that the run that ends last has the newest.
+	if request.DryRun == nil {
+		unlock, err := t.lockInit(ctx)
+		if err != nil {
+			return t.logged(err)
+		}
+		defer unlock()
+	}
+
 	if request.leavesNoTrace() {
 		_, err := t.applyBlock(ctx, request)
 
 		return t.logged(err)
 	}
 
-	t.logAs(InitName)
-	record := t.beginRecord(request.Resource)
+	endRecord := t.beginRecord(request.Resource)
 	outcome, err := t.applyBlock(ctx, request)
-	t.endRecord(record, outcome, err)
+	endRecord(outcome, err)
 
 	return t.logged(err)
 }
 
 func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Outcome, error) {
+	request.Resource = cmp.Or(request.Resource, t.resourceOfHook(request))
 	metadata, err := t.metadataFor(ctx, request)
 	if err != nil {
 		return cfninit.Outcome{}, err
 	}
 
 	runner := t.runner()
+	runner.Authentication = metadata.Get(cfninit.AuthenticationKey)
 	runner.Strict = request.Strict
 	runner.DryRun = request.DryRun
 	if request.DryRun == nil {
@@ -58,20 +73,46 @@ func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Ou
 	}
 
 	outcome, err := runner.Run(ctx, metadata.Get(cfninit.Key), request.Sets)
-	if err == nil && !request.leavesNoTrace() {
-		err = t.takeOver(request.Resource, metadata)
+	if outcome.Finished && !request.leavesNoTrace() {
+		t.warnIfUncached(t.setUpSnapshot(request.Resource, metadata))
 	}
-
-	switch {
-	case err != nil || request.DryRun != nil:
-	case len(outcome.Tolerated) > 0:
-		t.Log.Warn(fmt.Sprintf("done, but %d of the steps failed; --strict would make that a failure",
-			len(outcome.Tolerated)))
-	default:
+	if err == nil && request.DryRun == nil {
 		t.Log.Info("done")
 	}
 
 	return outcome, err
+}
+
+// setUpSnapshot makes the cache this instance's, if it is still its original's.
+func (t *Tools) setUpSnapshot(resource string, metadata jsondoc.Value) error {
+	if !t.history().IsCFNCacheForeign() {
+		return nil
+	}
+	if err := t.noteOriginalsKey(metadata); err != nil {
+		return err
+	}
+	if err := t.takeOver(resource, metadata); err != nil {
+		return err
+	}
+
+	return cmp.Or(t.store.NoteApplied(resource, metadata), t.save(resource, metadata))
+}
+
+// resourceOfHook makes the one resource that cfn-hup watches the server's own, and returns its name, if the server
+// knows no name and a hook's action has called cfn-init with none. Such an action asks for that resource's update.
+func (t *Tools) resourceOfHook(request InitRequest) string {
+	watched := t.Env.Get(watchedVariable)
+	if watched == "" || request.Resource != "" || request.leavesNoTrace() || t.store.Own() != "" {
+		return ""
+	}
+	if metadata, _, _ := t.store.Last(watched); !metadata.Get(cfninit.Key).IsSet() {
+		return ""
+	}
+
+	t.Log.Info(fmt.Sprintf("the resource %q, which cfn-hup watches, is taken for this server's own", watched))
+	t.warnIfUncached(t.store.SetOwn(watched))
+
+	return watched
 }
 
 func (t *Tools) metadataFor(ctx context.Context, request InitRequest) (jsondoc.Value, error) {
@@ -88,7 +129,9 @@ func (t *Tools) metadataFor(ctx context.Context, request InitRequest) (jsondoc.V
 	if err != nil || request.DryRun != nil {
 		return metadata, err
 	}
-	t.keepKeys(origin)
 
-	return metadata, t.save(request.Resource, metadata)
+	t.keepKeys(origin)
+	t.warnIfUncached(cmp.Or(t.store.NoteApplied(request.Resource, metadata), t.save(request.Resource, metadata)))
+
+	return metadata, nil
 }

@@ -7,9 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 )
 
 // A LinkRequest is cfn-create-aws-symlinks' command line.
@@ -53,7 +52,7 @@ func (t *Tools) CreateLinks(request LinkRequest, say func(line string)) error {
 			continue
 		}
 
-		if err := renameio.Symlink(l.target, path); err != nil {
+		if err := durable.Symlink(l.target, path); err != nil {
 			return err
 		}
 		say(path + " -> " + l.target)
@@ -96,13 +95,19 @@ func linksInto(source, dir string) ([]link, error) {
 		return nil, fmt.Errorf("the source and the target are both %s", dir)
 	}
 
-	entries, _ := os.ReadDir(source) // the Python program finds nothing in such a folder, and exits 0
+	entries, err := os.ReadDir(source)
+	if err != nil {
+		return nil, err
+	}
 
 	var links []link
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), "cfn-") {
 			links = append(links, link{name: entry.Name(), target: filepath.Join(source, entry.Name())})
 		}
+	}
+	if len(links) == 0 {
+		return nil, fmt.Errorf("%s has no cfn-* file to link; leave --source out to link this program", source)
 	}
 
 	return links, nil

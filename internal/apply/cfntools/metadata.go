@@ -27,7 +27,7 @@ type Origin struct {
 }
 
 // GetMetadata returns a resource's metadata as one line of JSON, or the part of it that query names. It returns
-// "" if there is nothing, which is no failure to the Python program either.
+// "" if the metadata has nothing there, which is no failure.
 func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (string, error) {
 	if origin.Stack == "" || origin.Resource == "" {
 		return "", errors.New("the names of the stack and the resource must not be empty")
@@ -39,16 +39,11 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 	}
 
 	metadata, err := t.retrieve(ctx, origin)
-	if errors.Is(err, cfnmeta.ErrNone) {
-		t.Log.Warn(problem.Describe(err))
-
-		return "", nil
-	}
-	if err == nil {
-		err = t.save(origin.Resource, metadata)
-	}
 	if err != nil {
 		return "", err
+	}
+	if origin.Keys.Whole() {
+		t.warnIfUncached(t.save(origin.Resource, metadata))
 	}
 
 	value := cfnmeta.Query(metadata, query)
@@ -59,6 +54,13 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 	}
 
 	return value.Line(), nil
+}
+
+// warnIfUncached takes the error of a write to the cache, which must not keep the metadata from being used.
+func (t *Tools) warnIfUncached(err error) {
+	if err != nil {
+		t.Log.Warn("the metadata cannot be cached, so a later run without keys may read an older copy: " + err.Error())
+	}
 }
 
 func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, error) {
@@ -72,6 +74,11 @@ func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, err
 			WithFix("give -s, -r, --access-key and --secret-key to ask Heat, or check that cloud-init has run")
 	}
 	t.Log.Debug("no keys were given, so the metadata is read from " + path)
+
+	if others := t.store.Resources(); origin.Resource == "" && t.store.Own() == "" && len(others) > 0 {
+		t.Log.Warn(fmt.Sprintf("the copies of %q are not known to be this server's, so %s is read; "+
+			"if one is, name it with -r", others, path))
+	}
 
 	return metadata, err
 }

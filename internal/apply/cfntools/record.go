@@ -28,10 +28,11 @@ type Record struct {
 	Configs []string `json:"configs"`
 
 	Ended bool `json:"ended"`
-	// Failure is what ended it, and Fix may say what to do about that.
-	Failure   string   `json:"failure,omitempty"`
-	Fix       string   `json:"fix,omitempty"`
-	Tolerated []string `json:"tolerated,omitempty"`
+	// Failure is why it failed, and Fix may say what to do about that.
+	Failure string `json:"failure,omitempty"`
+	Fix     string `json:"fix,omitempty"`
+	// FailedSteps are the failures that it went on after.
+	FailedSteps []string `json:"tolerated,omitempty"`
 }
 
 func recordPath(cfg *config.Config) string {
@@ -51,14 +52,34 @@ func LastInit(cfg *config.Config) (Record, bool) {
 // Running reports whether that cfn-init is still at work.
 func (r Record) Running() bool { return !r.Ended && r.Process.Alive() }
 
-func (t *Tools) beginRecord(resource string) Record {
-	record := Record{Format: recordFormat, Process: process.Of(os.Getpid()), Resource: resource}
-	if earlier, _ := LastInit(t.cfg); earlier.isAbout(resource) {
-		record.Configs = earlier.Configs
-	}
-	t.writeRecord(record)
+// beginRecord returns what completes the record. A cfn-init that another has called only adds its configs to the
+// caller's record.
+func (t *Tools) beginRecord(resource string) (end func(cfninit.Outcome, error)) {
+	record, _ := LastInit(t.cfg)
+	isCalled := record.Running()
 
-	return record
+	if !isCalled {
+		earlier := record
+		record = Record{Format: recordFormat, Process: process.Of(os.Getpid()), Resource: resource}
+		if earlier.isAbout(resource) {
+			record.Configs = earlier.Configs
+		}
+		t.writeRecord(record)
+	}
+
+	return func(outcome cfninit.Outcome, err error) {
+		if latest, _ := LastInit(t.cfg); latest.Process == record.Process {
+			record = latest
+		}
+		if record.isAbout(resource) {
+			record.addConfigs(outcome.Configs)
+		}
+		if !isCalled {
+			t.addEnding(&record, outcome, err)
+		}
+
+		t.writeRecord(record)
+	}
 }
 
 // isAbout takes a run that names no resource for one about this server's own.
@@ -66,23 +87,21 @@ func (r Record) isAbout(resource string) bool {
 	return r.Resource == resource || r.Resource == "" || resource == ""
 }
 
-func (t *Tools) endRecord(record Record, outcome cfninit.Outcome, err error) {
+func (r *Record) addConfigs(names []string) {
+	r.Configs = slices.DeleteFunc(r.Configs, func(name string) bool { return slices.Contains(names, name) })
+	r.Configs = append(r.Configs, names...)
+}
+
+func (t *Tools) addEnding(record *Record, outcome cfninit.Outcome, err error) {
 	record.Ended = true
 
-	record.Configs = slices.DeleteFunc(record.Configs, func(name string) bool {
-		return slices.Contains(outcome.Configs, name)
-	})
-	record.Configs = append(record.Configs, outcome.Configs...)
-
-	for _, failure := range outcome.Tolerated {
-		record.Tolerated = append(record.Tolerated, t.Logs.Clean(failure))
+	for _, failure := range outcome.Failed {
+		record.FailedSteps = append(record.FailedSteps, t.Logs.Clean(failure))
 	}
 	if err != nil {
 		record.Failure = t.Logs.Clean(err.Error())
 		record.Fix = t.Logs.Clean(problem.FixOf(err))
 	}
-
-	t.writeRecord(record)
 }
 
 // writeRecord only warns of a failure, since the server's setup matters more than its record.

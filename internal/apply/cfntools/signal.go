@@ -21,13 +21,15 @@ const DefaultData = "Application has completed configuration."
 
 // A Verdict is cfn-signal's two ways to give an outcome, as the text that was typed.
 type Verdict struct {
-	ExitCode string
-	Success  string
+	// HasExitCode says that ExitCode was given. An empty one is a variable that the script has not set.
+	HasExitCode bool
+	ExitCode    string
+	Success     string
 }
 
-// Succeeded reads v as the Python program does: an exit code comes first, and only "0" and "true" are good.
+// Succeeded reports the outcome. An exit code comes first, and only "0" and "true" are good.
 func (v Verdict) Succeeded() bool {
-	if v.ExitCode != "" {
+	if v.HasExitCode {
 		return v.ExitCode == "0"
 	}
 
@@ -39,7 +41,7 @@ func (t *Tools) Signal(ctx context.Context, wait signal.Wait, verdict Verdict) e
 	t.logAs(SignalName)
 
 	wait.Success = verdict.Succeeded()
-	if verdict.ExitCode == "" && verdict.Success != "true" && verdict.Success != "false" {
+	if !verdict.HasExitCode && verdict.Success != "true" && verdict.Success != "false" {
 		t.Log.Warn(fmt.Sprintf("--success %.40q counts as a failure, since it is not `true`", verdict.Success))
 	}
 
@@ -73,8 +75,8 @@ func (t *Tools) reasonForFailure(verdict Verdict) string {
 	if record, _ := LastInit(t.cfg); record.Failure != "" && !record.Process.Rebooted() {
 		return InitName + ": " + record.Failure
 	}
-	if verdict.ExitCode != "" {
-		return "Exit code " + verdict.ExitCode
+	if verdict.HasExitCode {
+		return "Exit code " + cmp.Or(verdict.ExitCode, "is empty")
 	}
 
 	return "Configuration failed"

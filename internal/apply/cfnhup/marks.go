@@ -1,0 +1,192 @@
+package cfnhup
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+)
+
+// A mark is how far one post.update hook has got. Each has a file of its own. The cache of the metadata cannot
+// serve, since cfn-init and cfn-get-metadata write it too, and a change would then go unnoticed.
+type mark struct {
+	Stack string `json:"stack"`
+	Path  string `json:"path"`
+	// Digest is that of the value that the hook has dealt with.
+	Digest string `json:"digest"`
+	// Value is that value as JSON text, since encoding/json refuses NaN. It is "" if no variable could hold it.
+	Value string `json:"value"`
+	// Unfinished says that an action has begun since, and has not succeeded.
+	Unfinished bool  `json:"unfinished,omitempty"`
+	Tries      tries `json:"tries,omitzero"`
+
+	// isNew says that no earlier pass has seen the hook.
+	isNew bool
+}
+
+func (p *pass) markAt(hook Hook, at watched) mark {
+	m := mark{Stack: p.Config.Stack, Path: hook.Path, Digest: at.digest}
+	if text := at.value.Compact(); len(text) <= child.MaxVariable {
+		m.Value = text
+	}
+
+	return m
+}
+
+// value returns the value that the hook has dealt with. For one that was too large to keep, it returns another
+// that is too large for a variable.
+func (m mark) value() jsondoc.Value {
+	if m.Value == "" {
+		return jsondoc.NewString(strings.Repeat(" ", child.MaxVariable))
+	}
+	value, _ := jsondoc.Parse([]byte(m.Value)) // markAt wrote it
+
+	return value
+}
+
+// A watched is the value at a hook's path.
+type watched struct {
+	value jsondoc.Value
+	// digest is "" if there is no value.
+	digest string
+}
+
+func watch(value jsondoc.Value) watched {
+	if !value.IsSet() {
+		return watched{value: value}
+	}
+
+	return watched{value: value, digest: fmt.Sprintf("%x", value.Digest())}
+}
+
+// valuesIn returns a function that finds a hook's value in metadata, once for each path.
+func valuesIn(metadata jsondoc.Value) func(Hook) watched {
+	found := map[string]watched{}
+
+	return func(hook Hook) watched {
+		if _, isKnown := found[hook.Path]; !isKnown {
+			found[hook.Path] = watch(hook.valueIn(metadata))
+		}
+
+		return found[hook.Path]
+	}
+}
+
+// tries counts the runs of an action that have failed or been cut short.
+type tries struct {
+	// Work is the digest of the action and the value that were tried.
+	Work  string         `json:"work"`
+	Count int            `json:"count"`
+	Last  process.Moment `json:"last"`
+}
+
+func digestOfWork(hook Hook, at watched) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(at.digest+"\x00"+hook.RunAs+"\x00"+hook.Action)))
+}
+
+// wait returns how long it is until the next try. The second comes at once, and the later ones after pauses that
+// double from two minutes to an hour.
+func (t tries) wait() time.Duration {
+	const maxDoublings = 6
+
+	since := process.Now().Sub(t.Last)
+	if t.Count < 2 || since < 0 {
+		return 0
+	}
+
+	return min(time.Minute<<min(t.Count-1, maxDoublings), time.Hour) - since
+}
+
+func (p *pass) marksDir() string { return filepath.Join(p.Store.CacheDir, "cfn-hup.d") }
+
+func markName(hook Hook) string { return fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(hook.Name))) }
+
+// loadMarks gives each hook its mark. A new hook starts from the metadata that was used last. stateDamage is the
+// error of reading the state, which may have held marks.
+func (p *pass) loadMarks(stateDamage error) error {
+	if err := os.MkdirAll(p.marksDir(), 0o700); err != nil {
+		return err
+	}
+
+	p.marks = map[string]mark{}
+	for _, resource := range p.Config.Resources() {
+		lastValues := sync.OnceValue(func() func(Hook) watched {
+			last, _, _ := p.Store.Last(resource) // without one, whatever Heat has is a change
+
+			return valuesIn(last)
+		})
+
+		for _, hook := range p.hooksFor(postUpdate, resource) {
+			known, err := p.readMark(hook, stateDamage)
+			if known.Stack != p.Config.Stack || known.Path != hook.Path {
+				known = p.markAt(hook, lastValues()(hook))
+				known.isNew = true
+			}
+			if err != nil {
+				p.Log.Warn(fmt.Sprintf("%s is run, since what it has dealt with is not known: %s", hook, err))
+				known.Unfinished = true
+			}
+
+			if err := p.saveMark(hook, known); err != nil {
+				return err
+			}
+		}
+	}
+
+	p.removeOtherMarks()
+	p.state.OlderMarks = nil
+
+	return p.saveState()
+}
+
+// readMark returns the zero mark for a hook that has none.
+func (p *pass) readMark(hook Hook, stateDamage error) (mark, error) {
+	var known mark
+	if err := readJSON(filepath.Join(p.marksDir(), markName(hook)), &known); !textfile.IsAbsent(err) {
+		return known, err
+	}
+
+	older, found := p.state.OlderMarks[hook.Name]
+	if !found {
+		return mark{}, stateDamage
+	}
+
+	known = p.markAt(hook, watch(older.value()))
+	known.Stack = older.Stack
+	known.Path = older.Path
+	known.Unfinished = older.Unfinished
+
+	return known, nil
+}
+
+func (p *pass) saveMark(hook Hook, m mark) error {
+	p.marks[hook.Name] = m
+	if err := writeJSON(filepath.Join(p.marksDir(), markName(hook)), m); err != nil {
+		return fmt.Errorf("cannot record what %s has dealt with: %w", hook, err)
+	}
+
+	return nil
+}
+
+// removeOtherMarks removes those of hooks that are gone, since a mark holds metadata.
+func (p *pass) removeOtherMarks() {
+	inUse := map[string]bool{}
+	for name := range p.marks {
+		inUse[markName(Hook{Name: name})] = true
+	}
+
+	entries, _ := os.ReadDir(p.marksDir()) // the next pass tries again
+	for _, entry := range entries {
+		if !inUse[entry.Name()] {
+			_ = os.Remove(filepath.Join(p.marksDir(), entry.Name()))
+		}
+	}
+}

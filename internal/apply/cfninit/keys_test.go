@@ -1,0 +1,137 @@
+package cfninit
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"testing"
+
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+func TestTheErrorOfARunNamesItsFirstFailure(t *testing.T) {
+	const failing = `"sources": {"@/a": "https://down.test/a.tar", "@/b": "https://files.test/b.tar"}`
+	r := newRig(t)
+
+	_, err := r.try(`{` + failing + `, "files": {"@/after": {"content": "x"}}}`)
+	testkit.Contains(t, fmt.Sprint(err), "2 steps failed, and the first was: the source of", "connection refused")
+	testkit.Equal(t, "a later file", r.read("after"), "x")
+
+	failure := r.failure(`{` + failing + `, "commands": {"a": {"command": "exit 3"}}}`)
+	testkit.Contains(t, failure, "failed with status 3; before that, 2 steps failed")
+}
+
+func TestAFilesContextIsFilledIn(t *testing.T) {
+	r := newRig(t)
+	r.served["/far"] = "{{#hosts}}\r\nhost {{.}}\r\n{{/hosts}}\r\n"
+
+	failure := r.failure(`{"files": {
+		"@/out/near":    {"content": "{{web.port}} {{pw}}", "context": {"web": {"port": 80}, "pw": "a&hush"}},
+		"@/out/encoded": {"content": "e3thfX0=", "encoding": "base64", "context": {"a": "b"}},
+		"@/out/far":     {"source": "https://files.test/far", "content": null, "context": {"hosts": ["a", "b"]}},
+		"@/out/plain":   {"content": "{{kept}}"}},
+		"commands": {"a": {"command": "echo 'wrong password a&hush'; exit 1"}}}`)
+
+	testkit.Equal(t, "files", r.tree("out"),
+		lines("encoded 644 b", "far 644 host a\r\nhost b", "near 644 80 a&hush", "plain 644 {{kept}}"))
+	testkit.Lacks(t, failure, "hush")
+}
+
+func TestFilesAreWrittenInTheOrderOfTheirNames(t *testing.T) {
+	r := newRig(t)
+
+	r.apply(`{"files": {"@/out/link/f": {"content": "x"}, "@/out/link": {"content": "real", "mode": "120755"}}}`)
+
+	testkit.Equal(t, "files", r.tree("out"), lines("link -> real", "real 755", "real/f 644 x"))
+}
+
+func TestAPipeInAnArchiveFailsTheStep(t *testing.T) {
+	r := newRig(t)
+	r.served["/a.tar"] = tarOf(t, member{kind: tar.TypeFifo, name: "pipe"}, plain("f", "x"))
+
+	testkit.Contains(t, r.failedSteps(sourceAt("/a.tar")), `"pipe" is a device or a pipe`)
+
+	testkit.Equal(t, "files", r.tree("top/out"), "f 644 x")
+}
+
+func TestAnExistingUserIsBroughtIntoLine(t *testing.T) {
+	r := newRig(t)
+	r.program("getent", `case $2 in cfn-app) echo cfn-app:x:900:900::/old:/bin/sh;; *in) echo $2:x:1:;;
+		*) echo $2:x:2:;; esac`)
+	r.program("id", "echo 900 1")
+	r.program("usermod", "")
+
+	r.apply(`{"users": {"cfn-app": {"groups": ["cfn-in", "cfn-out"], "homeDir": "/new"}}}`)
+	testkit.Contains(t, r.calls(), "usermod --home=/new --append --groups=cfn-out -- cfn-app")
+
+	r.apply(`{"users": {"cfn-app": {"groups": "cfn-in", "homeDir": "/old/", "uid": 900}}}`)
+	testkit.Lacks(t, r.calls(), "usermod")
+}
+
+func TestDownloadsLogIn(t *testing.T) {
+	r := newRig(t)
+	r.Authentication = testkit.JSON(t, `{
+		"site":  {"type": "basic", "username": "site", "password": "hush:/@", "uris": ["a.test"]},
+		"inner": {"type": "Basic", "username": "inner", "password": "p", "uris": "x.test, https://a.test/in/"},
+		"s3":    {"type": "S3", "accessKeyId": "id", "secretKey": "hush"}}`)
+	r.Download = func(_ context.Context, address string, file *os.File) error {
+		parsed, _ := url.Parse(address)
+		password, _ := parsed.User.Password()
+		_, err := fmt.Fprint(file, parsed.User.Username(), " ", password)
+
+		return err
+	}
+
+	for spec, want := range map[string]string{
+		`"source": "https://a.test/f"`:                            "site hush:/@",
+		`"source": "https://a.test/in/f"`:                         "inner p",
+		`"source": "https://a.test/inside"`:                       "site hush:/@",
+		`"source": "https://a.test/in/../f"`:                      "site hush:/@",
+		`"source": "http://a.test/in/f"`:                          "site hush:/@",
+		`"source": "https://me:mine@a.test/f"`:                    "me mine",
+		`"source": "https://a.test.example/f"`:                    " ",
+		`"source": "https://a.test:8443/f"`:                       " ",
+		`"source": "https://b.test/f", "authentication": "inner"`: "inner p",
+	} {
+		r.apply(`{"files": {"@/f": {` + spec + `}}}`)
+
+		testkit.Equal(t, spec, r.read("f"), want)
+	}
+
+	for name, want := range map[string]string{"s3": "only basic is supported", "typo": `has no entry "typo"`} {
+		testkit.Contains(t,
+			r.failedSteps(`{"files": {"@/f": {"source": "https://a.test/f", "authentication": "`+name+`"}}}`), want)
+	}
+	testkit.Lacks(t, r.log.String(), "hush")
+}
+
+func TestWhatMeansNothingIsNamed(t *testing.T) {
+	config := func(section string) string { return `{"config": {` + section + `}}` }
+	service := func(spec string) string { return config(`"services": {"systemd": {"s": ` + spec + `}}`) }
+
+	for block, want := range map[string]string{
+		`{"config": {}, "configsets": {}}`:                              `"configsets" is never applied`,
+		`{"config": {}, "lost": {}, "configSets": {"a": ["config"]}}`:   `"lost" is never applied`,
+		config(`"file": {}`):                                            `"file" is not a section`,
+		config(`"groups": {"g": {"GID": 1}}`):                           `the key "GID" means nothing`,
+		config(`"users": {"u": {"shell": "/bin/sh"}}`):                  `the key "shell" means nothing`,
+		config(`"files": {"f": {"permissions": "600"}}`):                `the key "permissions" means nothing`,
+		config(`"files": {"f": {"content": "", "source": "x"}}`):        "its source is ignored",
+		config(`"files": {"f": {"source": "x", "encoding": "base64"}}`): "its encoding is ignored",
+		config(`"commands": {"c": {"waitAfterCompletion": 0}}`):         `the key "waitAfterCompletion" means nothing`,
+		service(`{"ensure_running": true}`):                             `the key "ensure_running" means nothing`,
+		service(`{"files": ["/typo"]}`):                                 `lists "/typo", which no config has`,
+		service(`{"packages": ["nginx"]}`):                              "list them under their manager",
+	} {
+		remarks := meaninglessIn(testkit.JSON(t, block), []string{"config"})
+
+		testkit.Equal(t, "remarks on "+block, len(remarks), 1)
+		testkit.Contains(t, lines(remarks...), want)
+	}
+
+	clean := testkit.JSON(t, `{"configSets": {"default": [1]}, "1": {"files": {"/a/b": {"content": "x"}},
+		"services": {"systemd": {"s": {"files": "/a//b", "enabled": true}}}}}`)
+	testkit.Equal(t, "remarks on a clean block", lines(meaninglessIn(clean, []string{"1"})...), "")
+}

@@ -1,0 +1,194 @@
+package cfninit
+
+import (
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+)
+
+// An item is something that a config changes, and that a service can list.
+type item struct {
+	// section is "files", "sources", "commands" or a package manager.
+	section string
+	name    string
+	// config is set only for a command, since each config has its own names for those.
+	config string
+}
+
+func fileItem(path string) item  { return item{section: "files", name: filepath.Clean(path)} }
+func sourceItem(dir string) item { return item{section: "sources", name: filepath.Clean(dir)} }
+
+// listedBy returns the items that a service lists. A command has no config yet.
+func listedBy(s service) []item {
+	var items []item
+	for _, path := range textsOf(s.spec.Get("files")) {
+		items = append(items, fileItem(path))
+	}
+	for _, dir := range textsOf(s.spec.Get("sources")) {
+		items = append(items, sourceItem(dir))
+	}
+	for _, name := range textsOf(s.spec.Get("commands")) {
+		items = append(items, item{section: "commands", name: name})
+	}
+	for kind, names := range s.spec.Get("packages").Members() {
+		for _, p := range packagesIn(kind, names) {
+			items = append(items, item{section: kind, name: p.name})
+		}
+	}
+
+	return items
+}
+
+// A restartState is what a service is owed. It is also the contents of the service's file in RestartsDir.
+type restartState string
+
+const (
+	notOwed     restartState = ""
+	restartOwed restartState = "owed"
+	// restartBegun says that the service was running, so it must be started if the restart has left it stopped.
+	restartBegun restartState = "begun"
+)
+
+// daemonReload is owed, as if it were a service, once one of systemd's files has changed.
+const daemonReload = "daemon-reload"
+
+// restarts knows which services run with files that have changed since. A restart is written to disk before the
+// change is made, so no failure, kill or second run in between can lose it.
+type restarts struct {
+	// listeners holds the units that list each item, in any config of the block.
+	listeners map[item][]string
+	dir       string
+	dryRun    bool
+	// unsaved holds the states that are not on disk.
+	unsaved map[string]restartState
+	// untaken holds the units for which this run has made a change since their turn.
+	untaken map[string]bool
+	log     *slog.Logger
+}
+
+func (r Runner) newRestarts(block jsondoc.Value) *restarts {
+	listeners := map[item][]string{}
+	for name, config := range block.Members() {
+		services, _ := servicesIn(config.Get("services"))
+		for _, s := range services {
+			for _, listed := range listedBy(s) {
+				if listed.section == "commands" && config.Get("commands", listed.name).IsSet() {
+					listed.config = name
+				}
+				listeners[listed] = append(listeners[listed], unitName(s.name))
+			}
+		}
+	}
+
+	return &restarts{
+		listeners: listeners,
+		dir:       r.RestartsDir,
+		dryRun:    r.DryRun != nil,
+		unsaved:   map[string]restartState{},
+		untaken:   map[string]bool{},
+		log:       r.Log,
+	}
+}
+
+// oweFor must be called before the items change. A caller that cannot know beforehand which of them will change
+// calls settle afterwards, with those that did.
+func (r *restarts) oweFor(items ...item) (settle func(changed ...item)) {
+	added := r.owe(r.unitsFor(items))
+
+	return func(changed ...item) {
+		// A cfn-init that a command calls may have made the restart while that command was still at work.
+		units := r.unitsFor(changed)
+		r.owe(units)
+
+		for _, unit := range added {
+			if !slices.Contains(units, unit) {
+				r.set(unit, notOwed)
+			}
+		}
+	}
+}
+
+// owe returns the units that were not yet owed a restart.
+func (r *restarts) owe(units []string) (added []string) {
+	for _, unit := range units {
+		r.untaken[unit] = true
+		if r.get(unit) == notOwed {
+			r.set(unit, restartOwed)
+			added = append(added, unit)
+		}
+	}
+
+	return added
+}
+
+func (r *restarts) unitsFor(items []item) []string {
+	var units []string
+	for _, changed := range items {
+		units = append(units, r.listeners[changed]...)
+		if changed.config != "" {
+			units = append(units, r.listeners[item{section: changed.section, name: changed.name}]...)
+		}
+		if strings.Contains(changed.name+"/", "/systemd/") {
+			units = append(units, daemonReload)
+		}
+	}
+
+	return units
+}
+
+// take returns what unit is owed, now that its turn has come.
+func (r *restarts) take(unit string) restartState {
+	delete(r.untaken, unit)
+
+	return r.get(unit)
+}
+
+// isNewlyOwed reports whether this run has changed what unit lists since the unit's turn.
+func (r *restarts) isNewlyOwed(unit string) bool { return r.untaken[unit] }
+
+func (r *restarts) path(unit string) string { return filepath.Join(r.dir, url.PathEscape(unit)) }
+
+// get reads the disk each time, since a cfn-init that this one calls shares the folder.
+func (r *restarts) get(unit string) restartState {
+	if state, isUnsaved := r.unsaved[unit]; isUnsaved {
+		return state
+	}
+	state, _ := os.ReadFile(r.path(unit)) // most units have no file
+
+	return restartState(state)
+}
+
+func (r *restarts) set(unit string, state restartState) {
+	if r.get(unit) == state {
+		return
+	}
+
+	r.unsaved[unit] = state
+	if r.dryRun {
+		return
+	}
+
+	if err := r.save(unit, state); err != nil {
+		r.log.Warn("the restarts that are owed cannot be recorded, so a later run will not know them: " + err.Error())
+
+		return
+	}
+	delete(r.unsaved, unit)
+}
+
+func (r *restarts) save(unit string, state restartState) error {
+	if state == notOwed {
+		return durable.Remove(r.path(unit))
+	}
+	if err := os.MkdirAll(r.dir, 0o700); err != nil {
+		return err
+	}
+
+	return durable.Write(r.path(unit), []byte(state), 0o600)
+}
