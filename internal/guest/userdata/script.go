@@ -48,7 +48,8 @@ func installedBy(script []byte, caDirs []string) []string {
 		}
 	}
 
-	return r.installed
+	// One document may have gone to many files.
+	return slices.Compact(slices.Sorted(slices.Values(r.installed)))
 }
 
 // maxWords is how much of a line is read.
