@@ -94,12 +94,6 @@ func (f phaseFolder) fillPhase(dir string) {
 	if f.oneIn(20) {
 		f.put(dir, "40-dead", "#!/no/such/interpreter\n", 0o755)
 	}
-
-	path := f.Path("phases/" + dir)
-	if f.Has("phases/"+dir) && f.oneIn(20) {
-		testkit.Check(f.t, os.Rename(path, path+".real"))
-		testkit.Check(f.t, os.Symlink(dir+".real", path))
-	}
 }
 
 func (f phaseFolder) fillEnvironment() {

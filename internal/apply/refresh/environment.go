@@ -116,11 +116,6 @@ func (r *Runner) environmentFiles() ([]string, error) {
 	}
 
 	names, err := r.Folder.filesIn(dir, 0)
-	if errors.Is(err, errLinked) {
-		r.Log.Warn(err.Error())
-
-		return nil, nil
-	}
 
 	const allowed = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_.-"
 

@@ -2,7 +2,6 @@ package refresh
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -94,9 +93,6 @@ func (s Step) IsPassedOver() bool {
 
 func (s Step) hasBuiltIn() bool { return slices.Contains(builtInPlaces(), s.Place) }
 
-// errLinked says that a folder is a symbolic link, which dib-run-parts does not follow.
-var errLinked = errors.New("it is a symbolic link, so its files are left out, as os-refresh-config leaves them")
-
 // Steps returns those of a phase, in order. With an error, it returns the built-in ones.
 func (f Folder) Steps(phase string) ([]Step, error) {
 	dir := phase + ".d"
@@ -145,11 +141,6 @@ func (f Folder) filesIn(dir string, mode os.FileMode) ([]string, error) {
 	entries, err := os.ReadDir(f.Root.Resolve(dir))
 	if err != nil {
 		return nil, err
-	}
-
-	unresolved := filepath.Join(f.Root.Resolve(filepath.Dir(dir)), filepath.Base(dir))
-	if _, err := os.Readlink(unresolved); err == nil {
-		return nil, fmt.Errorf("%s: %w", dir, errLinked)
 	}
 
 	var names []string

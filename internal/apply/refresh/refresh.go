@@ -92,9 +92,7 @@ func (r *Runner) runPhases(ctx context.Context, phases []string) error {
 // runPhase reads the folder only now, since an earlier phase may have filled it.
 func (r *Runner) runPhase(ctx context.Context, phase string) error {
 	steps, err := r.Folder.Steps(phase)
-	if errors.Is(err, errLinked) {
-		r.Log.Warn(err.Error())
-	} else if err != nil {
+	if err != nil {
 		return deployment.Fail(deployment.StatusFailed, "the phase %s cannot be read: %v", phase, err)
 	}
 

@@ -172,13 +172,12 @@ func TestAFailureHasTheEndsOfItsOwnOutput(t *testing.T) {
 	testkit.Equal(t, "it is cut", len(failure.Stdout) < 2<<20 && strings.HasSuffix(failure.Stdout, "END\n"), true)
 }
 
-func TestAFolderThatIsALinkIsLeftOut(t *testing.T) {
+func TestAFolderThatIsALinkIsFollowed(t *testing.T) {
 	r := newRig(t)
 	r.named("elsewhere/10-a")
 	testkit.Check(t, os.Symlink("elsewhere", r.dir+"/configure.d"))
 
-	r.succeed("render deploy report")
-	testkit.Contains(t, r.logged.String(), "configure.d: it is a symbolic link")
+	r.succeed("10-a render deploy report")
 }
 
 func TestTheEnvironmentIsSourcedForEachPhaseThatHasAFolder(t *testing.T) {
