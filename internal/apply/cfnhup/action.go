@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/base/account"
@@ -16,14 +17,43 @@ import (
 // An event is why a hook runs, with the values at its path.
 type event struct {
 	trigger string
-	before  jsondoc.Value
-	after   jsondoc.Value
+	before  variable
+	after   variable
 	// metadata is all of the resource's. The action can print its secrets, whatever the path.
 	metadata jsondoc.Value
 }
 
+// A variable is a value as an action gets it.
+type variable struct {
+	// text is JSON, or "" if there is no value.
+	text string
+	// isTooLarge says that the value would pass Linux's limit, and text is then "".
+	isTooLarge bool
+}
+
+func variableFor(value jsondoc.Value) variable {
+	const limit = child.MaxVariable - len("CFN_NEW_METADATA=")
+
+	switch {
+	case !value.IsSet():
+		return variable{}
+	case len(value.Compact()) > limit:
+		return variable{isTooLarge: true}
+	}
+
+	if text := value.Line(); len(text) <= limit {
+		return variable{text: text}
+	}
+
+	return variable{isTooLarge: true}
+}
+
 // act runs a hook's action to its end.
 func (p *pass) act(ctx context.Context, hook Hook, e event) error {
+	if e.after.isTooLarge && strings.Contains(hook.Action, "CFN_NEW_METADATA") {
+		return fmt.Errorf("%s is not run: CFN_NEW_METADATA would pass Linux's limit of 128 KiB; "+
+			"give the hook a narrower path, or have it call cfn-get-metadata", hook)
+	}
 	p.Log.Info(fmt.Sprintf("run %s for %s", hook, e.trigger))
 
 	action := cfninit.Program{Args: cfninit.Shell(hook.Action), Env: p.Machine.Env}
@@ -47,27 +77,26 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 	p.state.Action = process.ID{}
 	p.logFailure(ctx, p.saveState())
 
+	if ending.Status == 0 {
+		return nil
+	}
+
 	// An action may well print its two variables.
-	values := []string{action.Env.Get("CFN_OLD_METADATA"), action.Env.Get("CFN_NEW_METADATA")}
-	secrets := slices.Concat(values, secretsIn(e.before), secretsIn(e.metadata), p.Machine.Secrets)
+	before, _ := jsondoc.Parse([]byte(e.before.text)) // "" is no value
+	values := []string{e.before.text, e.after.text}
+	secrets := slices.Concat(values, secretsIn(before), secretsIn(e.metadata), p.Machine.Secrets)
 
 	return ending.Err(hook.String(), secrets)
 }
 
-// withValue sets a variable to value as JSON, or to "" if there is none.
-func (p *pass) withValue(env process.Env, name string, value jsondoc.Value) process.Env {
-	if !value.IsSet() {
-		return env.With(name, "")
-	}
-
-	text := value.Line()
-	if len(name)+len("=")+len(text) > child.MaxVariable {
+func (p *pass) withValue(env process.Env, name string, value variable) process.Env {
+	if value.isTooLarge {
 		p.Log.Warn(name + " is not set, since it would pass Linux's limit of 128 KiB; give the hook a narrower path")
 
 		return env.Without(name)
 	}
 
-	return env.With(name, text)
+	return env.With(name, value.text)
 }
 
 // secretsIn returns the secrets of an Init block that value is, or holds.
@@ -78,12 +107,14 @@ func secretsIn(value jsondoc.Value) []string {
 // runAs gives action the ids, groups and home of the named user. Any user but ours gets no metadata, which may
 // hold the server's key.
 func (p *pass) runAs(ctx context.Context, action *cfninit.Program, name string) error {
+	// Our own groups need not be looked up, which takes a process.
+	if owner, err := account.FindOwner(ctx, name, action.Env); err == nil && int(owner.Uid) == os.Geteuid() {
+		return nil
+	}
+
 	user, err := account.Find(ctx, name, action.Env)
 	if err != nil {
 		return fmt.Errorf("%w to run it as", err)
-	}
-	if int(user.Uid) == os.Geteuid() {
-		return nil
 	}
 
 	action.User = &user.Credential

@@ -142,7 +142,7 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 		errs = append(errs, p.Machine.Control(ctx, "start", name))
 
 		for _, hook := range hooks {
-			value := hook.valueIn(metadata)
+			value := variableFor(hook.valueIn(metadata))
 			restart := event{trigger: serviceRestarted, before: value, after: value, metadata: metadata}
 			errs = append(errs, p.act(ctx, hook, restart))
 		}
@@ -167,7 +167,7 @@ func (p *pass) fireUpdates(ctx context.Context, resource string, metadata jsondo
 
 func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata jsondoc.Value) error {
 	known := p.marks[hook.Name]
-	if known.isNew && !now.value.IsSet() {
+	if known.isNew && now.digest == "" {
 		p.Log.Warn(fmt.Sprintf("%s has nothing at its path %q so far; check the spelling", hook, hook.Path))
 	}
 	if known.Digest == now.digest && !known.Unfinished {
@@ -193,7 +193,7 @@ func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata 
 		return err
 	}
 
-	update := event{trigger: postUpdate, before: known.value(), after: now.value, metadata: metadata}
+	update := event{trigger: postUpdate, before: known.variable(), after: now.variable, metadata: metadata}
 	if err := p.act(ctx, hook, update); err != nil {
 		known.Tries.Last = process.Now()
 

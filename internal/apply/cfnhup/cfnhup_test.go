@@ -152,13 +152,19 @@ func TestADamagedStateLosesNoChange(t *testing.T) {
 }
 
 func TestAValueTooLargeForAVariable(t *testing.T) {
+	large := `{"v": "` + strings.Repeat("x", 128<<10) + `"}`
 	r := newRig(t)
 	r.hook("h", "post.update", "R.Metadata.v", "")
+	usesIt := r.Config.Hooks[0].Action
 
-	r.expect(`{"v": "`+strings.Repeat("x", 128<<10)+`"}`, "h >unset")
+	testkit.Contains(t, r.expectFailure(large, ""), "CFN_NEW_METADATA would pass Linux's limit")
 
+	r.Config.Hooks[0].Action = `cd; echo other >> ran`
+	r.expect(large, "other")
+	r.expect(large, "")
 	testkit.Contains(t, r.log.String(), "CFN_NEW_METADATA is not set")
-	r.expect(`{"v": "`+strings.Repeat("x", 128<<10)+`"}`, "")
+
+	r.Config.Hooks[0].Action = usesIt
 	r.expect(`{"v": 1}`, "h unset>1")
 }
 

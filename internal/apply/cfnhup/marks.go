@@ -2,14 +2,14 @@ package cfnhup
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -22,7 +22,8 @@ type mark struct {
 	Path  string `json:"path"`
 	// Digest is that of the value that the hook has dealt with.
 	Digest string `json:"digest"`
-	// Value is that value as JSON text, since encoding/json refuses NaN. It is "" if no variable could hold it.
+	// Value is that value as JSON text, since encoding/json refuses NaN. It is "" if there is none, or if no
+	// variable could hold it.
 	Value string `json:"value"`
 	// Unfinished says that an action has begun since, and has not succeeded.
 	Unfinished bool  `json:"unfinished,omitempty"`
@@ -33,38 +34,26 @@ type mark struct {
 }
 
 func (p *pass) markAt(hook Hook, at watched) mark {
-	m := mark{Stack: p.Config.Stack, Path: hook.Path, Digest: at.digest}
-	if text := at.value.Compact(); len(text) <= child.MaxVariable {
-		m.Value = text
-	}
-
-	return m
+	return mark{Stack: p.Config.Stack, Path: hook.Path, Digest: at.digest, Value: at.variable.text}
 }
 
-// value returns the value that the hook has dealt with. For one that was too large to keep, it returns another
-// that is too large for a variable.
-func (m mark) value() jsondoc.Value {
-	if m.Value == "" {
-		return jsondoc.NewString(strings.Repeat(" ", child.MaxVariable))
-	}
-	value, _ := jsondoc.Parse([]byte(m.Value)) // markAt wrote it
-
-	return value
+func (m mark) variable() variable {
+	return variable{text: m.Value, isTooLarge: m.Value == "" && m.Digest != ""}
 }
 
 // A watched is the value at a hook's path.
 type watched struct {
-	value jsondoc.Value
+	variable variable
 	// digest is "" if there is no value.
 	digest string
 }
 
 func watch(value jsondoc.Value) watched {
 	if !value.IsSet() {
-		return watched{value: value}
+		return watched{}
 	}
 
-	return watched{value: value, digest: fmt.Sprintf("%x", value.Digest())}
+	return watched{variable: variableFor(value), digest: fmt.Sprintf("%x", value.Digest())}
 }
 
 // valuesIn returns a function that finds a hook's value in metadata, once for each path.
@@ -159,7 +148,8 @@ func (p *pass) readMark(hook Hook, stateDamage error) (mark, error) {
 		return mark{}, stateDamage
 	}
 
-	known = p.markAt(hook, watch(older.value()))
+	value, _ := jsondoc.Parse([]byte(older.Value)) // an earlier release wrote it
+	known = p.markAt(hook, watch(value))
 	known.Stack = older.Stack
 	known.Path = older.Path
 	known.Unfinished = older.Unfinished
@@ -169,7 +159,7 @@ func (p *pass) readMark(hook Hook, stateDamage error) (mark, error) {
 
 func (p *pass) saveMark(hook Hook, m mark) error {
 	p.marks[hook.Name] = m
-	if err := writeJSON(filepath.Join(p.marksDir(), markName(hook)), m); err != nil {
+	if err := writeMark(filepath.Join(p.marksDir(), markName(hook)), m); err != nil {
 		return fmt.Errorf("cannot record what %s has dealt with: %w", hook, err)
 	}
 
@@ -189,4 +179,13 @@ func (p *pass) removeOtherMarks() {
 			_ = os.Remove(filepath.Join(p.marksDir(), entry.Name()))
 		}
 	}
+}
+
+func writeMark(path string, value mark) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+
+	return durable.Update(path, data, 0o600)
 }

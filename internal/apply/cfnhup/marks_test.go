@@ -16,7 +16,7 @@ func (r *rig) age(by time.Duration) {
 	testkit.Check(r.t, readJSON(path, &known))
 	known.Tries.Last.Wall = known.Tries.Last.Wall.Add(-by)
 	known.Tries.Last.Uptime -= by
-	testkit.Check(r.t, writeJSON(path, known))
+	testkit.Check(r.t, writeMark(path, known))
 }
 
 func TestAnActionThatKeepsFailingIsTriedLessOften(t *testing.T) {

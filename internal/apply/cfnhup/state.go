@@ -50,8 +50,13 @@ func (p *pass) loadState() error {
 	return err
 }
 
+// saveState does not sync the file, since no action outlives a loss of power.
 func (p *pass) saveState() error {
-	if err := writeJSON(statePath(p.Store), p.state); err != nil {
+	data, err := json.Marshal(p.state)
+	if err == nil && !durable.Holds(statePath(p.Store), data) {
+		err = durable.WriteVolatile(statePath(p.Store), data, 0o600)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot record the action that is running: %w", err)
 	}
 
@@ -70,13 +75,4 @@ func readJSON[T state | mark](path string, value *T) error {
 	}
 
 	return nil
-}
-
-func writeJSON[T state | mark](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-
-	return durable.Update(path, data, 0o600)
 }

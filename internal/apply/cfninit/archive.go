@@ -93,10 +93,51 @@ type entry struct {
 type archive struct {
 	format
 	file *os.File
+	// spool keeps what the first walk decompresses, so that the second need not.
+	spool spool
+}
+
+// maxSpool limits the disk that a spool takes. A larger archive is decompressed twice.
+const maxSpool = 512 << 20
+
+// A spool is a file with no name that gives up, and fails nothing, once it is too large or cannot be written.
+type spool struct {
+	file *os.File
+	size int
+	// isWhole says that a walk has reached the end.
+	isWhole bool
+}
+
+func (s *spool) Write(p []byte) (int, error) {
+	s.size += len(p)
+	if s.file == nil {
+		return len(p), nil
+	}
+
+	if _, err := s.file.Write(p); err != nil || s.size > maxSpool {
+		s.drop()
+	}
+
+	return len(p), nil
+}
+
+func (s *spool) drop() {
+	if s.file != nil {
+		s.file.Close()
+	}
+	s.file = nil
 }
 
 // walk calls visit with each entry, from the first.
-func (a archive) walk(ctx context.Context, visit func(entry) error) error {
+func (a *archive) walk(ctx context.Context, visit func(entry) error) error {
+	const bufferSize = 256 << 10
+
+	if a.spool.isWhole && a.spool.file != nil {
+		whole := io.NewSectionReader(stoppable{ctx: ctx, file: a.spool.file}, 0, int64(a.spool.size))
+
+		return a.walkStream(bufio.NewReaderSize(whole, bufferSize), visit)
+	}
+
 	info, err := a.file.Stat()
 	if err != nil {
 		return err
@@ -106,8 +147,10 @@ func (a archive) walk(ctx context.Context, visit func(entry) error) error {
 		return walkZip(whole, visit)
 	}
 
-	var stream io.Reader = bufio.NewReader(whole)
+	var stream io.Reader = bufio.NewReaderSize(whole, bufferSize)
 	switch a.compression {
+	case "":
+		return a.walkStream(stream, visit)
 	case ".bz2":
 		stream = bzip2.NewReader(stream)
 	case ".gz":
@@ -117,6 +160,16 @@ func (a archive) walk(ctx context.Context, visit func(entry) error) error {
 		}
 	}
 
+	spooled := bufio.NewWriterSize(&a.spool, bufferSize)
+	if err := a.walkStream(io.TeeReader(stream, spooled), visit); err != nil {
+		return err
+	}
+	a.spool.isWhole = true
+
+	return spooled.Flush()
+}
+
+func (a *archive) walkStream(stream io.Reader, visit func(entry) error) error {
 	if a.single == "" {
 		return walkTar(stream, visit)
 	}

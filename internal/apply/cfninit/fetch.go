@@ -13,20 +13,32 @@ import (
 // fetch returns a file with no name that holds what is at address. login, if it is not "", names the entry of
 // Authentication to use.
 func (r Runner) fetch(ctx context.Context, address, login string) (*os.File, error) {
+	file, err := r.namelessFile()
+	if err != nil {
+		return nil, err
+	}
+
+	err = r.fetchInto(ctx, address, login, file)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		file.Close()
+
+		return nil, err
+	}
+
+	return file, nil
+}
+
+// namelessFile returns a file that is gone once it is closed, even if we are killed.
+func (r Runner) namelessFile() (*os.File, error) {
 	file, err := os.CreateTemp(r.TempDir, "cfn-init-")
 	if err != nil {
 		return nil, err
 	}
 
-	// Without a name, it is gone even if we are killed.
-	err = os.Remove(file.Name())
-	if err == nil {
-		err = r.fetchInto(ctx, address, login, file)
-	}
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
+	if err := os.Remove(file.Name()); err != nil {
 		file.Close()
 
 		return nil, err

@@ -132,7 +132,7 @@ func TestCompareLosesNothing(t *testing.T) {
 		testkit.Check(t, err)
 		defer file.Close()
 
-		whole, same, err := compare(file, strings.NewReader(fresh))
+		whole, same, err := compare(file, strings.NewReader(fresh), make([]byte, 64<<10))
 		testkit.Check(t, err)
 
 		if got, _ := io.ReadAll(whole); string(got) != fresh || same != (old == fresh) {

@@ -8,6 +8,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -134,4 +136,42 @@ func TestWhatMeansNothingIsNamed(t *testing.T) {
 	clean := testkit.JSON(t, `{"configSets": {"default": [1]}, "1": {"files": {"/a/b": {"content": "x"}},
 		"services": {"systemd": {"s": {"files": "/a//b", "enabled": true}}}}}`)
 	testkit.Equal(t, "remarks on a clean block", lines(meaninglessIn(clean, []string{"1"})...), "")
+}
+
+func TestAnArchiveNeedsNoRoomForASpool(t *testing.T) {
+	file, err := os.Open(testkit.Write(t, t.TempDir()+"/a.tgz", gzipOf(t, tarOf(t, plain("f", "x")))))
+	testkit.Check(t, err)
+	defer file.Close()
+	readOnly, err := os.Open(file.Name())
+	testkit.Check(t, err)
+	packed := &archive{format: format{compression: ".gz"}, file: file, spool: spool{file: readOnly}}
+
+	var names []string
+	for range 2 {
+		testkit.Check(t, packed.walk(t.Context(), func(e entry) error {
+			names = append(names, e.name)
+
+			return nil
+		}))
+	}
+
+	testkit.Equal(t, "entries", fmt.Sprint(names), "[f f]")
+}
+
+func TestAFileWithAnACLIsNotOpenedToItsGroup(t *testing.T) {
+	// The owner and the user 7 may read and write, and the group and others may not. That shows as the mode 660.
+	const acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x06\x00\x07\x00\x00\x00" +
+		"\x04\x00\x00\x00\xff\xff\xff\xff" + "\x10\x00\x06\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
+	const name = "system.posix_acl_access"
+	r := newRig(t)
+	r.served["/unpacked.gz"] = gzipOf(t, "new")
+	for _, file := range []string{"out/unpacked", "out/written"} {
+		testkit.Check(t, unix.Setxattr(testkit.Write(t, r.path(file), "old"), name, []byte(acl), 0))
+	}
+
+	r.apply(`{"sources": {"@/out": "https://files.test/unpacked.gz"}, "files": {"@/out/written": {"content": "new"}}}`)
+
+	testkit.Equal(t, "files", r.tree("out"), lines("unpacked 600 new", "written 660 new"))
+	_, err := unix.Getxattr(r.path("out/written"), name, nil)
+	testkit.Check(t, err)
 }

@@ -3,6 +3,7 @@ package cfninit
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -108,32 +109,48 @@ func holds(path string, content io.Reader) bool {
 		return false
 	}
 
-	_, same, err := compare(file, content)
+	_, same, err := compare(file, content, make([]byte, 64<<10))
 
 	return same && err == nil
 }
 
 // compare reads fresh for as long as it repeats old. If they differ, it returns all of fresh, so that a stream
-// need not be read twice.
-func compare(old *os.File, fresh io.Reader) (whole io.Reader, same bool, err error) {
-	const chunk = 32 << 10
-	var oldPart, freshPart bytes.Buffer
+// need not be read twice. buffer is free again when compare returns.
+func compare(old *os.File, fresh io.Reader, buffer []byte) (whole io.Reader, same bool, err error) {
+	chunk := len(buffer) / 2
 
-	for matched := int64(0); ; matched += chunk {
-		oldPart.Reset()
-		freshPart.Reset()
-		if _, err := freshPart.ReadFrom(io.LimitReader(fresh, chunk)); err != nil {
+	for matched := int64(0); ; matched += int64(chunk) {
+		freshPart, err := readChunk(fresh, buffer[:chunk])
+		if err != nil {
 			return nil, false, err
 		}
 
-		_, err := oldPart.ReadFrom(io.NewSectionReader(old, matched, chunk))
-		if err != nil || !bytes.Equal(oldPart.Bytes(), freshPart.Bytes()) {
-			return io.MultiReader(io.NewSectionReader(old, 0, matched), &freshPart, fresh), false, nil
+		oldPart, err := readChunk(io.NewSectionReader(old, matched, int64(chunk)), buffer[chunk:2*chunk])
+		if err != nil || !bytes.Equal(oldPart, freshPart) {
+			rest := bytes.NewReader(bytes.Clone(freshPart))
+
+			return io.MultiReader(io.NewSectionReader(old, 0, matched), rest, fresh), false, nil
 		}
-		if freshPart.Len() < chunk {
-			return io.NewSectionReader(old, 0, matched+int64(freshPart.Len())), true, nil
+		if len(freshPart) < chunk {
+			return io.NewSectionReader(old, 0, matched+int64(len(freshPart))), true, nil
 		}
 	}
+}
+
+// readChunk fills buffer as far as r goes. Unlike io.ReadFull, it tells r's end from r's own ErrUnexpectedEOF.
+func readChunk(r io.Reader, buffer []byte) ([]byte, error) {
+	for filled := 0; filled < len(buffer); {
+		n, err := r.Read(buffer[filled:])
+		filled += n
+		if errors.Is(err, io.EOF) {
+			return buffer[:filled], nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	return buffer, nil
 }
 
 // replaceFile writes path in one step. Only we can read it until it has its owner and mode.

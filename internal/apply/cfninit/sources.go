@@ -53,7 +53,10 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 	defer file.Close()
 
 	// An archive that is damaged or too large changes nothing, so it is read through once first.
-	packed := archive{format: format, file: file}
+	packed := &archive{format: format, file: file}
+	packed.spool.file, _ = r.namelessFile() // without one, it is decompressed twice
+	defer packed.spool.drop()
+
 	check := inspection{limit: r.MaxSize}
 	if err := packed.walk(ctx, check.add); err != nil {
 		return fmt.Errorf("%s: %w", shown(address), err)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -21,7 +23,11 @@ type unpacker struct {
 	// overwritten are the paths that the config's files section is about to write.
 	overwritten map[string]bool
 	// owners remembers what the names in entries stand for.
-	owners     map[owner]attributes
+	owners map[owner]attributes
+	// parent is the folder of the last entry. Most entries share it with the one before.
+	parent     *os.File
+	parentName string
+	buffer     []byte
 	changedAny bool
 	// skipped is about an entry that cannot be unpacked, and that does not keep out the others.
 	skipped error
@@ -32,7 +38,7 @@ type owner struct {
 	group string
 }
 
-func (r *run) unpack(ctx context.Context, packed archive, dir string) error {
+func (r *run) unpack(ctx context.Context, packed *archive, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -53,9 +59,13 @@ func (r *run) unpack(ctx context.Context, packed archive, dir string) error {
 		u.overwritten[filepath.Clean(path)] = true
 	}
 
+	u.buffer = make([]byte, 128<<10)
+	defer u.closeParent()
+
 	if err := packed.walk(ctx, u.write); err != nil {
 		return err
 	}
+	packed.spool.drop() // or the sync would write it to disk
 
 	// One sync costs far less than one for each of thousands of files.
 	if u.changedAny {
@@ -75,7 +85,7 @@ func (u *unpacker) beforeChange() {
 
 func (u *unpacker) write(e entry) error {
 	e.attributes = u.ownedAsAsked(e)
-	if err := u.root.MkdirAll(filepath.Dir(e.name), 0o775); err != nil {
+	if err := u.openParent(filepath.Dir(e.name)); err != nil {
 		return err
 	}
 
@@ -93,6 +103,45 @@ func (u *unpacker) write(e entry) error {
 
 		return nil
 	}
+}
+
+// openParent makes the named folder if it is missing. Below it, single names are used and no link is followed.
+func (u *unpacker) openParent(name string) error {
+	if u.parent != nil && u.parentName == name {
+		return nil
+	}
+	u.closeParent()
+
+	parent, err := u.root.OpenFile(name, unix.O_DIRECTORY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := u.root.MkdirAll(name, 0o775); err != nil {
+			return err
+		}
+		parent, err = u.root.OpenFile(name, unix.O_DIRECTORY, 0)
+	}
+	u.parent = parent
+	u.parentName = name
+
+	return err
+}
+
+func (u *unpacker) closeParent() {
+	if u.parent != nil {
+		u.parent.Close()
+	}
+	u.parent = nil
+}
+
+func (u *unpacker) parentFD() int { return int(u.parent.Fd()) }
+
+// openInParent opens a file in the parent, and not a link to one.
+func (u *unpacker) openInParent(name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(u.parentFD(), name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 // ownedAsAsked returns an entry's attributes as tar reads them: only root keeps owners, and names beat numbers.
@@ -125,8 +174,11 @@ func (u *unpacker) ownedAsAsked(e entry) attributes {
 }
 
 func (u *unpacker) writeRegular(e entry) error {
-	present, err := u.root.Lstat(e.name)
-	if err != nil || !present.Mode().IsRegular() {
+	name := filepath.Base(e.name)
+
+	var stat unix.Stat_t
+	err := unix.Fstatat(u.parentFD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		e.attributes = e.orThoseOf(nil)
 
 		return u.replace(e.name, func(next string) error { return u.create(next, e) })
@@ -137,15 +189,24 @@ func (u *unpacker) writeRegular(e entry) error {
 		return nil
 	}
 
-	old, err := u.root.Open(e.name)
+	old, err := u.openInParent(name, unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot read %.200q: %w", e.name, err)
 	}
 	defer old.Close()
 
-	whole, same, err := compare(old, e.content)
+	present, err := old.Stat()
+	if err != nil {
+		return err
+	}
+	whole, same, err := compare(old, e.content, u.buffer)
 	if err != nil || same && e.match(present) {
 		return err
+	}
+
+	// With an ACL, the group's bits are only a mask. Alone, they could open the file to its whole group.
+	if _, err := unix.Fgetxattr(int(old.Fd()), "system.posix_acl_access", nil); err == nil && e.mode == unchanged {
+		e.mode = attributesIn(present).mode &^ 0o070
 	}
 	e.content = whole
 	e.attributes = e.orThoseOf(present)
@@ -154,36 +215,38 @@ func (u *unpacker) writeRegular(e entry) error {
 }
 
 func (u *unpacker) create(name string, e entry) error {
-	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := u.openInParent(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
 
-	if _, err := io.Copy(file, e.content); err != nil {
+	// The two wrappers keep the copy from using a new buffer for each file.
+	_, err = io.CopyBuffer(struct{ io.Writer }{Writer: file}, struct{ io.Reader }{Reader: e.content}, u.buffer)
+	if err := cmp.Or(err, e.giveTo(file), file.Close()); err != nil || e.modified.IsZero() {
 		return err
 	}
-	if err := e.giveTo(file); err != nil {
-		return err
-	}
+	modified := unix.NsecToTimespec(e.modified.UnixNano())
 
-	return u.root.Chtimes(name, e.modified, e.modified)
+	return unix.UtimesNanoAt(u.parentFD(), name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-// replace has create make a file under another name, and then puts that in name's place.
-func (u *unpacker) replace(name string, create func(next string) error) error {
+// replace has create make a file in the parent under the name next, and then puts that at path.
+func (u *unpacker) replace(path string, create func(next string) error) error {
 	u.beforeChange()
-	next := temporaryName(name)
-	_ = u.root.Remove(next) // a run that was killed may have left it
+	next := filepath.Base(temporaryName(path))
 
 	err := create(next)
+	if errors.Is(err, fs.ErrExist) {
+		_ = unix.Unlinkat(u.parentFD(), next, 0) // a run that was killed has left it
+		err = create(next)
+	}
 	if err == nil {
-		err = u.root.Rename(next, name)
+		err = unix.Renameat(u.parentFD(), next, u.parentFD(), filepath.Base(path))
 	}
 	if err != nil {
-		_ = u.root.Remove(next) // it may never have been made
+		_ = unix.Unlinkat(u.parentFD(), next, 0) // it may never have been made
 
-		return fmt.Errorf("cannot write %.200q: %w", name, err)
+		return fmt.Errorf("cannot write %.200q: %w", path, err)
 	}
 
 	return nil
@@ -226,11 +289,11 @@ func (u *unpacker) writeSymbolicLink(e entry) error {
 	}
 
 	return u.replace(e.name, func(next string) error {
-		if err := u.root.Symlink(e.target, next); err != nil {
+		if err := unix.Symlinkat(e.target, u.parentFD(), next); err != nil {
 			return err
 		}
 
-		return u.root.Lchown(next, e.uid, e.gid)
+		return unix.Fchownat(u.parentFD(), next, e.uid, e.gid, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
 
@@ -242,5 +305,7 @@ func (u *unpacker) writeHardLink(e entry) error {
 		return nil
 	}
 
-	return u.replace(e.name, func(next string) error { return u.root.Link(e.target, next) })
+	return u.replace(e.name, func(next string) error {
+		return u.root.Link(e.target, filepath.Join(u.parentName, next))
+	})
 }

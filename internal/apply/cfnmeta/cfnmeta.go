@@ -108,7 +108,7 @@ func (s Store) Save(resource string, metadata jsondoc.Value) error {
 		}
 	}
 
-	text := durable.Bytes([]byte(metadata.Line()))
+	text := durable.Contents(metadata.WriteLine)
 	if resource != "" {
 		if err := text.Update(s.fileOf(resource), 0o600); err != nil {
 			return err

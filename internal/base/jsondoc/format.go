@@ -32,6 +32,15 @@ func (v Value) Line() string {
 	return out.String()
 }
 
+// WriteLine is Line for a value that may be too large to copy.
+func (v Value) WriteLine(w io.Writer) error {
+	out := v.Outline().buffer(w)
+	f := formatter{out: out}
+	f.write(v.Compact())
+
+	return out.Flush()
+}
+
 // WriteIndented writes o as Value.Indented would.
 func (o Outline) WriteIndented(w io.Writer) error {
 	out := o.buffer(w)
