@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
@@ -32,11 +33,15 @@ const Cut = "\n[... cut: too long for Heat ...]\n"
 // others in its logs and error outputs. A second call changes nothing.
 func ForHeat(result jsondoc.Value, d Deployment, others ...Deployment) jsondoc.Value {
 	result = Fit(result, d, MaxResult)
-	secrets := SecretsOf(append([]Deployment{d}, others...)...)
+	secrets := sync.OnceValue(func() redact.Secrets { return SecretsOf(append([]Deployment{d}, others...)...) })
 
 	for _, key := range append(d.errorOutputs(), stdoutKey, stderrKey) {
 		printed := result.Get(key).Text()
-		if masked := secrets.MaskCut(printed, Cut); masked != printed {
+		if printed == "" {
+			continue
+		}
+
+		if masked := secrets().MaskCut(printed, Cut); masked != printed {
 			result = result.With(key, jsondoc.NewString(masked))
 		}
 	}

@@ -110,6 +110,9 @@ func checkHosts(ctx context.Context, job Job, play call, result jsondoc.Value) (
 
 	limited, cancel := context.WithTimeout(ctx, listHostsTimeout)
 	defer cancel()
+	if job.Stop != nil {
+		defer context.AfterFunc(job.Stop, cancel)()
+	}
 
 	play.argv = append(slices.Clip(play.argv), "--list-hosts")
 	listing, exit, err := play.program(job).Output(limited)
@@ -118,6 +121,8 @@ func checkHosts(ctx context.Context, job Job, play call, result jsondoc.Value) (
 	switch {
 	case ctx.Err() != nil:
 		return result, context.Cause(ctx)
+	case job.stopped() != nil:
+		return result, job.stopped()
 	case err != nil || exit.Status != 0:
 		return deployment.WithFailure(result, "Ansible reported on no host, and --list-hosts failed"), nil
 	case plays > 0 && strings.Count(listing, "  hosts (0):") == plays:

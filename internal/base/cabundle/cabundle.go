@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -186,10 +187,36 @@ func Update(env process.Env) error {
 	if err != nil {
 		return err
 	}
+	if sources.areOlderThan(path) {
+		return nil
+	}
 
 	bundle, _ := sources.Build()
 
 	return update(path, bundle)
+}
+
+// areOlderThan reports whether the files are sure not to have changed since the bundle at path was built.
+func (s Sources) areOlderThan(path string) bool {
+	// It covers the time between reading them and writing the bundle, and the steps of a file system's clock.
+	const margin = 5 * time.Second
+
+	bundle, err := os.Stat(path)
+	if err != nil || bundle.Size() == 0 || bundle.ModTime().After(time.Now()) {
+		return false
+	}
+
+	for _, file := range s.Files {
+		// A link may have been pointed at an old file.
+		for _, stat := range []func(string, *syscall.Stat_t) error{syscall.Stat, syscall.Lstat} {
+			var found syscall.Stat_t
+			if stat(file, &found) != nil || time.Unix(found.Ctim.Unix()).Add(margin).After(bundle.ModTime()) {
+				return false
+			}
+		}
+	}
+
+	return true
 }
 
 // Name returns env with the variables that name the bundle at path. Other tools are left with the system's CAs

@@ -7,6 +7,9 @@ import (
 	"sort"
 )
 
+// hashFactor is that of Fibonacci hashing.
+const hashFactor = 0x9e3779b1
+
 // A patternSet finds any of many patterns in one pass over a text. Each has at least minSecret bytes.
 type patternSet struct {
 	sorted []string
@@ -23,28 +26,29 @@ func newPatternSet(patterns []string) patternSet {
 	width := min(bits.Len(uint(len(patterns)))+10, 21)
 	set := patternSet{sorted: patterns, filter: make([]uint64, 1<<width/64), shift: uint(32 - width)}
 	for _, pattern := range patterns {
-		hash := set.hash([]byte(pattern[:minSecret]))
+		hash := binary.BigEndian.Uint32([]byte(pattern[:minSecret])) * hashFactor >> set.shift
 		set.filter[hash/64] |= 1 << (hash % 64)
 	}
 
 	return set
 }
 
-func (s *patternSet) hash(text []byte) uint32 {
-	const goldenRatio = 0x9e3779b1
-
-	return binary.LittleEndian.Uint32(text) * goldenRatio >> (s.shift % 32)
-}
-
 // skip returns the first place in text, from start on, at which a pattern may begin.
 func (s *patternSet) skip(text []byte, start int) int {
-	for ; start+minSecret <= len(text); start++ {
-		if hash := s.hash(text[start : start+minSecret]); s.filter[hash/64]&(1<<(hash%64)) != 0 {
-			break
+	if len(text)-start < minSecret {
+		return start
+	}
+
+	const last = minSecret - 1
+	window := binary.BigEndian.Uint32(text[start:]) >> 8
+	for i, b := range text[start+last:] {
+		window = window<<8 | uint32(b)
+		if hash := window * hashFactor >> (s.shift % 32); s.filter[hash/64]&(1<<(hash%64)) != 0 {
+			return start + i
 		}
 	}
 
-	return start
+	return len(text) - last
 }
 
 // after returns the index of the first pattern that sorts after text.

@@ -2,7 +2,6 @@ package redact
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 )
 
@@ -18,17 +17,19 @@ type Secrets struct{ patterns patternSet }
 func IsMaskable(secret string) bool { return len(strings.TrimSpace(secret)) >= minSecret }
 
 // NewSecrets returns values in the forms in which programs print them: whole and line by line, escaped for
-// a URL or a shell's trace, and spelled by each of spellings.
-func NewSecrets(values []string, spellings ...func(string) string) Secrets {
+// a URL or a shell's trace, and as each of quotings spells them. A quoting must leave printable ASCII as it is, but
+// for quotes and backslashes.
+func NewSecrets(values []string, quotings ...func(string) string) Secrets {
 	var texts []string
 	for _, value := range values {
 		texts = append(texts, partsOf(value)...)
 	}
 
-	texts = withSpellings(texts, commonSpellings())
-	texts = withSpellings(texts, spellings)
+	escaped := urlSpellings(texts)
+	texts = append(withQuotings(texts, shellQuotings()), escaped...)
+	texts = withQuotings(texts, quotings)
 	// The second round is for a message that quotes a value, inside a report in JSON.
-	texts = withSpellings(texts, spellings)
+	texts = withQuotings(texts, quotings)
 
 	var patterns []string
 	for _, text := range texts {
@@ -60,21 +61,6 @@ func partsOf(value string) []string {
 	}
 
 	return parts
-}
-
-// withSpellings returns texts and each other spelling of them, once.
-func withSpellings(texts []string, spellings []func(string) string) []string {
-	all := slices.Clone(texts)
-	for _, text := range texts {
-		for _, spell := range spellings {
-			if spelled := spell(text); spelled != text {
-				all = append(all, spelled)
-			}
-		}
-	}
-	slices.Sort(all)
-
-	return slices.Compact(all)
 }
 
 // MarshalJSON lets another process mask the same secrets.

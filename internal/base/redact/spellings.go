@@ -3,18 +3,55 @@ package redact
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// commonSpellings returns the ways in which a URL and a shell's trace change a value.
-func commonSpellings() []func(string) string {
+// urlSpellings returns texts as a URL has them, in its query and in its path.
+func urlSpellings(texts []string) []string {
+	var spelled []string
+	for _, text := range texts {
+		escaped := url.QueryEscape(text)
+		spelled = append(spelled, escaped, strings.ReplaceAll(escaped, "+", "%20"))
+	}
+
+	return spelled
+}
+
+// withQuotings returns texts and each other spelling of them, once.
+func withQuotings(texts []string, quotings []func(string) string) []string {
+	all := slices.Clone(texts)
+	for _, text := range texts {
+		if !needsQuoting(text) {
+			continue
+		}
+
+		for _, quote := range quotings {
+			all = append(all, quote(text))
+		}
+	}
+	slices.Sort(all)
+
+	return slices.Compact(all)
+}
+
+func needsQuoting(text string) bool {
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' || b == '\\' || b == '\'' || b == '"' {
+			return true
+		}
+	}
+
+	return false
+}
+
+// shellQuotings returns the ways in which a shell's trace changes a value.
+func shellQuotings() []func(string) string {
 	isASCII := func(r rune) bool { return r < utf8.RuneSelf && unicode.IsPrint(r) }
 
 	return []func(string) string{
-		url.QueryEscape,
-		func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") },
 		// Between single quotes, as bash and then as busybox spell a quote.
 		func(text string) string { return strings.ReplaceAll(text, "'", `'\''`) },
 		func(text string) string { return strings.ReplaceAll(text, "'", `'"'"'`) },
