@@ -57,12 +57,12 @@ func (j Job) run(ctx context.Context, who string, program child.Program, answer 
 		program.Stdout.Raw = answer
 	}
 	program.OwnGroup = j.Timeout > 0
+	program.Started = j.Started
 
 	running, err := j.start(program)
 	if err != nil {
 		return ending{}, startFailure(who, program, err)
 	}
-	j.Started(running.ID.PID)
 
 	ended.Exit, err = j.wait(ctx, running)
 	running.Finish(Linger)

@@ -83,7 +83,8 @@ func TestANearMissOfUserOrSecretInputsRunsNothing(t *testing.T) {
 }
 
 func TestAToolIsFoundWhereItsOwnPackagesPutIt(t *testing.T) {
-	packaged := tool{name: "not-on-path", variable: "CMD", ownPath: testkit.Write(t, t.TempDir()+"/tool", "#!/bin/sh\n")}
+	ownPath := testkit.Write(t, t.TempDir()+"/tool", "#!/bin/sh\n")
+	packaged := tool{name: "not-on-path", variable: "CMD", ownPath: ownPath}
 
 	path, _ := packaged.find(nil)
 	testkit.Equal(t, "path", path, packaged.ownPath)

@@ -60,6 +60,8 @@ type Program struct {
 	Secrets redact.Secrets
 	// Files become its descriptors from 3 on.
 	Files []*os.File
+	// Started, if not nil, is told its number, which no other process can have until this returns.
+	Started func(pid int)
 }
 
 // A Process is a Program that has started.
@@ -89,6 +91,9 @@ func (p Program) Start() (*Process, error) {
 		return nil, err
 	}
 	running.ID = process.Of(running.cmd.Process.Pid)
+	if p.Started != nil {
+		p.Started(running.ID.PID)
+	}
 
 	go func() {
 		_ = running.cmd.Wait() // ProcessState has the outcome
