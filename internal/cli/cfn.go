@@ -118,7 +118,7 @@ func (a *app) cfnInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [flags]",
 		Short: "Apply a resource's AWS::CloudFormation::Init",
-		Long: `Install the packages, unpack the sources, add the groups and users, write the files, run the commands
+		Long: `Install the packages, add the groups and users, unpack the sources, write the files, run the commands
 and start the services that the metadata lists. Called by the name cfn-init, the program does just this.
 
 It exits 0 only if every step has succeeded, and otherwise 1. After a package, source, download, owner,

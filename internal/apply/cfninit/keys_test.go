@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -174,4 +175,14 @@ func TestAFileWithAnACLIsNotOpenedToItsGroup(t *testing.T) {
 	testkit.Equal(t, "files", r.tree("out"), lines("unpacked 600 new", "written 660 new"))
 	_, err := unix.Getxattr(r.path("out/written"), name, nil)
 	testkit.Check(t, err)
+}
+
+func TestOutputIsLeftOutIfThereIsTooMuchToMask(t *testing.T) {
+	r := newRig(t)
+	r.Secrets = []string{strings.Repeat("hush\n", maxSecrets/4)}
+
+	failure := r.failure(`{"commands": {"a": {"command": "echo hush; exit 3"}}}`)
+
+	testkit.Contains(t, failure, "failed with status 3; its output is not shown")
+	testkit.Lacks(t, failure, "hush")
 }

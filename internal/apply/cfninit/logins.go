@@ -62,8 +62,7 @@ func covers(uri string, target *url.URL) bool {
 func passwordsIn(authentication jsondoc.Value) []string {
 	var passwords []string
 	for _, login := range authentication.Members() {
-		passwords = appendLines(passwords, login.Get("password").Text())
-		passwords = appendLines(passwords, login.Get("secretKey").Text())
+		passwords = append(passwords, login.Get("password").Text(), login.Get("secretKey").Text())
 	}
 
 	return passwords

@@ -25,6 +25,8 @@ const (
 	linger = 200 * time.Millisecond
 	// lastWords is about how much of a failed program's output is repeated.
 	lastWords = 1500
+	// maxSecrets limits the secrets that output is searched for, since the search takes many times their size.
+	maxSecrets = 4 << 20
 )
 
 // A Program is one to run.
@@ -104,6 +106,15 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 func (e Ending) Err(who string, secrets []string) error {
 	if e.Status == 0 {
 		return nil
+	}
+
+	size := 0
+	for _, secret := range secrets {
+		size += len(secret)
+	}
+	if size > maxSecrets {
+		return fmt.Errorf("%s failed with status %d; its output is not shown, "+
+			"since the metadata has over %d MiB to mask", who, e.Status, maxSecrets>>20)
 	}
 
 	// The output is masked before any line is cut, since half a secret would not be recognised.

@@ -104,20 +104,20 @@ func shown(name string) string {
 	return name
 }
 
-// SecretsIn returns what must not reach the log when a program prints it: each line of the block's files, the
-// values that fill them, and the values of its commands' variables.
+// SecretsIn returns what must not reach the log when a program prints it: the block's files, the values that fill
+// them, and the values of its commands' variables.
 func SecretsIn(block jsondoc.Value) []string {
 	var secrets []string
 	for _, config := range block.Members() {
 		for _, file := range config.Get("files").Members() {
 			content, _ := contentOf(file) // what cannot be decoded is never written
-			secrets = appendLines(secrets, string(content))
+			secrets = append(secrets, string(content))
 			secrets = appendStrings(secrets, file.Get("context"))
 		}
 
 		for _, command := range config.Get("commands").Members() {
 			for _, value := range command.Get("env").Members() {
-				secrets = appendLines(secrets, value.Text())
+				secrets = append(secrets, value.Text())
 			}
 		}
 	}
@@ -125,24 +125,16 @@ func SecretsIn(block jsondoc.Value) []string {
 	return secrets
 }
 
-func appendStrings(lines []string, v jsondoc.Value) []string {
+func appendStrings(texts []string, v jsondoc.Value) []string {
 	for _, member := range v.Members() {
-		lines = appendStrings(lines, member)
+		texts = appendStrings(texts, member)
 	}
 	for item := range v.Items() {
-		lines = appendStrings(lines, item)
+		texts = appendStrings(texts, item)
 	}
 	if v.Kind() == jsondoc.String {
-		lines = appendLines(lines, v.Text())
+		texts = append(texts, v.Text())
 	}
 
-	return lines
-}
-
-func appendLines(lines []string, text string) []string {
-	for line := range strings.Lines(text) {
-		lines = append(lines, strings.TrimSpace(line))
-	}
-
-	return lines
+	return texts
 }
