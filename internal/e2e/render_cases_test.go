@@ -117,7 +117,7 @@ func (g renderGenerator) start() renderCase {
 
 func (g renderGenerator) control() string {
 	line := func() string {
-		return g.oneOf("mode: 0600", "mode: 0755", "mode: 0", "mode: 400", "mode: 0x1a0", "mode: 0_640", "# note",
+		return g.oneOf("mode: 0600", "mode: 0755", "mode: 400", "mode: 0x1a0", "mode: 0_640", "# note",
 			"allow_empty: false", "allow_empty: No", "allow_empty: on", "owner: daemon", "owner: 2", "group: 'sys'",
 			"group: 0")
 	}

@@ -2,17 +2,18 @@ package render
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"os/user"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/account"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
@@ -23,13 +24,21 @@ const controlSuffix = ".oac"
 // A control is what a control file says about the file that its template gives.
 type control struct {
 	allowEmpty bool
-	// mode is 0 if it is not set. os-apply-config takes "mode: 0" so too.
-	mode     fs.FileMode
+	mode       fs.FileMode
+	// hasMode says that mode is set, since a file such as /etc/shadow has the mode 0.
+	hasMode  bool
 	uid, gid int
 }
 
+// A controlReader reads one control file.
+type controlReader struct {
+	control
+	opts Options
+	path string
+}
+
 // readControl returns the defaults if there is no file at path.
-func readControl(path string) (control, error) {
+func readControl(ctx context.Context, opts Options, path string) (control, error) {
 	c := control{allowEmpty: true, uid: durable.NoID, gid: durable.NoID}
 	if info, err := os.Stat(path); textfile.IsAbsent(err) || (err == nil && info.IsDir()) {
 		return c, nil
@@ -40,14 +49,15 @@ func readControl(path string) (control, error) {
 		return c, err
 	}
 
-	if err := c.parse(text); err != nil {
+	reader := controlReader{control: c, opts: opts, path: path}
+	if err := reader.parse(ctx, text); err != nil {
 		return c, fmt.Errorf("%s: %w", path, err)
 	}
 
-	return c, nil
+	return reader.control, nil
 }
 
-func (c *control) parse(text []byte) error {
+func (c *controlReader) parse(ctx context.Context, text []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 
 	var document yaml.Node
@@ -76,7 +86,7 @@ func (c *control) parse(text []byte) error {
 			value = value.Alias
 		}
 
-		if err := c.set(key.Value, value); err != nil {
+		if err := c.set(ctx, key.Value, value); err != nil {
 			return fmt.Errorf("line %d: %w", key.Line, err)
 		}
 	}
@@ -84,17 +94,21 @@ func (c *control) parse(text []byte) error {
 	return nil
 }
 
-func (c *control) set(key string, value *yaml.Node) error {
+func (c *controlReader) set(ctx context.Context, key string, value *yaml.Node) error {
 	var err error
 	switch key {
 	case "allow_empty":
 		c.allowEmpty, err = parseAllowEmpty(value)
 	case "mode":
-		c.mode, err = parseMode(value)
+		err = c.setMode(value)
 	case "owner":
-		c.uid, err = findUser(value)
+		var owner account.Account
+		owner, err = account.FindOwner(ctx, nameOf(value), c.opts.Env)
+		c.uid = int(owner.Uid)
 	case "group":
-		c.gid, err = findGroup(value)
+		var group account.Group
+		group, err = account.FindGroup(ctx, nameOf(value), c.opts.Env)
+		c.gid = group.GID
 	default:
 		err = fmt.Errorf("unknown key %q; the keys are allow_empty, group, mode and owner", key)
 	}
@@ -127,43 +141,29 @@ func parseInteger(value *yaml.Node) (number int, ok bool) {
 	return number, err == nil
 }
 
-func parseMode(value *yaml.Node) (fs.FileMode, error) {
+func (c *controlReader) setMode(value *yaml.Node) error {
 	mode, ok := parseInteger(value)
 	if !ok || mode < 0 || mode > int(fs.ModePerm) {
-		return 0, errors.New("mode must be a number up to 0777, with its leading 0 and without quotes")
+		return errors.New("mode must be a number up to 0777, with its leading 0 and without quotes")
 	}
 
-	return fs.FileMode(mode), nil
+	c.mode = fs.FileMode(mode)
+	c.hasMode = true
+
+	// A number with an 8 or a 9, such as 384, cannot have been meant as octal.
+	if asOctal, err := strconv.ParseInt(value.Value, 8, 0); err == nil && int(asOctal) != mode {
+		c.opts.Log.Warn(fmt.Sprintf("%s: line %d: mode: %s has no leading 0, so it is decimal and means %04o. "+
+			"Fix: write 0%[3]s if that is meant, or else %04[4]o", c.path, value.Line, value.Value, mode))
+	}
+
+	return nil
 }
 
-func findUser(value *yaml.Node) (int, error) {
-	lookup := user.Lookup
-	name := value.Value
+// nameOf returns a user's or group's name, or its number in decimal.
+func nameOf(value *yaml.Node) string {
 	if id, ok := parseInteger(value); ok {
-		lookup = user.LookupId
-		name = strconv.Itoa(id)
+		return strconv.Itoa(id)
 	}
 
-	found, err := lookup(name)
-	if err != nil {
-		return 0, fmt.Errorf("the owner %q is not in /etc/passwd", name)
-	}
-
-	return strconv.Atoi(found.Uid)
-}
-
-func findGroup(value *yaml.Node) (int, error) {
-	lookup := user.LookupGroup
-	name := value.Value
-	if id, ok := parseInteger(value); ok {
-		lookup = user.LookupGroupId
-		name = strconv.Itoa(id)
-	}
-
-	found, err := lookup(name)
-	if err != nil {
-		return 0, fmt.Errorf("the group %q is not in /etc/group", name)
-	}
-
-	return strconv.Atoi(found.Gid)
+	return value.Value
 }

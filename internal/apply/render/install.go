@@ -57,7 +57,7 @@ func (f file) access(existing fs.FileInfo) durable.Access {
 		access = durable.Access{Mode: mode, UID: int(stat.Uid), GID: int(stat.Gid)}
 	}
 
-	if f.control.mode != 0 {
+	if f.control.hasMode {
 		access.Mode = f.control.mode
 	}
 	if f.isPrivate {

@@ -100,7 +100,7 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 		}
 		room = out.room
 
-		settings, err := readControl(source + controlSuffix)
+		settings, err := readControl(ctx, opts, source+controlSuffix)
 		if err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -140,15 +141,16 @@ func TestControlFiles(t *testing.T) {
 		"mode: 0o640":           "line 1: mode must be",
 		"mode: 01777":           "line 1: mode must be",
 		"allow_empty: 'no'":     "line 1: allow_empty must be",
-		"\nowner: no-such-user": `line 2: the owner "no-such-user" is not in /etc/passwd`,
-		"group: [a]":            "line 1: the group",
+		"\nowner: no-such-user": `line 2: there is no user "no-such-user"`,
+		"group: [a]":            "line 1: there is no group",
 		"user: root":            `line 1: unknown key "user"`,
 		"mode=0600":             "line 1: it must hold lines such as",
 		"mode: 0600\n---\na: b": "more than one YAML document",
 	}
 
+	opts := Options{Log: slog.New(slog.DiscardHandler)}
 	for text, want := range cases {
-		c, err := readControl(testkit.Write(t, t.TempDir()+"/a.oac", text))
+		c, err := readControl(t.Context(), opts, testkit.Write(t, t.TempDir()+"/a.oac", text))
 
 		got := fmt.Sprintf("{%v %v %d %d}", c.allowEmpty, c.mode, c.uid, c.gid)
 		if err != nil {
@@ -163,8 +165,8 @@ func FuzzControl(f *testing.F) {
 	f.Add("--- []")
 
 	f.Fuzz(func(t *testing.T, text string) {
-		var c control
-		if c.parse([]byte(text)) == nil && c.mode != c.mode.Perm() {
+		c := controlReader{opts: Options{Log: slog.New(slog.DiscardHandler)}}
+		if c.parse(t.Context(), []byte(text)) == nil && c.mode != c.mode.Perm() {
 			t.Fatalf("the mode is %v", c.mode)
 		}
 	})
