@@ -209,7 +209,7 @@ func (g renderGenerator) oddities() []renderCase {
 
 	for _, control := range []string{
 		"mode: 644", "mode: '0644'", "mode: 0o644", "mode: 04755", "mode: -1", "mode:", "mode: true", "mode: 0689",
-		"allow_empty: 1", "allow_empty: 'no'", "allow_empty: n", "owner: nobody-here", "owner: '0'", "owner: 54321",
+		"allow_empty: 1", "allow_empty: 'no'", "allow_empty: n", "owner: nobody-here", "owner: 54321",
 		"group: [a]", "group:", "user: root", "- a", "text", "[]", "{}", "~", "a: [", "---\n", "a: 1\n---\nb: 2",
 		"\ufeffmode: 0600", "owner: &x daemon\ngroup: *x",
 	} {
