@@ -15,6 +15,7 @@ type bootstrapFlags struct {
 	caFiles []string
 	pins    []string
 	format  string
+	prefix  string
 }
 
 func (a *app) bootstrapCommand() *cobra.Command {
@@ -26,7 +27,12 @@ func (a *app) bootstrapCommand() *cobra.Command {
 its SHA-256, installs it and starts it. A failure is told on the server's console. This command contacts nothing.
 
 The default format is the template of the resource type Heat::InstallConfigAgent, whose attribute "config" is
-the server's user_data. Its first lines say how to use it.`,
+the server's user_data. Its first lines say how to use it.
+
+The format vendor-data is for a cloud's operator. As Nova's vendordata_jsonfile_path, it gives every server the
+CAs, and every server of Heat's the agent, with no change to an image or a template.
+
+The format ignition is the user_data for Fedora CoreOS and Flatcar.`,
 		Example: "  os-collect-config bootstrap --url https://files.example/os-collect-config --ca ca.pem >agent.yaml",
 		Args:    exactly(0, "no arguments; give the binary's address with --url"),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.bootstrap(cmd.Context(), f) },
@@ -38,7 +44,9 @@ the server's user_data. Its first lines say how to use it.`,
 		"A `FILE` with a CA for the download and for the agent, or - for standard input. Repeatable.")
 	flags.StringArrayVar(&f.pins, "sha256", nil,
 		"The hosted binary's SHA-256, as `[ARCH=]HASH`. Repeatable. (default this binary's, for its architecture)")
-	flags.StringVar(&f.format, "format", "heat", "heat, cloud-config or script.")
+	flags.StringVar(&f.format, "format", "heat", "heat, cloud-config, script, vendor-data or ignition.")
+	flags.StringVar(&f.prefix, "prefix", "",
+		"The server's `FOLDER` for the binary. (default /usr/local; /opt if that is read-only, or for ignition)")
 
 	return cmd
 }
@@ -57,6 +65,13 @@ func (a *app) bootstrap(ctx context.Context, f bootstrapFlags) error {
 	boot.Downloads, err = provision.Downloads(f.url, f.pins, self)
 	if err != nil {
 		return badUsage("%w", err)
+	}
+
+	if f.prefix != "" {
+		boot.Prefix, err = provision.ParsePrefix(f.prefix)
+		if err != nil {
+			return badUsage("%w", err)
+		}
 	}
 
 	for _, path := range f.caFiles {

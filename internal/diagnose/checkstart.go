@@ -8,6 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 const (
@@ -81,6 +82,7 @@ func (im Image) hasProgram(name string) bool { return im.findProgram(name) != ""
 // findProgram returns the file that a service would run for name, or "".
 func (im Image) findProgram(name string) string {
 	dirs := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	dirs = append(dirs, im.agentDirs()...)
 	if strings.Contains(name, "/") {
 		dirs = []string{"/"}
 	}
@@ -93,6 +95,23 @@ func (im Image) findProgram(name string) string {
 	}
 
 	return ""
+}
+
+// agentDirs returns the folder of the agent that the unit in /etc runs, if there is one. Whatever its prefix, the
+// agent puts that folder on its command's PATH.
+func (im Image) agentDirs() []string {
+	const maxUnit = 1 << 20
+
+	unit, _ := textfile.Read(im.Root.Resolve(path.Join(adminUnitDir, unitName)), maxUnit) // most often there is none
+	for line := range strings.Lines(string(unit)) {
+		command, isCommand := strings.CutPrefix(strings.TrimSpace(line), "ExecStart=")
+		program, _, _ := strings.Cut(command, " ")
+		if isCommand && path.IsAbs(program) && path.Base(program) == programName {
+			return []string{path.Dir(program)}
+		}
+	}
+
+	return nil
 }
 
 func (im Image) checkService(p *part) {

@@ -3,11 +3,14 @@
 package provision
 
 import (
+	"cmp"
 	"crypto/x509"
 	_ "embed" // for go:embed
+	"encoding/json"
 	"fmt"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
@@ -17,18 +20,26 @@ import (
 var script string
 
 // settingsPlaceholder is the line of the script that is replaced by its variables.
-const settingsPlaceholder = "# SETTINGS\n"
+const settingsPlaceholder = "role='' prefixes='' cfn_tools='' # SETTINGS\n"
 
 // A Bootstrap is what a stock image needs to know to get the agent.
 type Bootstrap struct {
 	Downloads []Download
 	// CAs are trusted for the download, beside the system's, and then by the agent.
 	CAs []*x509.Certificate
+	// Prefix may be "", for the usual one that is writable.
+	Prefix Prefix
 }
 
 // Script returns the shell script that installs and starts the agent. It is printable ASCII.
-func (b Bootstrap) Script() string {
+func (b Bootstrap) Script() string { return b.scriptFor("user") }
+
+// scriptFor returns the script as cloud-init is to run it: as a "user" script or as a "vendor" script.
+func (b Bootstrap) scriptFor(role string) string {
 	var settings strings.Builder
+	fmt.Fprintf(&settings, "role=%s\n", role)
+	fmt.Fprintf(&settings, "prefixes=%s\n", quote(string(cmp.Or(b.Prefix, DefaultPrefix+" "+optPrefix))))
+	fmt.Fprintf(&settings, "cfn_tools=%s\n", quote(strings.Join(cfntools.Names(), " ")))
 	for _, download := range b.Downloads {
 		fmt.Fprintf(&settings, "%s_url=%s\n", download.Arch, quote(download.URL))
 		fmt.Fprintf(&settings, "%s_shown=%s\n", download.Arch, quote(redact.URL(download.URL)))
@@ -42,7 +53,8 @@ func (b Bootstrap) Script() string {
 // quote returns text as one word of a shell.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// Format returns the script as a "heat" template, as a "cloud-config", or as the "script" alone.
+// Format returns the script as a "heat" template, as a "cloud-config", as Nova's "vendor-data", or as the
+// "script" alone. An "ignition" config does the same job with no script.
 func (b Bootstrap) Format(format string) (string, error) {
 	switch format {
 	case "heat":
@@ -51,9 +63,24 @@ func (b Bootstrap) Format(format string) (string, error) {
 		return cloudConfig + userdata.Indent(b.Script(), 6), nil
 	case "script":
 		return b.Script(), nil
+	case "vendor-data":
+		// A script and not a cloud-config, whose lists a tenant's own would replace.
+		return asJSON(map[string]string{"cloud-init": b.scriptFor("vendor")})
+	case "ignition":
+		return b.ignition()
 	}
 
-	return "", fmt.Errorf("unknown format %q: choose heat, cloud-config or script", format)
+	return "", fmt.Errorf("unknown format %q: choose heat, cloud-config, script, vendor-data or ignition", format)
+}
+
+func asJSON(value any) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(value)
+
+	return text.String(), err
 }
 
 // The script has a shell of its own, so that its exit ends no other entry of runcmd.

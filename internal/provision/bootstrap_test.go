@@ -2,6 +2,7 @@ package provision
 
 import (
 	"crypto/x509"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func parse[T any](t *testing.T, boot Bootstrap, format string, into *T) {
 	testkit.Check(t, err)
 	testkit.Check(t, yaml.Unmarshal([]byte(text), into))
 
-	if len(text) > 10<<10 {
+	if len(text) > 16<<10 {
 		t.Errorf("the %s form has %d bytes, which is more than a few kilobytes", format, len(text))
 	}
 }
@@ -48,5 +49,26 @@ func parse[T any](t *testing.T, boot Bootstrap, format string, into *T) {
 func TestAnyTextStaysOneWordOfTheShell(t *testing.T) {
 	for _, text := range []string{"", "a b", `'$(echo ran)'`, "`echo ran`\"\\", "''\n*"} {
 		testkit.Equal(t, "the word", testkit.Tool(t, "sh", "-c", "printf %s. "+quote(text)), text+".")
+	}
+}
+
+func TestAnIgnitionConfigIsForOneBinary(t *testing.T) {
+	same := Bootstrap{Downloads: []Download{{Arch: "amd64", URL: "https://h/x"}, {Arch: "arm64", URL: "https://h/x"}}}
+	_, err := same.Format("ignition")
+	testkit.Check(t, err)
+
+	same.Downloads[1].URL = "https://h/y"
+	_, err = same.Format("ignition")
+	testkit.Contains(t, fmt.Sprint(err), "one architecture")
+}
+
+func TestAPrefixNeedsNoQuotes(t *testing.T) {
+	for folder, want := range map[string]Prefix{
+		"/opt/": "/opt", "/srv/../var/opt/a-1.2": "/var/opt/a-1.2",
+		"": "", "/": "", "opt": "", "/a b": "", "/a:b": "", "/%h": "", "/$(x)": "", "/a\nb": "",
+	} {
+		prefix, err := ParsePrefix(folder)
+		testkit.Equal(t, folder, prefix, want)
+		testkit.Equal(t, "refusal of "+folder, err != nil, want == "")
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
@@ -25,10 +23,10 @@ const (
 	unitName       = programName + ".service"
 	localBinary    = "/usr/local/bin/" + programName
 	packagedBinary = "/usr/bin/" + programName
-	localLinks     = "/usr/local/libexec/" + programName
+	certsDir       = "/etc/os-collect-config/certs"
 	configFile     = "/etc/os-collect-config.conf"
 	localUnit      = "/etc/systemd/system/" + unitName
-	localPreset    = "/usr/local/lib/systemd/system-preset/80-" + programName + ".preset"
+	presetName     = "system-preset/80-" + programName + ".preset"
 	enablingLink   = "/etc/systemd/system/multi-user.target.wants/" + unitName
 )
 
@@ -43,14 +41,14 @@ const (
 )
 
 // Install puts the file binary, its links, its config and its unit into the folder root, and enables the unit.
-// It runs nothing, so the root need not be a running system. It tells say of each change, and of each file of
-// somebody else's that it leaves.
-func Install(root, binary string, say func(line string)) error {
+// It writes only below prefix and /etc. It runs nothing, so the root need not be a running system. It tells say of
+// each change, and of each file of somebody else's that it leaves.
+func Install(root string, prefix Prefix, binary string, say func(line string)) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return fmt.Errorf("--root %s is not a folder", root)
 	}
 
-	in := &installer{tree: tree{root: textfile.Root(root), say: say}, source: binary}
+	in := &installer{tree: tree{root: textfile.Root(root), say: say}, prefix: prefix, source: binary}
 
 	// The unit comes last, so that an installation that is cut short starts nothing.
 	for _, step := range []func() error{in.checkConflicts, in.placeProgram, in.placeConfig, in.placeUnit} {
@@ -68,6 +66,7 @@ func Install(root, binary string, say func(line string)) error {
 
 type installer struct {
 	tree
+	prefix Prefix
 	source string
 	// program is the binary that the unit is to run.
 	program string
@@ -75,7 +74,7 @@ type installer struct {
 
 // checkConflicts finds, before anything is changed, what would have to be overwritten or hidden.
 func (in *installer) checkConflicts() error {
-	for _, name := range []string{localBinary, packagedBinary} {
+	for _, name := range []string{in.prefix.binary(), localBinary, packagedBinary} {
 		if in.isScript(name) {
 			return problem.New(problem.SettingsInvalid, "%s is the Python agent or another script", name).
 				WithFix("remove it, or install the deb or the rpm, which take its place")
@@ -91,7 +90,7 @@ func (in *installer) checkConflicts() error {
 
 func (in *installer) placeProgram() error {
 	// An administrator's link from there to our own place is no package.
-	if in.has(packagedBinary) && in.root.Resolve(packagedBinary) != in.root.Resolve(localBinary) {
+	if in.has(packagedBinary) && in.root.Resolve(packagedBinary) != in.root.Resolve(in.prefix.binary()) {
 		in.program = packagedBinary
 		in.say("kept " + packagedBinary + " as the agent; upgrade it in the way that it was installed")
 		if in.has(localBinary) && in.root.Resolve(localBinary) != in.root.Resolve(packagedBinary) {
@@ -101,8 +100,8 @@ func (in *installer) placeProgram() error {
 		return nil
 	}
 
-	in.program = localBinary
-	if err := in.write(localBinary, durable.CopyOf(in.source), 0o755); err != nil {
+	in.program = in.prefix.binary()
+	if err := in.write(in.program, durable.CopyOf(in.source), 0o755); err != nil {
 		return err
 	}
 
@@ -110,21 +109,21 @@ func (in *installer) placeProgram() error {
 }
 
 func (in *installer) placeLinks() error {
-	for _, name := range plan.OldNames() {
-		if err := in.link(path.Join(localLinks, name), "../../bin/"+programName); err != nil {
+	for _, link := range in.prefix.oldNameLinks() {
+		if err := in.link(link.Path, link.Target); err != nil {
 			return err
 		}
 	}
 
-	for _, name := range cfntools.Names() {
+	for _, link := range in.prefix.cfnLinks() {
 		// A link in /usr/local/bin would hide heat-cfntools' program.
-		if theirs := "/usr/bin/" + name; in.has(theirs) {
+		if theirs := "/usr/bin/" + path.Base(link.Path); theirs != link.Path && in.has(theirs) {
 			in.say("kept " + theirs)
 
 			continue
 		}
 
-		if err := in.link("/usr/local/bin/"+name, programName); err != nil {
+		if err := in.link(link.Path, link.Target); err != nil {
 			return err
 		}
 	}
@@ -133,7 +132,7 @@ func (in *installer) placeLinks() error {
 }
 
 func (in *installer) placeConfig() error {
-	for _, dir := range []string{configFile + ".d", "/etc/os-collect-config/certs"} {
+	for _, dir := range []string{configFile + ".d", certsDir} {
 		if err := in.makeFolder(dir); err != nil {
 			return err
 		}
@@ -160,9 +159,7 @@ func (in *installer) placeUnit() error {
 	unit := in.othersUnit()
 	if unit == "" {
 		unit = localUnit
-		body := strings.ReplaceAll(packaging.Unit(), packagedBinary, in.program)
-		text := unitHeader + checksum(body) + "\n" + body
-		if err := in.write(unit, durable.Bytes([]byte(text)), 0o644); err != nil {
+		if err := in.write(unit, durable.Bytes([]byte(unitFor(in.program))), 0o644); err != nil {
 			return err
 		}
 	} else {
@@ -173,7 +170,7 @@ func (in *installer) placeUnit() error {
 		in.say("warning: " + unit + " does not name " + in.program + "; remove it and install again")
 	}
 
-	if err := in.writeIfMissing(localPreset, packaging.Preset()); err != nil {
+	if err := in.writeIfMissing(in.preset(), packaging.Preset()); err != nil {
 		return err
 	}
 
@@ -183,6 +180,24 @@ func (in *installer) placeUnit() error {
 	}
 
 	return in.link(enablingLink, unit)
+}
+
+// unitFor returns the unit that runs program.
+func unitFor(program string) string {
+	body := strings.ReplaceAll(packaging.Unit(), packagedBinary, program)
+
+	return unitHeader + checksum(body) + "\n" + body
+}
+
+// preset returns the preset in force, or else the place for a new one.
+func (in *installer) preset() string {
+	for _, dir := range []string{"/etc/systemd/", "/usr/local/lib/systemd/", "/usr/lib/systemd/"} {
+		if in.has(dir + presetName) {
+			return dir + presetName
+		}
+	}
+
+	return "/etc/systemd/" + presetName
 }
 
 // othersUnit returns the unit in force, if an administrator wrote or edited it, or if it was installed for the
@@ -230,7 +245,7 @@ func withFix(err error) error {
 	case problem.FixOf(err) != "":
 		return err
 	case errors.Is(err, syscall.EROFS):
-		fix = "make /usr/local and /etc writable, or put the agent in while the image is built, with install --root"
+		fix = "give --prefix a writable folder, such as /opt; /etc must be writable too"
 	case errors.Is(err, fs.ErrPermission):
 		fix = "run it as root"
 	case errors.Is(err, syscall.ENOSPC):

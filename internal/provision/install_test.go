@@ -11,12 +11,18 @@ import (
 	"github.com/oscollectconfig/os-collect-config/packaging"
 )
 
+const (
+	localLinks  = "/usr/local/libexec/" + programName
+	localPreset = "/etc/systemd/" + presetName
+)
+
 type image struct {
 	*testing.T
-	root string
+	root   string
+	prefix Prefix
 }
 
-func newImage(t *testing.T) image { return image{T: t, root: t.TempDir()} }
+func newImage(t *testing.T) image { return image{T: t, root: t.TempDir(), prefix: DefaultPrefix} }
 
 func (im image) write(name, contents string) { testkit.Write(im, im.root+name, contents) }
 func (im image) read(name string) string     { return testkit.Read(im, im.root+name) }
@@ -28,7 +34,7 @@ func (im image) link(name, target string) {
 
 func (im image) try(version string) (string, error) {
 	var said strings.Builder
-	err := Install(im.root, testkit.Write(im, im.TempDir()+"/binary", version), func(line string) {
+	err := Install(im.root, im.prefix, testkit.Write(im, im.TempDir()+"/binary", version), func(line string) {
 		said.WriteString(line + "\n")
 	})
 

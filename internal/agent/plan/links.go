@@ -16,6 +16,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
+const programName = "os-collect-config"
+
 // NotifierName is the name under which the program is heat-agents' notifier.
 const NotifierName = "heat-config-notify"
 
@@ -57,18 +59,24 @@ func WithNotifier(env process.Env, stateDir string) process.Env {
 	return env.With(variable, link)
 }
 
-// WithOldNames returns env with a PATH on which each of OldNames works. Our links come last, so that
-// a Python program that is installed wins. Only one whose interpreter is gone gets a link ahead of it.
+// WithOldNames returns env with a PATH on which this program's name and each of OldNames work. Our links come last,
+// so that a Python program that is installed wins. Only one whose interpreter is gone gets a link ahead of it, and so
+// does another agent, which might not understand this one's command.
 // The links that no package has installed are made in stateDir.
 func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.Env {
 	dirs := filepath.SplitList(cmp.Or(env.Get("PATH"), child.DefaultPath))
-	if dir := LinkDir(); dir != "" && !slices.Contains(dirs, dir) {
-		dirs = append(dirs, dir)
+	if links := LinkDir(); links != "" {
+		// The second has the program and the cfn tools, whatever the prefix.
+		for _, dir := range []string{links, filepath.Join(links, "../../bin")} {
+			if !slices.Contains(dirs, dir) {
+				dirs = append(dirs, dir)
+			}
+		}
 	}
 	env = env.With("PATH", strings.Join(dirs, ":"))
 
 	given := env
-	for _, name := range OldNames() {
+	for _, name := range append(OldNames(), programName) {
 		// Each has a folder of its own, so that a link made earlier hides nothing that works today.
 		ahead := filepath.Join(stateDir, "instead-of-"+name, name)
 		behind := filepath.Join(stateDir, "bin", name)
@@ -84,6 +92,8 @@ func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.En
 			dirs, err = addLink(dirs, 0, ahead)
 		case found == "":
 			dirs, err = addLink(dirs, len(dirs), behind)
+		case name == programName && !isSelf(found):
+			dirs, err = addLink(dirs, 0, ahead)
 		}
 		if err != nil {
 			log.Debug(fmt.Sprintf("the built-in %s is not on the command's PATH: %v", name, err))
@@ -91,6 +101,17 @@ func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.En
 	}
 
 	return env.With("PATH", strings.Join(dirs, ":"))
+}
+
+// isSelf reports whether path leads to this program's file.
+func isSelf(path string) bool {
+	self, _ := Executable()
+
+	// To SameFile, a file that cannot be examined is a different one.
+	ours, _ := os.Stat(self)
+	found, _ := os.Stat(path)
+
+	return os.SameFile(ours, found)
 }
 
 // addLink makes path a link to this program, and puts its folder into dirs at the given place.
