@@ -87,6 +87,20 @@ func TestBootstrapBesideAReadOnlyUsr(t *testing.T) {
 	}
 }
 
+func TestVendorDataBesideAReadOnlyUsr(t *testing.T) {
+	im := newVendorImage(t, heatsPart, 0)
+	im.standIn("update-ca-trust")
+	makeUsrReadOnly(t, im.root)
+
+	im.run("/part-001")
+	im.run("/opt/libexec/os-collect-config-vendor/bootstrap", "after-user-scripts")
+
+	testkit.Equal(t, "the console", im.read("/dev/console"), "")
+	testkit.Contains(t, im.read("/etc/systemd/system/os-collect-config.service"), "ExecStart=/opt/bin/")
+	target, _ := os.Readlink(im.root + "/opt/aws/bin/cfn-init")
+	testkit.Equal(t, "cfn-init", target, "/opt/libexec/os-collect-config-vendor/os-collect-config")
+}
+
 func TestTheCommandFindsABinaryThatIsOffPATH(t *testing.T) {
 	for name, other := range map[string]string{"alone": "bin/unrelated", "beside another": "bin/os-collect-config"} {
 		t.Run(name, func(t *testing.T) {

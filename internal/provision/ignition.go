@@ -9,7 +9,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/packaging"
 )
 
-// ignitionVersion is the first that takes a SHA-256, and a bundle as one of certificateAuthorities.
+// ignitionVersion is the first that takes a SHA-256.
 const ignitionVersion = "3.1.0"
 
 type object = map[string]any
