@@ -54,11 +54,14 @@ type assembly struct {
 	// source is the one being added, and placed the index in docs of each name that it has taken.
 	source string
 	placed map[string]int
+	// repeats counts the names that it has used again.
+	repeats int
 }
 
 func (a *assembly) addSource(c Collected) {
 	a.source = c.Name
 	a.placed = map[string]int{}
+	a.repeats = 0
 
 	for _, doc := range c.Documents {
 		if doc.Name == c.Name && a.reserved[doc.Name] {
@@ -90,10 +93,15 @@ func (a *assembly) add(doc Document) {
 	}
 	a.owners[doc.Name] = a.source
 
+	// Heat will be told that both were applied. The last has the name, as under the Python agent.
 	if i, repeated := a.placed[doc.Name]; repeated {
-		a.warn("the name %.100q is used more than once; the last wins", doc.Name)
-		a.docs[i] = doc
-		return
+		if a.docs[i].Value == doc.Value {
+			return
+		}
+
+		a.repeats++
+		a.docs[i].Name = sanitise(fmt.Sprint(a.source, a.repeats), doc.Name)
+		a.warn("the name %.100q is used more than once, so the earlier is saved as %s.json", doc.Name, a.docs[i].Name)
 	}
 
 	a.placed[doc.Name] = len(a.docs)

@@ -55,8 +55,8 @@ func TestDeploymentsBecomeDocuments(t *testing.T) {
 		},
 		{
 			metadata: testkit.Case(t, "metadata/deployment-names.json"),
-			want:     `same={"x":2} tier_web-HASH={} cfn-HASH={} `,
-			warns:    "the last wins",
+			want:     `same-HASH={"x":1} same={"x":2} tier_web-HASH={} cfn-HASH={} `,
+			warns:    "the earlier is saved as same-",
 		},
 		{
 			metadata: `{"deployments": [{"name": "a", "config": null}, {"name": "b", "group": null, "config": 1},
