@@ -63,6 +63,13 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 		return fmt.Errorf("%s: %w", hook, err)
 	}
 
+	wantsMetadata := strings.Contains(hook.Action, "CFN_OLD_METADATA") ||
+		strings.Contains(hook.Action, "CFN_NEW_METADATA")
+	if action.User != nil && wantsMetadata {
+		return fmt.Errorf("%s is not run: only root's actions get the metadata, which may hold secrets; "+
+			"remove runas, and use runuser with the values that the user needs", hook)
+	}
+
 	// If we are killed, the next pass must not start the action beside itself.
 	action.Started = func(id process.ID) {
 		p.state.Action = id
