@@ -24,7 +24,7 @@ type UserData struct {
 }
 
 // Boot returns the heat_local collector: the boot metadata in files, merged at the top level. If
-// none of them exists, it is taken from user_data, as in a guest without cloud-init.
+// none of them has any, it is taken from user_data, as in a guest without cloud-init.
 func Boot(files []string, userData UserData, maxSize int64, log *slog.Logger) *Source {
 	return &Source{name: BootName, reader: boot{files: files, userData: userData, maxSize: maxSize}, log: log}
 }
@@ -37,8 +37,11 @@ type boot struct {
 
 func (b boot) read(ctx context.Context, r *reading) ([]source.Document, error) {
 	parts, failures := b.readFiles(r)
-	if len(parts) == 0 && len(failures) == 0 {
-		parts, failures = b.readUserData(ctx, r)
+	if len(parts) == 0 {
+		// A power cut may have emptied the files.
+		var more []error
+		parts, more = b.readUserData(ctx, r)
+		failures = append(failures, more...)
 	}
 
 	if len(parts) == 0 && len(failures) > 0 {

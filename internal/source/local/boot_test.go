@@ -37,6 +37,9 @@ func TestWithNoFileTheBootMetadataComesFromUserData(t *testing.T) {
 	}
 
 	testkit.Write(t, dir+"/2", "{")
+	sourcetest.Gives(t, s, "heat_local="+metadata)
+
+	testkit.Write(t, dir+"/user-data", "")
 	sourcetest.Fails(t, s, problem.Malformed, "cut short")
 }
 
