@@ -17,6 +17,7 @@ resources:
       flavor: {get_param: flavor}
       networks: [{network: {get_param: network}}]
       user_data_format: SOFTWARE_CONFIG
+      software_config_transport: POLL_SERVER_HEAT  # Heat 24's default policy refuses POLL_SERVER_CFN
       user_data: {get_attr: [boot_config, config]}
 
   config:

@@ -21,7 +21,7 @@ func TestEveryCodeIsDocumented(t *testing.T) {
 		testkit.Equal(t, "entries for "+code[1], strings.Count(page, "\n| `"+code[1]+"` |"), 1)
 	}
 
-	entries := regexp.MustCompile("\n\\| `[a-z]+\\.[a-z-]+` \\|").FindAllString(page, -1)
+	entries := regexp.MustCompile("\n\\| `[a-z-]+\\.[a-z-]+` \\|").FindAllString(page, -1)
 	testkit.Equal(t, "entries", len(entries), len(codes))
 }
 

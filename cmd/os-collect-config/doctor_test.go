@@ -23,7 +23,6 @@ func TestAScriptWithNoGroupIsNamed(t *testing.T) {
 	testkit.Equal(t, "signals", s.heard(), "")
 
 	s.Run(0, "doctor", "--deploy-ignore-groups=Heat::Ungrouped")
-	s.Run(0, "doctor", "-c", "another-program")
 }
 
 func TestDoctorWithNoService(t *testing.T) {
@@ -76,17 +75,14 @@ func TestDoctorWithAServiceThatCannotFinish(t *testing.T) {
 	}
 }
 
-func TestDoctorNamesARunThatTheServiceKnowsNothingOf(t *testing.T) {
+func TestTheServiceFailsARunThatWasStartedByHandAndKilled(t *testing.T) {
 	s := newSite(t)
 	s.list(s.config("a", "app", 1, "kill -KILL $PPID"))
 	s.Start("-c", "true")
 	s.Run(0, "status", "--wait")
 
 	s.Try("deploy")
-	testkit.Equal(t, "exit code", s.awaitOutput("[deployment.interrupted]", "doctor").Code, 3)
-
-	s.Run(0, "collect", "--force")
-	testkit.Equal(t, "signals", s.heard(), "app=1")
+	s.awaitHeard("app=1")
 }
 
 func TestStatusDoesNotWaitForASourceThatNothingNeeds(t *testing.T) {

@@ -8,12 +8,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-func (s site) runs() []deploy.Run {
-	var runs []deploy.Run
+func (s site) runs() []results.Run {
+	var runs []results.Run
 	testkit.Check(s.t, json.Unmarshal([]byte(s.Run(0, "deployments", "--json").Stdout), &runs))
 
 	return runs
@@ -195,7 +195,9 @@ func TestTheServiceFinishesARerunThatIsKilled(t *testing.T) {
 
 func TestARerunThatDeletesTheMarkersRunsNothingElseAgain(t *testing.T) {
 	s := newSite(t)
-	s.list(s.config("a", "web", 1, "rm -r $HOME/deployed"), s.config("b", "db", 1, traced))
+	// rm fails if the record of its script's process is written while it is at work.
+	const wipe = `until grep -q ":$$," $HOME/deployed/.state/a.json; do sleep 0.01; done; rm -r $HOME/deployed`
+	s.list(s.config("a", "web", 1, wipe), s.config("b", "db", 1, traced))
 	s.Run(0, "collect", "--once")
 
 	s.Run(0, "deployments", "rerun", "a")
@@ -215,7 +217,7 @@ func TestRemovingAMarkerRunsThatDeploymentAgain(t *testing.T) {
 		testkit.Eventually(t, want, func() bool { return s.trace() == want })
 		s.Run(0, "status", "--wait")
 	}
-	testkit.Contains(t, agent.Log(), "running the command (a deployment's marker has been removed)")
+	testkit.Contains(t, agent.Log(), "the marker of deployment a has been removed", "(deployment a is ready to start)")
 }
 
 func TestLosingAllMarkersRunsNothing(t *testing.T) {

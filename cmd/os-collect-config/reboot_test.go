@@ -33,8 +33,7 @@ func TestThePhasesStopForARebootAndRunAgainAfterIt(t *testing.T) {
 	s.AwaitFile("deployed/.state/kernel.json", "reboot_ordered")
 	s.awaitOutput("[deployment.rebooting] it has asked for reboot 1 of at most 10", "doctor")
 
-	// The service calls again while the machine is still up.
-	testkit.Eventually(t, "two recalls", func() bool { return strings.Count(agent.Log(), "after the reboot") >= 4 })
+	s.awaitOutput("deployment later (script): pending, behind kernel", "status")
 	agent.Stop(syscall.SIGTERM)
 	testkit.Equal(t, "steps", s.trace(), "10-before pass0")
 	testkit.Equal(t, "signals", s.heard(), "")
@@ -49,13 +48,14 @@ func TestThePhasesStopForARebootAndRunAgainAfterIt(t *testing.T) {
 	testkit.Equal(t, "reboots", s.Read("reboots"), "reboot\n")
 }
 
-func TestARebootCommandThatFailsIsToldToHeat(t *testing.T) {
+func TestARebootCommandThatIsMissingIsToldToHeat(t *testing.T) {
 	s := newSite(t)
-	s.Write("os-collect-config.conf.d/reboot.conf", "[deploy]\nreboot_command = echo not in a container >&2 && false\n")
+	s.Write("os-collect-config.conf.d/reboot.conf", "[deploy]\nreboot_command = no-such-reboot\n")
 	s.list(s.kernel(), s.config("later", "later", 1, ""))
 
-	s.Run(0, "collect", "--once")
+	s.Start()
+	s.Run(0, "status", "--wait")
 
 	testkit.Equal(t, "signals", s.heardSorted(), "kernel=194 later=0")
-	testkit.Contains(t, s.told("kernel", "deploy_stderr"), "reboot_command failed: exit status 1: not in a container")
+	testkit.Contains(t, s.told("kernel", "deploy_stderr"), "reboot_command failed: it cannot be run", "no-such-reboot")
 }

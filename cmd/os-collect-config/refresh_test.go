@@ -215,7 +215,7 @@ func TestDoctorNamesDataThatNobodyHasSignalled(t *testing.T) {
 			s.awaitOutput(c.says, "doctor")
 
 			found := s.Run(c.code, "doctor").Stdout
-			testkit.Equal(t, found, strings.Contains(found, "[deployment.unapplied]"), c.says != "")
+			testkit.Equal(t, found, strings.Contains(found, "[deployment."), c.says != "")
 		})
 	}
 }

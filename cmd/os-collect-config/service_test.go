@@ -176,21 +176,6 @@ func TestStatusDoesNotWaitForANamedEC2ThatIsDown(t *testing.T) {
 	testkit.Contains(t, shown, `"failing": true`, `"needed": false`, `"needed": true`)
 }
 
-func TestAStoppedServiceTellsTheCommandThatItLeaves(t *testing.T) {
-	g := guest.Of(t, program(t), testkit.NewHeat(t, "{}"), gated)
-	agent := g.Start()
-	command := processIn(t, g, "pid")
-	testkit.Contains(t, g.Read("cache/.state/handover.json"), `"service":true`, `"stopping":false`, `"name":"cfn"`)
-
-	agent.Stop(syscall.SIGTERM)
-	testkit.Contains(t, g.Read("cache/.state/handover.json"), `"stopping":true`)
-	testkit.Equal(t, "the command lives", command.Alive(), true)
-
-	g.Write("go", "")
-	g.Run(0, "collect", "--once")
-	testkit.Equal(t, "handover", g.Read("cache/.state/handover.json"), "")
-}
-
 func TestZaqarMessagesAreSavedBeforeTheyAreConsumed(t *testing.T) {
 	cloud := testkit.NewCloud(t)
 	g := guest.New(t, program(t), hourly+"collectors = zaqar\ncommand = "+guest.Count+"\n"+cloud.Section("zaqar"))

@@ -42,7 +42,7 @@ func TestTheSurroundingsOfScriptsAndHooks(t *testing.T) {
 	testkit.Contains(t, s.Read("hook-input"), `"[{'file': 'a.env', 'secret': True, 'owner': None}]"`)
 	testkit.Contains(t, s.Read("heat-config/heat-config"), `"id": "e-1"`, `"id": "f-1"`)
 	testkit.Contains(t, s.Read("hook-env"),
-		"CURL_CA_BUNDLE="+s.Path("cache/.state/ca-bundle.pem"), "OS_CONFIG_FILES="+s.Path("cache/cfn.json"))
+		"CURL_CA_BUNDLE="+s.Path("cache-trust/ca-bundle.pem"), "OS_CONFIG_FILES="+s.Path("cache/cfn.json"))
 }
 
 func TestAScriptCanUseOurNotifier(t *testing.T) {
@@ -51,7 +51,7 @@ func TestAScriptCanUseOurNotifier(t *testing.T) {
 	s.Write("ca.pem", s.heat.CA.PEM())
 
 	s.Run(0, "collect", "--once", "--tls-ca-file=ca.pem")
-	testkit.Equal(t, "signals", s.heard(), "app=5 app=0")
+	testkit.Equal(t, "signals", s.heard(), "app=5")
 
 	s.Env = append(s.Env, "HEAT_CONFIG_NOTIFY=theirs")
 	testkit.Equal(t, "notifier", s.Run(0, "--force", "-c", "echo $$HEAT_CONFIG_NOTIFY").Stdout, "theirs\n")

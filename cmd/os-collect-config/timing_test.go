@@ -97,7 +97,7 @@ func TestAPowerCutFailsTheDeploymentAfterItsGrace(t *testing.T) {
 
 	agent := s.Start()
 	s.awaitOutput("[deployment.interrupted] it was cut short by a power cut", "doctor")
-	agent.Await("left to signal for itself")
+	agent.Await("it has 10m0s to signal for itself")
 	agent.Stop(syscall.SIGTERM)
 	testkit.Equal(t, "signals", s.heard(), "")
 

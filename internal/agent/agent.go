@@ -15,7 +15,6 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
-	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -32,15 +31,6 @@ type Plan struct {
 	CommandTimeout time.Duration
 	// Environment returns the command's, but for OS_CONFIG_FILES. It is called under the cache's lock.
 	Environment func(context.Context) []string
-	// SourceSettings go into the cache.Handover.
-	SourceSettings jsondoc.Value
-	// Outstanding, if not nil, reports whether docs call for the command although they have been
-	// applied, as when an older version gave up on a result.
-	Outstanding func(docs []source.Document) bool
-	// Unmarked, if not nil, reports whether someone has just removed a marker from the folder Markers, to have
-	// a deployment run again. Unlike Outstanding it is asked whenever that folder changes.
-	Unmarked func(docs []source.Document) bool
-	Markers  string
 
 	// The pause between polls doubles from MinInterval to Interval.
 	MinInterval time.Duration
@@ -71,8 +61,11 @@ type Planner interface {
 // An Agent runs plans.
 type Agent struct {
 	Planner Planner
+	Results Results
 	Streams child.Streams
 	Log     *slog.Logger
+	// RunCommand replaces child.Command.Run, for simulations in virtual time.
+	RunCommand func(context.Context, child.Command) error
 }
 
 // distinct returns each of the plan's sources once.
@@ -96,17 +89,4 @@ func (p Plan) collected(held map[string]holding) []source.Collected {
 	}
 
 	return all
-}
-
-// handover returns what deploy is told, given the holdings by name.
-func (p Plan) handover(held map[string]holding) cache.Handover {
-	handover := cache.Handover{Settings: p.SourceSettings}
-	for _, spec := range p.distinct() {
-		if spec.Transport {
-			transport := cache.Transport{Name: spec.Name, AsOf: held[spec.Name].lastSuccess}
-			handover.Transports = append(handover.Transports, transport)
-		}
-	}
-
-	return handover
 }

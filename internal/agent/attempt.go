@@ -15,19 +15,15 @@ type attempt struct {
 	// warned has the warnings about the documents that have been logged.
 	warned map[string]bool
 
-	moved          bool
-	incomplete     bool
-	recalled       bool
-	askOutstanding bool
+	moved      bool
+	incomplete bool
 }
 
 func (s *state) attempt() attempt {
 	a := attempt{
-		plan:           s.plan,
-		warned:         s.work.warnings,
-		moved:          s.moved,
-		recalled:       s.work.recall != nil,
-		askOutstanding: !s.work.outstandingAsked,
+		plan:   s.plan,
+		warned: s.work.warnings,
+		moved:  s.moved,
 	}
 	for _, src := range s.sources {
 		a.holders = append(a.holders, holder{holding: src.held, spec: src.spec, cache: s.plan.Cache})
@@ -66,10 +62,7 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	}
 
 	r, warnings := s.newRun(a.plan, held)
-	r.handover.Service = true
 	r.incomplete = a.incomplete
-	r.recalled = a.recalled
-	r.askOutstanding = a.askOutstanding
 	r.send = s.send
 
 	outcome := applied{warnings: map[string]bool{}}
@@ -81,13 +74,8 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	}
 
 	outcome.runResult = r.apply(ctx)
-	outcome.signalled = outcome.ran && c.TakeSignal()
 	if outcome.err == nil {
-		watched := c.Watched(r.docs)
-		if a.plan.Unmarked != nil {
-			watched = append(watched, a.plan.Markers)
-		}
-		outcome.stamp = stamp.Take(began, watched)
+		outcome.stamp = stamp.Take(began, c.Watched(r.docs))
 	}
 
 	return outcome

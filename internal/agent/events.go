@@ -69,8 +69,6 @@ type (
 	// applied is the end of the attempt, whether or not the command ran.
 	applied struct {
 		runResult
-		// signalled says that Heat accepted a signal from the command.
-		signalled bool
 		// stamp is that of the cache's files, if all went well.
 		stamp stamp.Stamp
 		// warnings are those about the documents. It is nil if the attempt did not get that far.
@@ -78,13 +76,15 @@ type (
 	}
 )
 
-// These come from looking at files.
+// These come from the Requests. A request for a poll is a rang.
 type (
-	// cacheTouched says that the cache's files may not be as the last attempt left them.
-	cacheTouched struct{}
-	// filesSeen says which of the files that a recall waits for are there.
-	filesSeen struct{ present []string }
+	runAsked       struct{}
+	signalled      struct{}
+	waitingChanged struct{}
 )
+
+// cacheTouched says that the cache's files may not be as the last attempt left them.
+type cacheTouched struct{}
 
 func (tick) isEvent()           {}
 func (heartbeat) isEvent()      {}
@@ -102,7 +102,9 @@ func (commandStarted) isEvent() {}
 func (commandEnded) isEvent()   {}
 func (applied) isEvent()        {}
 func (cacheTouched) isEvent()   {}
-func (filesSeen) isEvent()      {}
+func (runAsked) isEvent()       {}
+func (signalled) isEvent()      {}
+func (waitingChanged) isEvent() {}
 
 // actions are what a service must do after an event.
 type actions struct {
@@ -125,9 +127,20 @@ type actions struct {
 	// prove, if not "", names the source of the Trial that has worked.
 	prove string
 
-	// checkCache may lead to cacheTouched, and lookFor leads to filesSeen.
+	// checkCache may lead to cacheTouched.
 	checkCache bool
-	lookFor    []string
+
+	// follow, polled and retry call those methods of the Results.
+	follow bool
+	polled *endedPoll
+	retry  bool
+}
+
+// An endedPoll is what the Results are told of a poll.
+type endedPoll struct {
+	name  string
+	began time.Time
+	err   error
 }
 
 // A logLine is one entry for the log.

@@ -172,7 +172,9 @@ func TestAnUnchangedPollNeitherReadsNorWrites(t *testing.T) {
 
 	testkit.Equal(t, "log", a.logged.String(), "")
 	testkit.Equal(t, "file", testkit.Read(t, a.savedPath()), string(damage))
-	testkit.Equal(t, "locks", len(existing([]string{a.cache.StateDir() + "/state.lock"})), 0)
+
+	_, err = os.Stat(a.cache.StateDir() + "/state.lock")
+	testkit.Equal(t, "no lock was taken", os.IsNotExist(err), true)
 }
 
 func TestNewsIsMergedWithWhatAnyAgentSaved(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -115,15 +114,7 @@ func failed() applied {
 	return applied{runResult: runResult{ran: true, status: 5, err: errors.New("exit 5")}}
 }
 
-func recalled(recall cache.Recall) applied {
-	return applied{runResult: runResult{ran: true, recall: &recall}}
-}
-
-func signalled(e applied) applied {
-	e.signalled = true
-
-	return e
-}
+func held() applied { return applied{runResult: runResult{ran: true, hold: "held"}} }
 
 // attempting returns the events that start an attempt in a resting machine, and then more.
 func attempting(more ...event) []event {
@@ -154,7 +145,6 @@ func (do actions) String() string {
 	note(do.learn != nil, "learn")
 	note(do.reload, "reload")
 	note(do.checkCache, "check")
-	note(do.lookFor != nil, fmt.Sprint("look for ", do.lookFor))
 
 	return strings.Join(words, "; ")
 }

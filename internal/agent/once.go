@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
@@ -96,12 +97,17 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 		return cycle, saveErr
 	}
 
+	a.Results.Follow(r.collected)
+	for _, spec := range plan.distinct() {
+		f := fetches[spec.Source]
+		a.Results.Polled(spec.Name, f.began, f.err)
+	}
+
 	r.force = mode == Force
 	r.incomplete = cycle.Failed()
-	r.askOutstanding = true
 	result := r.apply(ctx)
-	if result.recall != nil {
-		a.Log.Info(unfinishedMessage(*result.recall))
+	if reason := cmp.Or(result.failure, result.hold); reason != "" && result.err == nil {
+		a.Log.Info("the command has more to do: " + reason)
 	}
 	cycle.Ran = result.ran
 
@@ -118,7 +124,8 @@ func lockWithinDeadline(ctx context.Context, plan Plan) (unlock func(), err erro
 // A fetched is a source that a one-shot run has polled.
 type fetched struct {
 	holder
-	err error
+	began time.Time
+	err   error
 }
 
 // gather fetches from all sources at once, and then from those that their metadata adds.
@@ -133,7 +140,7 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 				continue
 			}
 
-			f := &fetched{holder: holder{spec: spec, cache: plan.Cache, readOnly: readOnly}}
+			f := &fetched{holder: holder{spec: spec, cache: plan.Cache, readOnly: readOnly}, began: time.Now()}
 			fetches[spec.Source] = f
 			added = append(added, f)
 			wg.Go(func() { f.err = fetchPatiently(ctx, plan, &f.holder) })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -203,7 +204,8 @@ func TestOldInputsGoOnlyAfterTheCommand(t *testing.T) {
 			testkit.Equal(t, "failed", err != nil, c.end == "false")
 
 			web := r.plan.Cache.Path("web")
-			left := strings.Join(existing([]string{web, web + ".orig", web + ".last"}), " ")
+			copies, _ := filepath.Glob(web + "*")
+			left := strings.Join(copies, " ")
 			testkit.Equal(t, "left", strings.TrimPrefix(left, web), c.wantLeft)
 			testkit.Equal(t, "web.json is left", left == web, false)
 			testkit.Lacks(t, testkit.Read(t, r.plan.Cache.Path("s")), "secret")
@@ -224,7 +226,6 @@ func TestACacheThatFailsAtAnyStepIsAnError(t *testing.T) {
 		{blocked: "a.json", withCommand: true},
 		{blocked: "a.json.last", withCommand: true},
 		{blocked: ".state/claims.json", withCommand: true},
-		{blocked: ".state/handover.json", withCommand: true},
 		{blocked: "a.json.last", withCommand: true, byCommand: true},
 		{blocked: ".state/pending.json", withCommand: true, byCommand: true},
 	} {
@@ -258,7 +259,7 @@ func TestTheListIsLeftOutOfTheEnvironmentOnlyIfItCannotFit(t *testing.T) {
 	testkit.Equal(t, "warnings", strings.Count(r.logged.String(), "too many files"), 1)
 }
 
-func TestAStopBeforeTheCommandStartsLeavesNoHandover(t *testing.T) {
+func TestAStopBeforeTheCommandStartsRunsNothing(t *testing.T) {
 	r := newRig(t, &fake{name: "a", value: 1})
 	ctx, stop := context.WithCancel(t.Context())
 	r.plan.Environment = func(context.Context) []string {
@@ -268,8 +269,6 @@ func TestAStopBeforeTheCommandStartsLeavesNoHandover(t *testing.T) {
 
 	cycle, err := r.once(ctx, Apply)
 
-	_, found := r.plan.Cache.Handover()
 	testkit.Equal(t, "error", err, context.Canceled)
 	testkit.Equal(t, "ran", cycle.Ran, false)
-	testkit.Equal(t, "handover", found, false)
 }

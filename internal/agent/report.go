@@ -29,11 +29,8 @@ func (s *state) report(now time.Time) status.Report {
 	}
 
 	w := &s.work
-	isBehind := w.due || w.forNews || w.isCommandRunning() || s.rereading
-	switch {
-	case report.Command.Waiting != "":
-		report.Pending = report.Command.Waiting
-	case isBehind && hasData:
+	isBehind := w.due || w.forNews || w.isHeld || w.isCommandRunning() || s.rereading
+	if isBehind && hasData {
 		report.Pending = cmp.Or(w.reason, "the metadata has yet to be compared with the cache")
 	}
 	report.Applied = isWhole && hasData && !isBehind
@@ -87,9 +84,6 @@ func (w *workState) report() status.Command {
 	}
 	if shown.LastEnded != nil {
 		shown.LastStatus = new(w.lastStatus)
-	}
-	if w.recall != nil && !w.isCommandRunning() {
-		shown.Waiting = w.recall.Reason
 	}
 
 	return shown

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -66,13 +65,11 @@ func TestWhichSourcesAreNeeded(t *testing.T) {
 func TestWhatIsPending(t *testing.T) {
 	const uncompared = "the metadata has yet to be compared with the cache"
 	started := commandStarted{reason: "why"}
-	held := recalled(cache.Recall{Reason: "held"})
 
 	for _, c := range []struct {
 		name        string
 		events      []event
 		wantPending string
-		wantWaiting string
 		wantError   string
 	}{
 		{name: "at rest"},
@@ -90,20 +87,15 @@ func TestWhatIsPending(t *testing.T) {
 			wantPending: "why",
 			wantError:   "exit 5",
 		},
-		{
-			name:        "a recall",
-			events:      attempting(failed(), pollAsked{}, tick{}, held),
-			wantPending: "held",
-			wantWaiting: "held",
-		},
-		{name: "a recalled run", events: attempting(held, pollAsked{}, tick{}, started), wantPending: "why"},
+		{name: "a hold", events: attempting(failed(), pollAsked{}, tick{}, held()), wantPending: uncompared},
+		{name: "the run after it", events: attempting(held(), runAsked{}, tick{}, started), wantPending: "why"},
 		{
 			name:   "its success",
-			events: attempting(held, pollAsked{}, tick{}, succeeded(), reloaded(nil), tick{}, applied{}),
+			events: attempting(held(), runAsked{}, tick{}, succeeded(), reloaded(nil), tick{}, applied{}),
 		},
 		{
 			name:        "its failure",
-			events:      attempting(held, pollAsked{}, tick{}, failed()),
+			events:      attempting(held(), pollAsked{}, tick{}, failed()),
 			wantPending: uncompared,
 			wantError:   "exit 5",
 		},
@@ -114,7 +106,6 @@ func TestWhatIsPending(t *testing.T) {
 		report := m.report(m.now)
 		testkit.Equal(t, c.name+": pending", report.Pending, c.wantPending)
 		testkit.Equal(t, c.name+": applied", report.Applied, c.wantPending == "")
-		testkit.Equal(t, c.name+": waiting", report.Command.Waiting, c.wantWaiting)
 		testkit.Equal(t, c.name+": error", report.Command.LastError, c.wantError)
 	}
 }
@@ -144,11 +135,11 @@ func TestTheTimesInAReport(t *testing.T) {
 	testkit.Equal(t, "next poll", at(shown.NextPoll), "5s")
 	testkit.Equal(t, "running since", at(report.Command.RunningSince), "2s")
 
-	m.give(commandEnded{}, recalled(cache.Recall{}))
+	m.give(commandEnded{}, failed(), tick{}, failed())
 	command := m.report(m.now).Command
 	testkit.Equal(t, "running since", at(command.RunningSince), "never")
 	testkit.Equal(t, "last ended", at(command.LastEnded), "3s")
-	testkit.Equal(t, "next try", at(command.NextTry), "3m33s")
+	testkit.Equal(t, "next try", at(command.NextTry), "4s")
 
 	m.give(wait(time.Hour), tick{}, applied{})
 	command = m.report(m.now).Command

@@ -14,6 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/resultstest"
 )
 
 // The tests of a whole agent run in virtual time. The command is real, and takes none of it.
@@ -86,6 +87,7 @@ type rig struct {
 	// stop ends the service, and returns what Run did.
 	stop func() error
 
+	results   resultstest.Fake
 	plan      Plan
 	reloadErr error
 	// learn, if not nil, is Learn.
@@ -135,7 +137,7 @@ func newRig(t *testing.T, fakes ...*fake) *rig {
 // ends sets what the command does once it has noted its documents.
 func (r *rig) ends(how string) { testkit.Write(r.t, r.dir+"/end", how) }
 
-func (r *rig) agent() *Agent { return &Agent{Planner: r, Log: r.plan.Cache.Log} }
+func (r *rig) agent() *Agent { return &Agent{Planner: r, Results: &r.results, Log: r.plan.Cache.Log} }
 
 func (r *rig) once(ctx context.Context, mode Mode) (Cycle, error) {
 	return r.agent().Once(ctx, r.plan, mode, func(Cycle) {})

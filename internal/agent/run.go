@@ -15,12 +15,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// exitUnfinished is the status with which deploy says that it has work left.
-const exitUnfinished = 3
-
-// recalledReason stands in where nothing else says why the command must run again.
-const recalledReason = "deploy asked to be called again"
-
 // A run is one application of documents to the cache, under its lock.
 type run struct {
 	*Agent
@@ -28,17 +22,10 @@ type run struct {
 	// collected is what each source holds, and docs is that as files for the command.
 	collected []source.Collected
 	docs      []source.Document
-	handover  cache.Handover
 
 	force bool
 	// incomplete says that a source is down.
 	incomplete bool
-	// recalled says that the last run ended with a recall.
-	recalled bool
-	// askOutstanding says that Plan.Outstanding has yet to be asked.
-	askOutstanding bool
-	// unmarked says that Plan.Unmarked has called for the command.
-	unmarked bool
 	// send is told when the command starts and ends.
 	send func(event)
 }
@@ -48,12 +35,9 @@ type runResult struct {
 	ran bool
 	// status is the command's exit status, if it ran.
 	status int
-	// recall is not nil if the work is unfinished although the command has not failed. err is then
-	// nil, or only says that the command exited with exitUnfinished.
-	recall *cache.Recall
-	// upToDate says that there was nothing to do.
-	upToDate bool
-	err      error
+	// failure and hold are those of Results.CommandEnded. With either, the work is unfinished.
+	failure, hold string
+	err           error
 }
 
 // newRun returns a run of the holdings, which are by name, and what is wrong with their documents.
@@ -66,7 +50,6 @@ func (a *Agent) newRun(plan Plan, held map[string]holding) (run, []error) {
 		plan:      plan,
 		collected: collected,
 		docs:      docs,
-		handover:  plan.handover(held),
 		send:      func(event) {},
 	}, warnings
 }
@@ -84,12 +67,12 @@ func (r run) apply(ctx context.Context) runResult {
 		return runResult{err: err}
 	}
 
-	if !changes.Any() && !r.force {
-		r.unmarked = r.plan.Command != "" && r.plan.Unmarked != nil && r.plan.Unmarked(r.docs)
-		if !r.unmarked && !r.isOutstanding() {
-			return runResult{upToDate: true, err: c.Repair(changes)}
-		}
-		changes.Unfinished = true
+	reason := changes.String()
+	if ready := r.Results.Ready(); ready != "" && len(changes.Documents) == 0 && !changes.List {
+		reason = ready
+	}
+	if reason == "" && !r.force {
+		return runResult{err: c.Repair(changes)}
 	}
 
 	inventory := cache.NewInventory(r.collected, r.docs)
@@ -101,7 +84,7 @@ func (r run) apply(ctx context.Context) runResult {
 		return runResult{err: r.writeOnly(inventory)}
 	}
 
-	return r.applyChanges(ctx, changes, inventory)
+	return r.applyChanges(ctx, reason, changes, inventory)
 }
 
 // writeOnly keeps the cache up to date where there is no command.
@@ -115,14 +98,16 @@ func (r run) writeOnly(inventory cache.Inventory) error {
 }
 
 // applyChanges runs the command, and writes down in the cache how far it got.
-func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory cache.Inventory) runResult {
+func (r run) applyChanges(
+	ctx context.Context, reason string, changes cache.Changes, inventory cache.Inventory,
+) runResult {
 	c := r.plan.Cache
 	if err := c.Begin(r.docs); err != nil {
 		return runResult{err: err}
 	}
 
 	began := time.Now()
-	result := r.runCommand(ctx, r.reason(changes))
+	result := r.runCommand(ctx, reason)
 	if result.err != nil {
 		// The cache must not grow under a command that keeps failing. But after a stop it may live on.
 		if ctx.Err() == nil {
@@ -138,7 +123,7 @@ func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory 
 	// While the pending marker is there, a crash only means that all of this is done again.
 	c.Forget(inventory, true)
 
-	if result.recall != nil {
+	if result.failure != "" || result.hold != "" {
 		return result
 	}
 
@@ -150,37 +135,14 @@ func (r run) applyChanges(ctx context.Context, changes cache.Changes, inventory 
 	return result
 }
 
-func (r run) isOutstanding() bool {
-	return r.askOutstanding && r.plan.Command != "" && r.plan.Outstanding != nil && r.plan.Outstanding(r.docs)
-}
-
-// reason says why the command runs. It is "" if it is only forced.
-func (r run) reason(changes cache.Changes) string {
-	if r.unmarked {
-		return "a deployment's marker has been removed"
-	}
-	if !r.recalled {
-		return changes.String()
-	}
-
-	// The pending marker does not stand for a failure this time.
-	changes.Unfinished = false
-
-	return cmp.Or(changes.String(), recalledReason)
-}
-
-// runCommand runs the command, with the handover in place for as long as it lives.
+// runCommand runs the command. reason is "" if it is only forced.
 func (r run) runCommand(ctx context.Context, reason string) runResult {
 	c := r.plan.Cache
-	c.TakeRecall() // one that is there already is not this command's
-	if err := c.WriteHandover(r.handover); err != nil {
-		return runResult{err: err}
-	}
 
 	var result runResult
 	cmd := child.Command{
 		Line:    r.plan.Command,
-		Env:     r.environment(ctx),
+		Env:     r.environment(ctx).With(IDVariable, r.Results.CommandStarting()),
 		Streams: r.Streams,
 		Timeout: r.plan.CommandTimeout,
 	}
@@ -196,7 +158,12 @@ func (r run) runCommand(ctx context.Context, reason string) runResult {
 		return nil
 	}
 
-	result.err = r.runAnnouncingStop(ctx, cmd)
+	if r.RunCommand != nil {
+		result.err = r.RunCommand(ctx, cmd)
+	} else {
+		result.err = cmd.Run(ctx)
+	}
+	result.failure, result.hold = r.Results.CommandEnded()
 	r.send(commandEnded{})
 
 	if failure, ok := errors.AsType[*child.Failure](result.err); ok {
@@ -208,47 +175,11 @@ func (r run) runCommand(ctx context.Context, reason string) runResult {
 	}
 
 	c.CommandEnded()
-	c.RemoveHandover()
-
-	recall, found := c.TakeRecall()
-	if found && (result.err == nil || result.status == exitUnfinished) {
-		recall.Reason = cmp.Or(recall.Reason, recalledReason)
-		result.recall = &recall
-	}
 
 	return result
 }
 
-// runAnnouncingStop runs cmd, and marks the handover as stopping the moment that ctx ends. An
-// interrupted command may take seconds to end, and must start nothing in that time either.
-func (r run) runAnnouncingStop(ctx context.Context, cmd child.Command) error {
-	announced := make(chan struct{})
-	cancel := context.AfterFunc(ctx, func() {
-		defer close(announced)
-		r.announceStop()
-	})
-
-	err := cmd.Run(ctx)
-
-	switch {
-	case !cancel():
-		<-announced
-	case ctx.Err() != nil:
-		// A context is done a moment before it starts the functions that wait for it.
-		r.announceStop()
-	}
-
-	return err
-}
-
-func (r run) announceStop() {
-	r.handover.Stopping = true
-	if err := r.plan.Cache.WriteHandover(r.handover); err != nil {
-		r.Log.Warn("cannot tell the command that the agent is stopping: " + err.Error())
-	}
-}
-
-func (r run) environment(ctx context.Context) []string {
+func (r run) environment(ctx context.Context) process.Env {
 	const prefix = "OS_CONFIG_FILES="
 
 	c := r.plan.Cache

@@ -19,8 +19,9 @@ var ErrMoved = errors.New("the cache has moved")
 // Controls connect a Service to the outside. Any of them may be nil.
 type Controls struct {
 	// Reload asks for the settings to be read again, and PollNow for every source to be polled.
-	Reload  <-chan struct{}
-	PollNow <-chan struct{}
+	Reload   <-chan struct{}
+	PollNow  <-chan struct{}
+	Requests Requests
 	// Changed is called when the Report may be different in more than its times.
 	Changed func()
 	// Alive is called on each tick of Heartbeat, unless a poll or a write to the cache is stuck.
@@ -64,9 +65,16 @@ func NewService(a *Agent, plan Plan, controls Controls) *Service {
 // Report returns the service's state. It may be called from any goroutine.
 func (s *Service) Report() status.Report {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-
 	report := s.state.report(time.Now())
+	s.mu.Unlock()
+
+	// This comes second, so that work which the command has just handed over is never missed.
+	if waiting := s.Results.Waiting(); waiting != "" && report.Command.RunningSince == nil {
+		report.Command.Waiting = waiting
+		report.Pending = waiting
+		report.Applied = false
+	}
+
 	report.PID = os.Getpid()
 	report.Started = &s.began
 
@@ -133,6 +141,14 @@ func (s *Service) await(ctx context.Context, alarm <-chan time.Time) event {
 		return pollAsked{}
 	case <-s.controls.Reload:
 		return reloadAsked{}
+	case name := <-s.controls.Requests.Poll:
+		return rang{name: name}
+	case <-s.controls.Requests.Run:
+		return runAsked{}
+	case <-s.controls.Requests.Signalled:
+		return signalled{}
+	case <-s.controls.Requests.Changed:
+		return waitingChanged{}
 	case <-ctx.Done():
 		return stopAsked{}
 	}
@@ -155,6 +171,7 @@ func (s *Service) handle(ctx context.Context, e event) {
 			s.controls.Tell(notice)
 		}
 	}
+	s.tellResults(do)
 	callIf(do.changed, s.controls.Changed)
 	callIf(do.alive, s.controls.Alive)
 	callIf(do.rested, s.controls.Rested)
@@ -183,9 +200,6 @@ func (s *Service) handle(ctx context.Context, e event) {
 	if do.checkCache && !s.state.work.stamp.Current() {
 		s.handle(ctx, cacheTouched{})
 	}
-	if do.lookFor != nil {
-		s.handle(ctx, filesSeen{present: existing(do.lookFor)})
-	}
 }
 
 func callIf(wanted bool, control func()) {
@@ -194,13 +208,12 @@ func callIf(wanted bool, control func()) {
 	}
 }
 
-func existing(paths []string) []string {
-	var present []string
-	for _, path := range paths {
-		if _, err := os.Lstat(path); err == nil {
-			present = append(present, path)
-		}
+func (s *Service) tellResults(do actions) {
+	if do.follow {
+		s.Results.Follow(s.state.collected())
 	}
-
-	return present
+	if do.polled != nil {
+		s.Results.Polled(do.polled.name, do.polled.began, do.polled.err)
+	}
+	callIf(do.retry, s.Results.RetryNow)
 }

@@ -35,8 +35,10 @@ func TestASignalIsFollowedByAFewQuickPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := &fake{name: "a", value: 1}
 		r := newRig(t, a)
-		r.ends(`: > "$DIR/cache/.state/signalled"`)
-		r.start(Controls{}).after(time.Minute, "1")
+		signals := make(chan struct{}, 1)
+		r.start(Controls{Requests: Requests{Signalled: signals}}).after(0, "1")
+		signals <- struct{}{}
+		r.after(time.Minute, "1")
 		pauses := a.pauses()
 		near(t, pauses[eagerPolls:], 1, 2, 4)
 		if sum := pauses[0] + pauses[eagerPolls-1]; sum > 1.2 {

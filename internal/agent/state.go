@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
 // writeLimit is far longer than writing the cache takes on a disk that works.
@@ -56,11 +57,12 @@ func (s *state) handle(now time.Time, e event) actions {
 		t.checkProgress()
 	case pollAsked:
 		s.work.retryNow()
+		t.do.retry = true
 		t.nudgeAll(pollNow)
 		t.hurryTrial()
 	case reloadAsked:
 		s.reloadWanted = true
-		s.work.endWait()
+		t.do.retry = true
 		// The command may be halfway through rewriting the files.
 		t.do.reload = !s.work.isCommandRunning()
 	case stopAsked:
@@ -75,7 +77,9 @@ func (s *state) handle(now time.Time, e event) actions {
 		s.moved = true
 
 	case rang:
-		t.nudge(s.source(e.name), pollNow)
+		if src := s.source(e.name); src != nil {
+			t.nudge(src, pollNow)
+		}
 	case polled:
 		t.finishPoll(e)
 	case tried:
@@ -97,8 +101,14 @@ func (s *state) handle(now time.Time, e event) actions {
 
 	case cacheTouched:
 		s.work.touched = true
-	case filesSeen:
-		s.work.noteFiles(e.present)
+
+	case runAsked:
+		s.work.due = true
+		s.work.isHeld = false
+	case signalled:
+		t.expectChange()
+	case waitingChanged:
+		t.do.changed = true
 	}
 
 	return t.do
@@ -117,9 +127,6 @@ func (s *state) untilTick(now time.Time) time.Duration {
 	}
 
 	pause := min(s.untilAttempt(now), s.untilTrial(now))
-	if s.work.isWatchingFiles() {
-		pause = min(pause, s.work.nextLook.Sub(now))
-	}
 	for _, src := range s.sources {
 		if !src.isPolling() {
 			pause = min(pause, src.nextPoll.Sub(now))
@@ -154,11 +161,6 @@ func (t *step) startWhatIsDue() {
 	if t.untilAttempt(t.now) == 0 {
 		t.startAttempt()
 	}
-
-	if w.isWatchingFiles() && !w.nextLook.After(t.now) {
-		w.nextLook = t.now.Add(lookInterval)
-		t.do.lookFor = w.recall.Until
-	}
 }
 
 // adopt makes a plan the one in force. A source that has not changed carries on undisturbed.
@@ -187,6 +189,7 @@ func (t *step) adopt(e planned) {
 	}
 	t.work.due = true
 	t.do.changed = true
+	t.do.follow = true
 
 	if !e.reloaded {
 		return
@@ -201,6 +204,24 @@ func (t *step) adopt(e planned) {
 		t.log(slog.LevelInfo, "reloaded the settings")
 	}
 	t.finishReload()
+}
+
+// expectChange polls eagerly, since Heat's answer to a signal is the likeliest next change.
+func (t *step) expectChange() {
+	t.nudgeAll(pollEager)
+	if t.work.attempting {
+		t.afterReload = pollEager
+	}
+}
+
+// collected pairs each of the plan's sources with the documents that it holds.
+func (s *state) collected() []source.Collected {
+	held := map[string]holding{}
+	for _, src := range s.sources {
+		held[src.spec.Name] = src.held
+	}
+
+	return s.plan.collected(held)
 }
 
 func (t *step) finishReload() {

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -32,7 +31,7 @@ func TestWhatTheConsoleIsTold(t *testing.T) {
 		},
 		{name: "one that a stop has ended", events: attempting(failed(), pollAsked{}, tick{}, stopAsked{}, failed())},
 		{name: "a success", events: attempting(succeeded()), want: "the command works again"},
-		{name: "a recall", events: attempting(recalled(cache.Recall{})), want: "the command works again"},
+		{name: "a hold", events: attempting(held()), want: "the command works again"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var told []string

@@ -137,9 +137,9 @@ func (t *step) finishPoll(e polled) {
 	if e.changed {
 		t.work.noteChange()
 	}
-	if src.spec.Transport && src.isUp() && !before.isUp() {
-		t.work.endWait()
-	}
+	t.do.follow = e.changed
+	t.do.polled = &endedPoll{name: e.name, began: before.pollingSince, err: e.err}
+	t.do.retry = src.spec.Transport && src.isUp() && before.failing
 
 	isNews := e.changed || src.failing != before.failing
 	if isNews {

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -18,7 +17,9 @@ func TestThePausesBetweenPolls(t *testing.T) {
 	busy := func(after time.Duration) polled { return failsWith("cfn", retry.Later(errors.New("busy"), after)) }
 	unsaved := fails("cfn")
 	unsaved.changed = true
-	eager := func(more ...event) []event { return append(attempting(signalled(succeeded()), reloaded(nil)), more...) }
+	eager := func(more ...event) []event {
+		return append(attempting(succeeded(), reloaded(nil), signalled{}), more...)
+	}
 	pollOf := func(took time.Duration) []event { return []event{wait(time.Second), tick{}, wait(took), same("cfn")} }
 
 	for _, c := range []struct {
@@ -52,7 +53,7 @@ func TestThePausesBetweenPolls(t *testing.T) {
 		{name: "a success in an outage", events: attempting(fails("cfn"), succeeded(), reloaded(nil)), want: "30 30"},
 		{name: "no need to run", events: attempting(applied{}, reloaded(nil)), want: "30 30"},
 		{name: "a failure", events: attempting(failed(), reloaded(nil)), want: "30 30"},
-		{name: "a recall", events: attempting(recalled(cache.Recall{}), reloaded(nil)), want: "30 30"},
+		{name: "a hold", events: attempting(held(), reloaded(nil)), want: "30 30"},
 
 		{name: "a signal", events: eager(), want: strings.Repeat("0.25 ", 16) + "1 2"},
 		{name: "a signal and a poll that takes time", events: eager(pollOf(100 * time.Millisecond)...), want: "0.15"},
@@ -60,8 +61,8 @@ func TestThePausesBetweenPolls(t *testing.T) {
 		{name: "a signal counts once", events: eager(gives("cfn"), reloaded(nil)), want: "1 2"},
 		{name: "a signal and an outage", events: eager(fails("cfn")), want: "1 2"},
 		{
-			name:   "a signal and a recall",
-			events: attempting(signalled(recalled(cache.Recall{})), reloaded(nil)),
+			name:   "a signal while the command runs",
+			events: attempting(signalled{}, held(), reloaded(nil)),
 			want:   "0.25",
 		},
 

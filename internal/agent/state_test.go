@@ -6,14 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
 func TestWhatFollowsAnEvent(t *testing.T) {
-	held := recalled(cache.Recall{Reason: "held", Until: []string{"/done"}})
 	refused := failsWith("cfn", problem.New(problem.CredentialsRefused, "no"))
 	const pollLimit = wait(6*time.Minute + 20*time.Second)
 
@@ -90,21 +88,8 @@ func TestWhatFollowsAnEvent(t *testing.T) {
 			want:   "INFO recovered: the metadata is applied; failures=1; changed; reload",
 		},
 
-		{name: "a recall", events: attempting(held), want: "INFO the command has more to do: held; changed; reload"},
-		{name: "the same recall", events: attempting(held, pollAsked{}, tick{}, held), want: "changed; reload"},
-		{
-			name:   "another reason",
-			events: attempting(held, pollAsked{}, tick{}, recalled(cache.Recall{Reason: "other"})),
-			want:   "INFO the command has more to do: other; changed; reload",
-		},
-		{name: "its files, too early", events: attempting(held, wait(time.Second-1), tick{})},
-		{name: "its files", events: attempting(held, wait(time.Second), tick{}), want: "look for [/done]"},
-		{name: "its files, once a second", events: attempting(held, wait(time.Second), tick{}, tick{})},
-		{
-			name:   "its files, while the command runs",
-			events: attempting(held, wait(time.Second), gives("cfn"), tick{}),
-			want:   "apply",
-		},
+		{name: "a hold", events: attempting(held()), want: "changed; reload"},
+		{name: "other news of the results", events: []event{waitingChanged{}}, want: "changed"},
 
 		{name: "SIGHUP", events: []event{reloadAsked{}}, want: "reload"},
 		{name: "SIGHUP during the command", events: attempting(commandStarted{}, reloadAsked{})},
@@ -166,8 +151,7 @@ func TestWhenTheNextTickIsDue(t *testing.T) {
 		{name: "after a stop", events: []event{stopAsked{}}, want: forever},
 		{name: "after a change", events: []event{gives("cfn")}, want: 0},
 		{name: "before a rest", events: attempting(applied{}), want: 0},
-		{name: "after a recall", events: attempting(recalled(cache.Recall{})), want: 30 * time.Second},
-		{name: "with files", events: attempting(recalled(cache.Recall{Until: []string{"f"}})), want: time.Second},
+		{name: "after a hold", events: attempting(held(), tick{}), want: 30 * time.Second},
 	} {
 		m := resting()
 		m.give(c.events...)

@@ -1,21 +1,12 @@
 package agent
 
 import (
+	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
-)
-
-const (
-	// recallIntervals is the longest wait after a recall, in polling intervals. deploy may then wait
-	// for one more poll, and the two together must stay under ten.
-	recallIntervals = 7
-	// lookInterval is how often the files that a recall waits for are looked for.
-	lookInterval = time.Second
 )
 
 // A workState is the part of a state that is about applying. An attempt compares the documents with
@@ -24,14 +15,14 @@ type workState struct {
 	// due says that the documents may have changed, and touched only that the cache's files have.
 	due     bool
 	touched bool
-	// retryAt holds back the next attempt after a failure or a recall.
+	// retryAt holds back the next attempt after a failure.
 	retryAt time.Time
+	// isHeld holds it back until the Results ask for it, or the data changes.
+	isHeld bool
 
 	// attempting is set while a goroutine is at work, and forNews while that is because of due.
 	attempting bool
 	forNews    bool
-	// hurried says that something which ends a recall's wait has come since the attempt began.
-	hurried bool
 	// writingSince is zero while that goroutine waits for a lock or for the command.
 	writingSince time.Time
 	runningSince time.Time
@@ -46,15 +37,6 @@ type workState struct {
 	failures   repeats
 	errorPause backOff
 
-	// recall is the one that the last attempt ended with, or nil.
-	recall      *cache.Recall
-	recallPause backOff
-	nextLook    time.Time
-	// seenFiles have ended a wait, and end no other until they have been away.
-	seenFiles []string
-
-	// outstandingAsked says that Plan.Outstanding has nothing more to tell.
-	outstandingAsked bool
 	// stamp and warnings are from the last attempt.
 	stamp    stamp.Stamp
 	warnings map[string]bool
@@ -65,52 +47,22 @@ func (w *workState) isCommandRunning() bool { return !w.runningSince.IsZero() }
 // canRest reports whether a burst of work has just ended.
 func (w *workState) canRest() bool { return w.tired && !w.due && !w.attempting }
 
-func (w *workState) isWatchingFiles() bool {
-	return w.recall != nil && len(w.recall.Until) > 0 && !w.attempting
-}
-
-// retryNow ends the wait after a failure or a recall.
+// retryNow ends the wait after a failure or a hold.
 func (w *workState) retryNow() {
 	w.retryAt = time.Time{}
-	w.hurried = true
-}
-
-// endWait ends the wait after a recall, but not that after a failure.
-func (w *workState) endWait() {
-	w.hurried = true
-	if w.recall != nil {
-		w.retryAt = time.Time{}
-	}
+	w.isHeld = false
 }
 
 // noteChange takes in a change of data, which may be the cure for whatever went wrong.
 func (w *workState) noteChange() {
 	w.retryNow()
 	w.errorPause = backOff{}
-	w.recallPause = backOff{}
-}
-
-// noteFiles ends the wait if one of the recall's files is newly there. One that was there when the
-// command ended counts too, once: it may have appeared just after deploy looked.
-func (w *workState) noteFiles(present []string) {
-	for _, path := range w.recall.Until {
-		isThere := slices.Contains(present, path)
-		at := slices.Index(w.seenFiles, path)
-
-		switch {
-		case isThere && at < 0:
-			w.seenFiles = append(w.seenFiles, path)
-			w.endWait()
-		case !isThere && at >= 0:
-			w.seenFiles = slices.Delete(w.seenFiles, at, at+1)
-		}
-	}
 }
 
 // untilAttempt returns how long it is until an attempt should start.
 func (s *state) untilAttempt(now time.Time) time.Duration {
 	w := &s.work
-	if w.attempting || !w.due && !w.touched {
+	if w.attempting || w.isHeld || !w.due && !w.touched {
 		return forever
 	}
 
@@ -133,7 +85,6 @@ func (t *step) startAttempt() {
 	w.forNews = w.due
 	w.due = false
 	w.touched = false
-	w.hurried = false
 	w.retryAt = time.Time{}
 
 	t.do.apply = true
@@ -152,21 +103,19 @@ func (t *step) finishAttempt(e applied) {
 	if e.warnings != nil {
 		w.warnings = e.warnings
 	}
-	if e.ran || e.upToDate {
-		w.outstandingAsked = true
-	}
 	if e.ran {
 		w.lastEnded = t.now
 		w.lastStatus = e.status
 	}
 
 	switch {
-	case e.recall != nil:
-		t.awaitRecall(*e.recall)
 	case e.err != nil:
 		t.awaitRetry(e.err)
+	case e.failure != "":
+		t.awaitRetry(errors.New("the command has not done its work: " + e.failure))
 	default:
 		t.noteApplied()
+		w.isHeld = e.hold != "" && !w.due
 	}
 
 	if t.isEnding() {
@@ -180,51 +129,15 @@ func (t *step) finishAttempt(e applied) {
 	t.rereading = e.ran
 
 	// Heat's answer to what the command did is the likeliest next change.
-	switch {
-	case e.signalled:
-		t.afterReload = pollEager
-	case e.ran && !w.isUnfinished():
-		t.afterReload = pollSoon
+	if e.ran && w.lastError == "" && !w.isHeld {
+		t.afterReload |= pollSoon
 	}
-}
-
-// isUnfinished reports whether the last attempt ended with a failure or a recall.
-func (w *workState) isUnfinished() bool { return w.lastError != "" || w.recall != nil }
-
-func (t *step) awaitRecall(recall cache.Recall) {
-	w := &t.work
-	if w.recall == nil || w.recall.Reason != recall.Reason {
-		t.log(slog.LevelInfo, unfinishedMessage(recall))
-	}
-
-	w.recall = &recall
-	w.due = true
-	w.lastError = ""
-	w.errorPause = backOff{}
-	w.nextLook = t.now.Add(lookInterval)
-	if w.hurried {
-		return
-	}
-
-	pause := recallIntervals * t.plan.Interval
-	if recall.Retry {
-		pause = min(t.jitter(w.recallPause.next(t.plan.MinInterval, pause)), pause)
-	}
-	if recall.Within > 0 {
-		pause = min(pause, recall.Within)
-	}
-	w.retryAt = t.now.Add(pause)
-}
-
-func unfinishedMessage(recall cache.Recall) string {
-	return "the command has more to do: " + recall.Reason
 }
 
 func (t *step) awaitRetry(err error) {
 	w := &t.work
 	changedMeanwhile := w.due
 
-	w.forgetRecall()
 	w.due = true
 	w.lastError = err.Error()
 	if t.stopped {
@@ -244,7 +157,6 @@ func (t *step) awaitRetry(err error) {
 
 func (t *step) noteApplied() {
 	w := &t.work
-	w.forgetRecall()
 	w.lastError = ""
 	w.reason = ""
 	w.errorPause = backOff{}
@@ -252,10 +164,4 @@ func (t *step) noteApplied() {
 	if count := w.failures.recovered(); count > 0 {
 		t.log(slog.LevelInfo, "recovered: the metadata is applied", slog.Int("failures", count))
 	}
-}
-
-func (w *workState) forgetRecall() {
-	w.recall = nil
-	w.recallPause = backOff{}
-	w.seenFiles = nil
 }

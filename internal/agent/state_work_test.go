@@ -8,15 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
 func TestWhenTheCommandRunsAgain(t *testing.T) {
-	const long = 210 * time.Second
-	held := recalled(cache.Recall{Until: []string{"a", "b"}})
-	within := func(limit time.Duration) applied { return recalled(cache.Recall{Within: limit}) }
-	sees := func(paths ...string) filesSeen { return filesSeen{present: paths} }
+	hidden := applied{runResult: runResult{ran: true, failure: "killed"}}
 	newCommand := reloaded(func(p *Plan) { p.Command = "another" })
 	badSettings := reloadFailed{err: os.ErrInvalid}
 
@@ -37,36 +33,17 @@ func TestWhenTheCommandRunsAgain(t *testing.T) {
 		{name: "a failure and a new command", events: []event{failed(), newCommand}, want: 0},
 		{name: "a failure and a recovery", events: []event{failed(), fails("cfn"), same("cfn")}, want: time.Second},
 
-		{name: "a recall", events: []event{held, reloaded(nil), same("cfn"), cacheTouched{}}, want: long},
-		{name: "a near limit", events: []event{within(time.Minute)}, want: time.Minute},
-		{name: "a far limit", events: []event{within(time.Hour)}, want: long},
-		{name: "a change", events: []event{held, gives("ec2")}, want: 0},
-		{name: "a change meanwhile", events: []event{gives("ec2"), held}, want: 0},
-		{name: "a change counts once", events: []event{gives("ec2"), held, tick{}, held}, want: long},
-		{name: "an outage", events: []event{held, fails("cfn")}, want: long},
-		{name: "an outage meanwhile", events: []event{fails("cfn"), held}, want: long},
-		{name: "a transport recovers", events: []event{held, fails("cfn"), same("cfn")}, want: 0},
-		{name: "a transport recovers meanwhile", events: []event{fails("cfn"), same("cfn"), held}, want: 0},
-		{name: "another source recovers", events: []event{held, fails("ec2"), same("ec2")}, want: long},
-		{name: "SIGUSR1", events: []event{held, pollAsked{}}, want: 0},
-		{name: "SIGUSR1 meanwhile", events: []event{pollAsked{}, held}, want: 0},
-		{name: "SIGHUP, even with bad settings", events: []event{held, reloadAsked{}, badSettings}, want: 0},
+		{name: "a failure and a deployment that is ready", events: []event{failed(), runAsked{}}, want: time.Second},
+		{name: "a failure that the command hides", events: []event{hidden, reloaded(nil)}, want: time.Second},
 
-		{name: "no file", events: []event{held, sees()}, want: long},
-		{name: "a file", events: []event{held, sees("b")}, want: 0},
-		{name: "a file that stays", events: []event{held, sees("a"), tick{}, held, sees("a")}, want: long},
-		{name: "a second file", events: []event{held, sees("a"), tick{}, held, sees("a", "b")}, want: 0},
-		{
-			name:   "a file that goes",
-			events: []event{held, sees("a", "b"), tick{}, held, sees("b"), sees("b")},
-			want:   long,
-		},
-		{name: "a file that comes back", events: []event{held, sees("a"), tick{}, held, sees(), sees("a")}, want: 0},
-		{
-			name:   "a file that ended an earlier wait",
-			events: []event{held, sees("a"), tick{}, succeeded(), gives("cfn"), tick{}, held, sees("a")},
-			want:   0,
-		},
+		{name: "a hold", events: []event{held(), reloaded(nil), same("cfn"), cacheTouched{}}, want: forever},
+		{name: "its end", events: []event{held(), runAsked{}}, want: 0},
+		{name: "its end meanwhile", events: []event{runAsked{}, held()}, want: 0},
+		{name: "a change", events: []event{held(), gives("ec2")}, want: 0},
+		{name: "a change meanwhile", events: []event{gives("ec2"), held()}, want: 0},
+		{name: "a change counts once", events: []event{gives("ec2"), held(), tick{}, held()}, want: forever},
+		{name: "an outage", events: []event{held(), fails("cfn"), same("cfn")}, want: forever},
+		{name: "SIGUSR1", events: []event{held(), reloaded(nil), pollAsked{}}, want: 0},
 	} {
 		m := resting()
 		m.give(attempting(c.events...)...)
@@ -78,8 +55,6 @@ func TestWhenTheCommandRunsAgain(t *testing.T) {
 func TestThePausesBetweenRuns(t *testing.T) {
 	endings := map[rune]applied{
 		'f': failed(),
-		'r': recalled(cache.Recall{Retry: true}),
-		'w': recalled(cache.Recall{Retry: true, Within: 3 * time.Second}),
 		's': succeeded(),
 	}
 
@@ -90,13 +65,9 @@ func TestThePausesBetweenRuns(t *testing.T) {
 		want   string
 	}{
 		{runs: "fffffff", want: "1 2 4 8 16 30 30"},
-		{runs: "rrrrrrrrrr", want: "1 2 4 8 16 32 64 128 210 210"},
 		{runs: "fffff", jitter: 20 * time.Second, want: "21 22 24 28 30"},
-		{runs: "rrrrr", jitter: 200 * time.Second, want: "201 202 204 208 210"},
-		{runs: "wwww", want: "1 2 3 3"},
-		{runs: "ff+frr+r", want: "1 2 1 1 2 1"},
-		{runs: "ffrrfr", want: "1 2 1 2 1 1"},
-		{runs: "ffsfrrsr", want: "1 2 0 1 1 2 0 1"},
+		{runs: "ff+f", want: "1 2 1"},
+		{runs: "ffsf", want: "1 2 0 1"},
 	} {
 		m := resting()
 		m.jitter = func(pause time.Duration) time.Duration { return pause + c.jitter }
@@ -114,24 +85,6 @@ func TestThePausesBetweenRuns(t *testing.T) {
 		}
 
 		testkit.Equal(t, c.runs, strings.Join(pauses, " "), c.want)
-	}
-}
-
-func TestOutstandingIsAskedUntilItHasHadItsChance(t *testing.T) {
-	for _, c := range []struct {
-		name   string
-		result runResult
-		want   bool
-	}{
-		{name: "there was no data", result: runResult{}, want: true},
-		{name: "the cache could not be used", result: runResult{err: os.ErrInvalid}, want: true},
-		{name: "it said no", result: runResult{upToDate: true}, want: false},
-		{name: "the command ran", result: runResult{ran: true}, want: false},
-	} {
-		m := starting()
-		m.give(tick{}, applied{runResult: c.result})
-
-		testkit.Equal(t, c.name, m.attempt().askOutstanding, c.want)
 	}
 }
 

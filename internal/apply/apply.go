@@ -1,27 +1,27 @@
-// Package apply is what the agent's command does with the metadata. It builds refresh, deploy and notify
-// from the settings and from what the agent has handed over.
+// Package apply is what the agent's command does with the metadata. It builds refresh, deploy and notify, and the
+// agent's results.Manager, from the settings.
 package apply
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
-	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
 
 // An Applier runs deployments and sends signals, in a process of its own.
@@ -30,18 +30,16 @@ type Applier struct {
 	settings plan.Settings
 	cfg      *config.Config
 	cache    cache.Cache
-	// handover is nil unless an agent is running us as its command.
-	handover *cache.Handover
+	// agent is zero unless an agent is running us as its command.
+	agent process.ID
 
-	// Most runs never ask Heat anything, so the sources are worked out when they are first needed.
+	// Only a process that hosts the Manager asks Heat anything, so the plan is made when it is first needed.
 	planOnce   sync.Once
-	planner    *plan.Planner
-	sources    []source.Spec
+	planned    *config.Config
 	transports []source.Spec
-	key        signal.Key
 }
 
-// New reads the settings, which are the agent's if it has handed them over, and applies those of the log.
+// New reads the settings, which are the agent's if it has started us, and applies those of the log.
 func New(program plan.Program) (*Applier, error) {
 	program.Loader.Helper = true
 	settings, err := program.ReadSettings()
@@ -49,18 +47,16 @@ func New(program plan.Program) (*Applier, error) {
 		return nil, err
 	}
 
-	a := &Applier{Program: program, cache: program.CacheOf(settings.Config)}
-	if handover, found := a.cache.Handover(); found && a.isUnderAgent() {
-		a.handover = &handover
-		settings.Layers.AddSourceSettings(handover.Settings)
-		settings.Config, _ = settings.Layers.Resolve() // the agent has checked them
+	a := &Applier{Program: program, settings: settings, cfg: settings.Config, cache: program.CacheOf(settings.Config)}
+
+	// A daemon that a script has started keeps the variable long after the command has ended.
+	if id := a.Env.Get(agent.IDVariable); id != "" && a.cache.CommandRunning() {
+		_ = json.Unmarshal([]byte(id), &a.agent) // with no agent, we only wait for our own results
 	}
-	a.settings = settings
-	a.cfg = settings.Config
 
 	a.ConfigureLog(a.cfg, plan.AsConfigured)
 	// An agent has said once what is wrong with the settings, and each of its commands would say it again.
-	if a.handover == nil {
+	if !a.isUnderAgent() {
 		a.WarnAbout(a.cfg)
 	}
 
@@ -70,85 +66,59 @@ func New(program plan.Program) (*Applier, error) {
 // Config returns the settings in force.
 func (a *Applier) Config() *config.Config { return a.cfg }
 
-func (a *Applier) isUnderAgent() bool { return a.Env.Get(config.HandoverVariable) != "" }
+func (a *Applier) isUnderAgent() bool { return a.agent != process.ID{} }
 
-// A Rest is what Deploy has left to do.
-type Rest struct {
-	// Pending counts deployments. The log has said why each is.
-	Pending int
-	// Recalled says that the service will call again, so that nobody need act on it.
-	Recalled bool
+// Deploy runs the deployments in OS_CONFIG_FILES, and returns how many are pending. The log has said why each is.
+func (a *Applier) Deploy(ctx context.Context) (pending int, err error) {
+	return a.withRunner(ctx, results.Caller{Name: "deploy", Agent: a.agent}, func(runner *deploy.Runner) error {
+		if runner.IsNested() {
+			a.Log.Warn("deploy was called by a deployment that it is running, so this call does nothing")
+
+			return nil
+		}
+
+		_, err := runner.Run(ctx, nil)
+
+		return err
+	})
 }
 
-// Deploy runs the deployments in OS_CONFIG_FILES.
-func (a *Applier) Deploy(ctx context.Context) (Rest, error) {
+// withRunner does work in the session of caller.
+func (a *Applier) withRunner(
+	ctx context.Context, caller results.Caller, work func(*deploy.Runner) error,
+) (int, error) {
 	// The journal goes away during a shutdown, just when a run's end must be recorded.
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
-	given, err := listing.Load(a.givenFiles())
+	list, err := results.LoadList(a.givenFiles())
 	if err != nil {
-		return Rest{}, err
+		return 0, err
+	}
+	if err := a.checkOwner(a.OwnerCheck(ctx, a.settings)); err != nil && len(list.Deployments) > 0 {
+		return 0, err
 	}
 
-	runner := a.runner(given)
-	if len(given.Deployments) > 0 {
-		if err := a.checkInstance(ctx, given); err != nil {
-			return Rest{}, err
-		}
+	runner := a.runner(ctx, list)
+	defer runner.Results.Stop()
 
-		runner.Env = a.hookEnvironment()
+	if err := runner.Open(ctx, caller); err != nil {
+		return 0, err
 	}
 
-	// If we are killed or fail, a command that hides our exit code must not pass for having finished.
-	if !runner.IsNested(given) {
-		a.recall(a.unfinished("deploy"))
-	}
+	failure := work(runner)
+	pending, err := runner.Close(ctx, results.Ending{Failure: a.describe(failure)})
 
-	outcome, err := runner.Run(ctx, given)
-	if err != nil || outcome.Nested {
-		return Rest{}, err
-	}
-
-	return a.restAfter(outcome), nil
+	return pending, cmp.Or(failure, err)
 }
 
-// unfinished returns the recall that stands while the named command is at work.
-func (a *Applier) unfinished(name string) cache.Recall {
-	return cache.Recall{
-		Reason: name + " ended before it had finished",
-		Retry:  true,
-		Within: a.cfg.PollingInterval.Duration(),
-	}
-}
-
-// restAfter leaves the recall that outcome needs, or none.
-func (a *Applier) restAfter(outcome deploy.Outcome) Rest {
-	if outcome.Pending > 0 {
-		return Rest{Pending: outcome.Pending, Recalled: a.recall(outcome.Recall)}
+// describe returns err in one line with no secret, or "" for nil.
+func (a *Applier) describe(err error) string {
+	if err == nil {
+		return ""
 	}
 
-	if a.handover != nil {
-		a.cache.TakeRecall()
-	}
-
-	return Rest{}
-}
-
-// recall asks the agent that is running us, if one is, to do so again. It reports whether a service will.
-func (a *Applier) recall(recall cache.Recall) bool {
-	if a.handover == nil {
-		return false
-	}
-
-	recall.Reason = a.Logs.Clean(recall.Reason)
-	if err := a.cache.WriteRecall(recall); err != nil {
-		a.Log.Warn("the agent cannot be asked to call deploy again: " + err.Error())
-
-		return false
-	}
-
-	return a.handover.Service
+	return a.Logs.Clean(err.Error())
 }
 
 func (a *Applier) givenFiles() []string {
@@ -159,107 +129,80 @@ func (a *Applier) givenFiles() []string {
 	return a.cache.Listed()
 }
 
-func (a *Applier) runner(given listing.Listing) *deploy.Runner {
-	board := status.For(a.cfg.StatusDir, a.cfg.CacheDir)
-	tracker := listing.NewTracker(listing.Options{
-		Given:    given,
-		Cache:    a.cache,
-		Handover: a.handover,
-		Service: func() status.Report {
-			report, _ := board.Read() // a service that we may not ask is of no help
-
-			return report
-		},
-		Poll:     func(ctx context.Context) ([]source.Document, error) { return a.poll(ctx, given) },
-		Interval: a.cfg.PollingInterval.Duration(),
-	})
-	sender := a.sender()
-
-	runner := newRunner(a.Program, a.cfg)
-	runner.Service = a.handover != nil && a.handover.Service
-	runner.Metadata = tracker
-	runner.AgentStopping = a.agentIsStopping
-	runner.SystemStopping = machine.Systemd(a.cfg.Deploy.SystemdDir).Stopping
-	runner.Reboot = a.reboot
-	runner.Send = func(ctx context.Context, signal signal.Signal) error {
-		return a.noteSignal(sender.Send(ctx, signal))
+// checkOwner returns an error if this guest is a snapshot, and the given files are its original's. check may be nil.
+func (a *Applier) checkOwner(check plan.OwnerCheck) error {
+	if check == nil {
+		return nil
 	}
 
-	return runner
+	for _, path := range a.givenFiles() {
+		if err := check(path, jsondoc.Value{}); err != nil {
+			return err
+		}
+	}
+
+	return nil
 }
 
-func (a *Applier) agentIsStopping() bool {
-	if a.handover == nil {
-		return false
-	}
+// client returns the way to the Manager for a command that was given list.
+func (a *Applier) client(list results.List) *results.Client {
+	opts := optionsOf(a.Program, a.cfg)
+	opts.Heat = a.sender()
+	opts.Poll = func(ctx context.Context) (results.List, error) { return a.poll(ctx, list) }
 
-	now, _ := a.cache.Handover()
-
-	return now.Stopping
+	return results.NewClient(opts, list)
 }
 
 func (a *Applier) sender() signal.Sender {
-	sender := NewSender(a.Wire(a.cfg), a.cfg)
-	sender.Key = func(ctx context.Context) signal.Key {
-		a.planSources(ctx)
+	return senderOf(a.Wire(a.cfg), a.cfg, func(ctx context.Context) *config.Config {
+		a.plan(ctx)
 
-		return a.key
-	}
-
-	return sender
-}
-
-// noteSignal tells the agent that is running us, if one is, to poll soon. It returns err, and does
-// nothing if that says that the signal failed.
-func (a *Applier) noteSignal(err error) error {
-	if err == nil && a.isUnderAgent() {
-		a.cache.NoteSignal()
-	}
-
-	return err
-}
-
-// planSources works out the transports and the [cfn] key, as the agent would.
-func (a *Applier) planSources(ctx context.Context) {
-	a.planOnce.Do(func() {
-		a.planner = plan.New(a.Program, plan.Assist)
-		a.sources = a.planner.Start(ctx, a.settings).Sources
-		for _, spec := range a.sources {
-			if _, incomplete := spec.Source.(source.Down); spec.Transport && !incomplete {
-				a.transports = append(a.transports, spec)
-			}
-		}
-
-		cfg := a.planner.Config()
-		a.key = signal.Key{Access: cfg.CFN.AccessKey, Secret: cfg.CFN.SecretKey, Endpoints: catalog.CFNEndpoints(cfg)}
+		return a.planned
 	})
 }
 
-// poll asks the transport that gave the list or, if that is not one of ours, all of them.
-func (a *Applier) poll(ctx context.Context, given listing.Listing) ([]source.Document, error) {
-	a.planSources(ctx)
+// plan works out the transports and the server's credentials, as the agent would.
+func (a *Applier) plan(ctx context.Context) {
+	a.planOnce.Do(func() {
+		planner := plan.New(a.Program, plan.Assist)
+		a.transports = slices.DeleteFunc(planner.Start(ctx, a.settings).Sources, func(spec source.Spec) bool {
+			return !isUsableTransport(spec)
+		})
+		a.planned = planner.Config()
+	})
+}
 
-	specs := a.transports
-	for _, spec := range a.transports {
-		if spec.Name == given.Document {
-			specs = []source.Spec{spec}
-		}
+func isUsableTransport(spec source.Spec) bool {
+	_, isIncomplete := spec.Source.(source.Down)
+
+	return spec.Transport && !isIncomplete
+}
+
+var errAgentsSettings = errors.New("the agent has stopped, and only it has the settings to poll with")
+
+// poll asks the transport that gave list or, if that is not one of ours, the first. With none, and for a list that
+// is not Heat's, the files are all there is to go by.
+func (a *Applier) poll(ctx context.Context, list results.List) (results.List, error) {
+	if !list.FromHeat() && len(list.Deployments) > 0 {
+		return results.LoadList(a.givenFiles())
 	}
-	if len(specs) == 0 {
-		return nil, listing.ErrNoTransport
+
+	a.plan(ctx)
+	switch {
+	case len(a.transports) == 0 && list.FromHeat() && a.isUnderAgent():
+		return results.List{}, errAgentsSettings
+	case len(a.transports) == 0:
+		return results.LoadList(a.givenFiles())
 	}
 
-	// The attempt that needs this poll is itself repeated, so it only outwaits a Heat that is slow.
-	ctx = retry.With(ctx, retry.Policy{OutwaitUntil: time.Now().Add(5 * time.Minute)})
+	isGiven := func(spec source.Spec) bool { return spec.Name == list.Document }
+	spec := a.transports[max(slices.IndexFunc(a.transports, isGiven), 0)]
 
-	var all []source.Document
-	for _, spec := range specs {
-		docs, err := agent.Peek(ctx, a.cache, spec)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", spec.Name, err)
-		}
-		all = append(all, docs...)
+	polled, err := peek(ctx, a.cache, spec)
+	if err != nil {
+		return results.List{}, fmt.Errorf("%s: %w", spec.Name, err)
 	}
+	polled.Path = list.Path
 
-	return all, nil
+	return polled, nil
 }

@@ -1,18 +1,17 @@
 package apply
 
 import (
+	"cmp"
+	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
-	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -40,117 +39,57 @@ func newStack(t *testing.T, query string) *stack {
 	return s
 }
 
-// handOver puts the guest under an agent, which alone has the [cfn] section.
-func (s *stack) handOver(handover cache.Handover) {
-	s.settings = testkit.Section(s.url)
-	cfg := s.applier().Config()
-	s.settings = ""
+func TestDeployByHandPollsBeforeItSends(t *testing.T) {
+	const expired = "Signature=s&Timestamp=2020-01-01T00%3A00%3A00Z"
 
-	handover.Transports = []cache.Transport{{Name: "cfn", AsOf: process.Now()}}
-	handover.Settings = cfg.SourceSettings([]string{"cfn"})
-	testkit.Check(s, os.MkdirAll(s.cache.StateDir(), 0o700))
-	testkit.Check(s, s.cache.WriteHandover(handover))
-	s.env = s.env.With(config.HandoverVariable, cfg.Handover())
-}
-
-func (s *stack) wantDeploy(want Rest, signals int) {
-	s.Helper()
-
-	rest, err := s.applier().Deploy(s.Context())
-	testkit.Check(s, err)
-
-	testkit.Equal(s, "rest", rest, want)
-	testkit.Equal(s, "signals", len(s.heat.Signals()), signals)
-}
-
-func TestDeployByHandLeavesAnAgentsHandoverAlone(t *testing.T) {
-	s := newStack(t, "Signature=s")
-	s.handOver(cache.Handover{Service: true, Stopping: true})
-	s.env = s.env.Without(config.HandoverVariable)
-
-	s.wantDeploy(Rest{}, 1)
-
-	testkit.Lacks(t, s.heat.Signals()[0].Body, `"deploy_stdout":""`)
-	testkit.Equal(t, "polls", s.heat.Polls(), 0)
-	testkit.Equal(t, "the agent hears of the signal", s.cache.TakeSignal(), false)
-}
-
-func TestDeployTellsTheAgentHowItWent(t *testing.T) {
-	tests := map[string]struct {
-		handover cache.Handover
-		refuses  bool
-		want     Rest
+	for name, c := range map[string]struct {
+		query    string
+		metadata string
+		pending  int
 		signals  int
 	}{
-		"signalled": {handover: cache.Handover{Service: true}, signals: 1},
-		"refused under a service": {
-			handover: cache.Handover{Service: true},
-			refuses:  true,
-			want:     Rest{Pending: 1, Recalled: true},
-		},
-		"refused in a one-shot run": {refuses: true, want: Rest{Pending: 1}},
-		"the agent is stopping":     {handover: cache.Handover{Stopping: true}, want: Rest{Pending: 1}},
-	}
-	for name, test := range tests {
+		"still listed": {query: expired, signals: 1},
+		"withdrawn":    {query: expired, metadata: `{"deployments": []}`},
+		"refused":      {query: "Signature=s", pending: 1},
+	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStack(t, "Signature=s")
-			s.heat.CheckSignals.Store(test.refuses)
-			s.handOver(test.handover)
-
-			s.wantDeploy(test.want, test.signals)
-
-			_, recalled := s.cache.TakeRecall()
-			testkit.Equal(t, "recall", recalled, test.want.Pending > 0)
-			testkit.Equal(t, "the agent hears of a signal", s.cache.TakeSignal(), test.signals > 0)
-
-			docs := []source.Document{{Name: "cfn", Value: testkit.JSON(t, s.metadata)}}
-			testkit.Equal(t, "outstanding", Outstanding(s.program())(s.applier().Config(), docs), test.refuses)
-		})
-	}
-}
-
-func TestAnExpiredURLIsSignedWithTheAgentsKeyAfterAPoll(t *testing.T) {
-	for name, signals := range map[string]int{"still listed": 1, "withdrawn": 0} {
-		t.Run(name, func(t *testing.T) {
-			s := newStack(t, "Signature=s&Timestamp=2020-01-01T00%3A00%3A00Z")
+			s := newStack(t, c.query)
+			s.settings = testkit.Section(s.url)
 			s.heat.CheckSignals.Store(true)
-			s.handOver(cache.Handover{})
-			if signals == 0 {
-				s.heat.SetMetadata(`{"deployments": []}`)
-			}
+			s.heat.SetMetadata(cmp.Or(c.metadata, s.metadata))
 
-			s.wantDeploy(Rest{}, signals)
-
-			testkit.Equal(t, "polls", s.heat.Polls(), 1)
+			pending, err := s.applier().Deploy(t.Context())
+			testkit.Check(t, err)
+			testkit.Equal(t, "pending, signals and polls", fmt.Sprint(pending, len(s.heat.Signals()), s.heat.Polls()),
+				fmt.Sprint(c.pending, c.signals, 1))
 		})
 	}
 }
 
-func TestAPollThatCannotBeMade(t *testing.T) {
+func TestWhatACommandPollsAsItsOwnHost(t *testing.T) {
 	s := newStack(t, "Signature=s")
-	given := listing.Listing{Document: "cfn"}
+	poll := func(document string) (results.List, error) {
+		return s.applier().poll(t.Context(), results.List{Document: document})
+	}
 
-	_, err := s.applier().poll(t.Context(), given)
-	testkit.Equal(t, "with no [cfn] section", err, listing.ErrNoTransport)
+	list, err := poll("cfn")
+	testkit.Check(t, err)
+	testkit.Equal(t, "with no transport, the files", fmt.Sprint(len(list.Deployments), s.heat.Polls()), "1 0")
+
+	orphan := s.applier()
+	orphan.agent = process.ID{PID: 1}
+	_, err = orphan.poll(t.Context(), list)
+	testkit.Equal(t, "once the agent has gone with its flags", err, errAgentsSettings)
+
+	request := testkit.Serve(t, testkit.Answer(http.StatusOK, `{"deployments": []}`), nil)
+	s.settings = "collectors = request\n" + testkit.Section(s.url) + "[request]\nmetadata_url = " + request
+	for given, want := range map[string]string{"cfn": "cfn", "request": "request", "": "cfn"} {
+		list, err := poll(given)
+		testkit.Check(t, err)
+		testkit.Equal(t, "polled for "+given, list.Document, want)
+	}
 
 	s.settings = testkit.Section(testkit.Serve(t, testkit.Answer(http.StatusServiceUnavailable, ""), nil))
-	_, err = s.applier().poll(t.Context(), given)
+	_, err = poll("cfn")
 	testkit.Problem(t, err, problem.Unavailable, "cfn: ")
-}
-
-func TestOnlyTheTransportThatGaveTheListIsPolled(t *testing.T) {
-	s := newStack(t, "Signature=s")
-	request := testkit.Serve(t, testkit.Answer(http.StatusOK, "{}"), nil)
-	s.settings = "collectors = request\n" + testkit.Section(s.url) + "[request]\nmetadata_url = " + request
-
-	for given, want := range map[string]string{"cfn": " cfn", "request": " request", "site": " cfn request"} {
-		docs, err := s.applier().poll(t.Context(), listing.Listing{Document: given})
-		testkit.Check(t, err)
-
-		polled := ""
-		for _, doc := range docs {
-			polled += " " + doc.Name
-		}
-		testkit.Equal(t, "polled for "+given, polled, want)
-	}
 }

@@ -1,19 +1,22 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 // RefreshOptions are the flags of os-refresh-config, and the streams of the phase scripts.
@@ -29,189 +32,147 @@ func LockFileOf(cfg *config.Config) string {
 	return filepath.Join(filepath.Dir(absolute(cfg.Deploy.RunDir)), refresh.LockName)
 }
 
+// ErrNestedRefresh is in the chain of refresh.ErrLocked if a deployment of the refresh that has the lock started us.
+var ErrNestedRefresh = errors.New("it is running the deployment that started this one")
+
 // A refreshRun is one call of Applier.Refresh.
 type refreshRun struct {
 	*Applier
-	opts   RefreshOptions
-	lock   *refresh.Lock
-	folder refresh.Folder
-	runner *deploy.Runner
+	opts       RefreshOptions
+	lock       *refresh.Lock
+	folder     refresh.Folder
+	runner     *deploy.Runner
+	ownerCheck plan.OwnerCheck
 
-	given listing.Listing
-	// listErr says why there is none. Only the built-in steps need it.
-	listErr error
-
-	report deploy.Report
+	// deployErr says why no deployment is known or can be run. Only the built-in steps need them.
+	deployErr error
 	// reachedReport says that the phases got as far as the built-in report.
 	reachedReport bool
-	outcome       deploy.Outcome
-	// hasInnerRecall says that a part of outcome is that of a deploy which a script ran.
-	hasInnerRecall bool
+	// held says why the phases have not all run, although nothing has failed.
+	held string
 }
 
-// Refresh runs the phases, and signals the deployments that wait for them. Its error is
-// refresh.ErrLocked if another is at work.
-func (a *Applier) Refresh(ctx context.Context, opts RefreshOptions) (Rest, error) {
+// Refresh runs the phases, and hands over the results of the deployments that wait for them. It returns how many
+// deployments are pending. Its error is refresh.ErrLocked if another is at work.
+func (a *Applier) Refresh(ctx context.Context, opts RefreshOptions) (pending int, err error) {
 	// The journal goes away during a shutdown, just when a run's end must be recorded.
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
-	// If we are killed, fail or find the lock taken, a command that hides our exit code must not pass
-	// for having finished.
-	a.recall(a.unfinished("refresh"))
-
-	if opts.LockFile == "" {
-		opts.LockFile = LockFileOf(a.cfg)
+	r := &refreshRun{Applier: a, opts: opts, ownerCheck: a.OwnerCheck(ctx, a.settings)}
+	if err := a.checkOwner(r.ownerCheck); err != nil {
+		return 0, err
 	}
-	lock, err := refresh.TryLock(opts.LockFile)
+
+	list, listErr := results.LoadList(a.givenFiles())
+	r.runner = a.runner(ctx, list)
+	defer r.runner.Results.Stop()
+
+	// The session comes before the lock, so that a command which hides our exit code cannot pass for having finished.
+	r.deployErr = cmp.Or(listErr, r.runner.Open(ctx, results.Caller{Name: "refresh", Agent: a.agent}))
+	failure := r.lockAndRun(ctx)
+
+	ending := results.Ending{Failure: a.describe(failure), Held: r.held}
+	if r.runner.IsNested() {
+		ending = results.Ending{}
+	}
+
+	pending, err = r.runner.Close(ctx, ending)
+	if r.held != "" && !r.runner.Results.IsUnderService() {
+		pending = max(pending, 1)
+	}
+
+	return pending, cmp.Or(failure, err)
+}
+
+func (r *refreshRun) lockAndRun(ctx context.Context) error {
+	lock, err := refresh.TryLock(cmp.Or(r.opts.LockFile, LockFileOf(r.cfg)))
+	if errors.Is(err, refresh.ErrLocked) && r.runner.IsNested() {
+		return fmt.Errorf("%w; %w", err, ErrNestedRefresh)
+	}
 	if err != nil {
-		return Rest{}, err
+		return err
 	}
 	defer lock.Release()
 
-	r := &refreshRun{Applier: a, opts: opts, lock: lock}
-	r.given, r.listErr = listing.Load(a.givenFiles())
-	if len(r.given.Deployments) > 0 {
-		if err := a.checkInstance(ctx, r.given); err != nil {
-			return Rest{}, err
-		}
-	}
-
-	r.runner = a.runner(r.given)
-	r.runner.Env = a.hookEnvironment()
-	r.folder = refresh.Find("", r.runner.Env)
+	r.lock = lock
+	r.folder = refresh.Find("", r.hookEnvironment(ctx))
 	r.folder.Base = absolute(r.folder.Base)
-	r.runner.Phases = phasesOf(r.folder.Plan())
 
-	if r.runner.IsNested(r.given) {
-		return Rest{}, r.runNested(ctx)
+	if r.runner.IsNested() {
+		return r.runNested(ctx)
 	}
 
 	return r.run(ctx)
 }
 
-// IsNested reports whether a running deployment started this process.
-func (a *Applier) IsNested() bool {
-	given, _ := listing.Load(a.givenFiles()) // the variable alone may tell
-	runner := newRunner(a.Program, a.cfg)
-	runner.Env = a.Env
-
-	return runner.IsNested(given)
-}
-
-func phasesOf(plan refresh.Plan) deploy.Phases {
-	script := plan.Replacement(refresh.ReportStep)
-
-	return deploy.Phases{
-		Deploys:      plan.Replacement(refresh.DeployStep) == "",
-		Reports:      script == "",
-		ReportScript: script,
-		HasScripts:   plan.HasOwnScripts(),
-	}
-}
-
-// runNested runs the phases for a deployment of a plain deploy. The deployments and the recall are
-// that deploy's.
+// runNested runs the phases for a deployment of a plain deploy. The deployments are that deploy's.
 func (r *refreshRun) runNested(ctx context.Context) error {
 	r.Log.Warn("refresh was called by a deployment that is running, so it runs and signals no deployments")
 
-	phases := r.phases()
+	phases := r.phases(ctx)
 	phases.BuiltIns[refresh.DeployStep] = func(context.Context, process.Env) error { return nil }
-	phases.Excuses = func(int) bool { return false }
 
 	return stepProblem(phases.Run(ctx))
 }
 
-func (r *refreshRun) run(ctx context.Context) (Rest, error) {
-	r.runner.Observe(ctx, r.given)
+func (r *refreshRun) run(ctx context.Context) error {
+	// The phases are held with the deployments, since they may need what cloud-init installs, and a step that fails
+	// for want of it would fail the stack.
+	queue, err := r.runner.Pending(ctx, new(phasesOf(r.folder.Plan())))
+	if err != nil {
+		return err
+	}
+	if queue.Held != "" && r.isUnderAgent() {
+		r.held = queue.Held
+		r.Log.Info("the phases are held: " + r.held)
 
-	// Scripts need not be safe to run every few seconds, and a signal may be refused for hours.
-	isRecall := r.takePhasesDone() && !r.runner.HasWork(r.given.Deployments)
-
-	if !isRecall && r.handover != nil {
-		held, err := r.runner.Hold(ctx, r.given)
-		if err != nil {
-			return Rest{}, err
-		}
-		if held.Pending > 0 {
-			return r.restAfter(held), nil
-		}
+		return nil
 	}
 
-	r.report.Began = r.runner.Now()
-	var failure error
-	if isRecall {
-		r.Log.Info("the phases have run with this metadata, so only the deployments are looked at")
-		failure = r.lookAgain(ctx)
-	} else {
-		failure = r.runPhases(ctx)
-	}
-	if ctx.Err() != nil {
-		return Rest{}, context.Cause(ctx)
+	failure := r.runPhases(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+
+	case errors.Is(failure, refresh.ErrSuspended):
+		r.held = "a deployment waits for its reboot"
+
+		return nil
 	}
 
-	if errors.Is(failure, refresh.ErrSuspended) {
-		return r.restAfter(r.outcome), nil
-	}
-
-	if err := errors.Join(stepProblem(failure), r.sendReport(ctx, failure)); err != nil {
-		return Rest{}, err
-	}
-	if r.outcome.Pending > 0 {
-		r.notePhasesDone()
-	}
-
-	return r.restAfter(r.outcome), nil
+	return errors.Join(stepProblem(failure), r.report(ctx, failure))
 }
 
 func (r *refreshRun) runPhases(ctx context.Context) error {
 	// heat-agents' scripts read the list before deploy would write it, and fail if there is none.
-	if r.listErr == nil {
-		if err := r.runner.Publish(r.given); err != nil {
+	if r.deployErr == nil {
+		if err := r.runner.Publish(); err != nil {
 			r.Log.Debug("phase scripts will not find the list of deployments: " + err.Error())
 		}
 	}
 
-	err := r.phases().Run(ctx)
+	err := r.phases(ctx).Run(ctx)
 	if ctx.Err() == nil && !errors.Is(err, refresh.ErrSuspended) {
 		r.lock.NoteEnd(err)
 	}
-	r.takeInnerRecall()
 
 	return err
 }
 
-// lookAgain does what is left once the phases have succeeded.
-func (r *refreshRun) lookAgain(ctx context.Context) error {
-	r.reachedReport = r.runner.Phases.Reports
-	if !r.runner.Phases.Deploys {
-		return nil
+// report says how the phases ended. Earlier steps may have installed scripts, so their folder is read again.
+func (r *refreshRun) report(ctx context.Context, failure error) error {
+	steps := r.folder.Plan()
+	stepFailure, _ := errors.AsType[*deployment.Failure](failure)
+
+	report := deploy.Report{
+		Phases:        phasesOf(steps),
+		Failure:       stepFailure,
+		Deploys:       steps.Replacement(refresh.DeployStep) == "",
+		ReachedReport: r.reachedReport,
 	}
 
-	return r.deploy(ctx, r.runner.Env)
-}
-
-// sendReport tells Heat how the phases ended.
-func (r *refreshRun) sendReport(ctx context.Context, failure error) error {
-	if r.listErr != nil {
-		return nil // no deployment is known, and the steps that needed them have failed
-	}
-
-	if failure != nil {
-		stepFailure, ok := errors.AsType[*deployment.Failure](failure)
-		if !ok {
-			return nil // the phases have not failed, and neither have they just run
-		}
-		r.report.Failure = stepFailure
-	}
-
-	r.runner.Phases = phasesOf(r.folder.Plan())
-	r.runner.Phases.Reports = r.reachedReport || failure != nil && r.runner.Phases.Reports
-
-	outcome, err := r.runner.Report(ctx, r.given, r.report)
-	r.outcome = r.outcome.Add(outcome)
-
-	return err
+	return r.runner.Report(ctx, report)
 }
 
 // stepProblem adds the fix to the failure of a step. It returns any other error as it is.

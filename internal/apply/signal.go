@@ -11,22 +11,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
 // TokenVariable may hold a native wait condition handle's token.
 const TokenVariable = "OS_SIGNAL_TOKEN"
-
-// ErrUndelivered is in the chain of the error of a signal that was well formed.
-var ErrUndelivered = errors.New("the signal was not delivered")
 
 // ReadDeployment reads a deployment's JSON file, such as its marker.
 func (a *Applier) ReadDeployment(path string) (deployment.Deployment, error) {
@@ -54,12 +51,18 @@ func (a *Applier) Notify(ctx context.Context, d deployment.Deployment, input []b
 	}
 
 	// A cache that cannot be read must not keep a result from Heat.
-	given, _ := listing.Load(a.givenFiles())
-	if err := a.checkInstance(ctx, given); err != nil {
+	list, _ := results.LoadList(a.givenFiles())
+	if err := a.checkOwner(a.OwnerCheck(ctx, a.settings)); err != nil {
 		return err
 	}
 
-	return a.keepTrying(ctx, func(ctx context.Context) error { return a.runner(given).Notify(ctx, d, result) })
+	client := a.client(list)
+	defer client.Stop()
+
+	ctx, cancel := a.withDeadline(ctx)
+	defer cancel()
+
+	return client.Notify(ctx, d, result, a.retryTime())
 }
 
 func parseResult(input []byte) (jsondoc.Value, error) {
@@ -90,7 +93,18 @@ func (a *Applier) Signal(ctx context.Context, wait signal.Wait, tokenFile string
 
 	wait.Server = a.serverID()
 
-	return a.keepTrying(ctx, func(ctx context.Context) error { return a.noteSignal(a.sender().Wait(ctx, wait)) })
+	ctx, cancel := a.withDeadline(ctx)
+	defer cancel()
+
+	if err := a.sender().Wait(retry.With(ctx, retry.For(a.retryTime(), 10*time.Second)), wait); err != nil {
+		return fmt.Errorf("%w: %w", results.ErrUndelivered, err)
+	}
+
+	client := results.NewClient(optionsOf(a.Program, a.cfg), results.List{})
+	defer client.Stop()
+	client.NoteSignal(ctx)
+
+	return nil
 }
 
 func readToken(path string) (string, error) {
@@ -121,17 +135,11 @@ func (a *Applier) serverID() string {
 	return strings.TrimPrefix(host+"-"+identity, "-")
 }
 
-// keepTrying lets send retry until the deadline.
-func (a *Applier) keepTrying(ctx context.Context, send func(context.Context) error) error {
-	timeout := a.cfg.Deploy.Timeout
+// retryTime returns how long a passing fault of a signal is retried.
+func (a *Applier) retryTime() time.Duration {
+	return cmp.Or(a.cfg.Deadline, a.cfg.Deploy.Timeout).Duration()
+}
 
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(a.cfg.Deadline, 5*timeout).Duration())
-	defer cancel()
-
-	policy := retry.For(cmp.Or(a.cfg.Deadline, timeout).Duration(), 10*time.Second)
-	if err := send(retry.With(ctx, policy)); err != nil {
-		return fmt.Errorf("%w: %w", ErrUndelivered, err)
-	}
-
-	return nil
+func (a *Applier) withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(a.cfg.Deadline, 5*a.cfg.Deploy.Timeout).Duration())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -56,7 +57,7 @@ func TestABadTokenIsNotSent(t *testing.T) {
 
 		testkit.Contains(t, fmt.Sprint(err), want)
 		testkit.Lacks(t, fmt.Sprint(err), "secret")
-		testkit.Equal(t, "undelivered", errors.Is(err, ErrUndelivered), false)
+		testkit.Equal(t, "undelivered", errors.Is(err, results.ErrUndelivered), false)
 	}
 
 	testkit.Equal(t, "requests", seen.String(), "")
@@ -95,7 +96,7 @@ func TestASignalIsTriedAgainUntilItIsRefused(t *testing.T) {
 
 	err := newGuest(t).applier().Signal(t.Context(), signal.Wait{URL: url, Token: "token"}, "")
 
-	testkit.Equal(t, "undelivered", errors.Is(err, ErrUndelivered), true)
+	testkit.Equal(t, "undelivered", errors.Is(err, results.ErrUndelivered), true)
 	testkit.Equal(t, "requests", requests.Load(), 2)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
@@ -13,11 +14,15 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// exitPending is the status with which deploy says that it has work left.
-const exitPending = 3
-
 // phases returns what runs them, with our built-in steps.
-func (r *refreshRun) phases() *refresh.Runner {
+func (r *refreshRun) phases(ctx context.Context) *refresh.Runner {
+	// The server's credentials most often come from the boot metadata, which only a plan reads.
+	secrets := r.cfg.Secrets()
+	if slices.ContainsFunc(r.folder.Plan(), func(step refresh.Step) bool { return step.Script != "" }) {
+		r.plan(ctx)
+		secrets = r.planned.Secrets()
+	}
+
 	return &refresh.Runner{
 		Folder: r.folder,
 		BuiltIns: map[string]refresh.BuiltIn{
@@ -30,11 +35,12 @@ func (r *refreshRun) phases() *refresh.Runner {
 				return nil
 			},
 		},
-		Timeout:  r.opts.Timeout,
-		Starting: func(step refresh.Step) { r.lock.Note(step.Place) },
-		Excuses:  func(status int) bool { return r.takeInnerRecall() && status == exitPending },
-		Streams:  r.opts.Streams,
-		Log:      r.Log,
+		Timeout:     r.opts.Timeout,
+		Starting:    func(step refresh.Step) { r.lock.Note(step.Place) },
+		Secrets:     secrets,
+		Deployments: r.runner.List.Deployments,
+		Streams:     r.opts.Streams,
+		Log:         r.Log,
 	}
 }
 
@@ -44,6 +50,7 @@ func (r *refreshRun) render(ctx context.Context, env process.Env) error {
 	var complaints strings.Builder
 	opts := render.DefaultOptions(env)
 	opts.Log = r.Log
+	opts.CheckOwner = r.ownerCheck
 	opts.Stderr = io.MultiWriter(&complaints, r.opts.Stderr)
 	if len(opts.Files) == 0 {
 		opts.Files = r.cache.Listed()
@@ -61,31 +68,21 @@ func (r *refreshRun) render(ctx context.Context, env process.Env) error {
 }
 
 func (r *refreshRun) deploy(ctx context.Context, env process.Env) error {
-	if r.listErr != nil {
-		return r.listErr
+	if r.deployErr != nil {
+		return r.deployErr
 	}
 	r.lock.Note("")
 
-	// Earlier steps may have installed scripts, and environment.d may name a folder of hooks.
-	program := r.Program
-	program.Env = env
-	hooks := newRunner(program, r.cfg)
-	r.runner.Env = env
-	r.runner.HookDirs = hooks.HookDirs
-	r.runner.FindHook = hooks.FindHook
-	r.runner.Phases = phasesOf(r.folder.Plan())
-	r.runner.Phases.Deploys = true
+	// environment.d may name a folder of hooks.
+	r.setEnvironment(r.runner, env)
 
-	outcome, err := r.runner.Run(ctx, r.given)
+	isRebooting, err := r.runner.Run(ctx, new(phasesOf(r.folder.Plan())))
 	if err != nil {
 		return err
 	}
 
-	r.report.Deployed = true
-	r.outcome = r.outcome.Add(outcome)
-
 	// The later steps count on the deployments, and all the phases run again after the reboot.
-	if outcome.Rebooting {
+	if isRebooting {
 		return refresh.ErrSuspended
 	}
 

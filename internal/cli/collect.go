@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func (a *app) collectCommand() *cobra.Command {
 SIGHUP rereads the settings, SIGUSR1 polls now, and SIGTERM stops but leaves a running command alone.
 
 With --once, do one cycle and exit: 0 on success, 1 for bad settings, 2 for bad usage, 3 if a source
-failed, 4 if the command failed.`,
+or a signal failed, 4 if the command failed.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), request) },
 	}
 
@@ -95,13 +96,25 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 	}
 
 	planner := plan.New(a.program, plan.PurposeOf(mode))
-	planner.Outstanding = apply.Outstanding(a.program)
-	planner.Unmarked = (&apply.MarkerWatch{Program: a.program}).Unmarked
 	first := planner.Start(ctx, settings)
-	runner := &agent.Agent{Planner: planner, Streams: a.Streams, Log: a.program.Log}
+	isService := request.IsService(mode, settings.Config)
 
-	if request.IsService(mode, settings.Config) {
-		return daemon.Daemon{Agent: runner, Planner: planner, Reload: a.Reload, PollNow: a.PollNow}.Serve(ctx, first)
+	// A command that outlives the agent must start nothing more, and be free to become the host.
+	host := apply.NewHost(planner, isService)
+	defer host.Stop()
+	defer context.AfterFunc(ctx, host.Stop)()
+
+	runner := &agent.Agent{Planner: planner, Results: host, Streams: a.Streams, Log: a.program.Log}
+	if isService {
+		service := daemon.Daemon{
+			Agent:    runner,
+			Planner:  planner,
+			Reload:   a.Reload,
+			PollNow:  a.PollNow,
+			Requests: host.Requests(),
+		}
+
+		return service.Serve(ctx, first)
 	}
 
 	report := a.warnOfSources
@@ -113,8 +126,9 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 		err = a.printCycle(cycle, mode, settings.Config, request.showSecrets)
 	}
 
+	undelivered := host.Flush(ctx)
 	if request.Strict {
-		return strictExit(cycle, err)
+		return strictExit(cycle, cmp.Or(err, undelivered))
 	}
 
 	return a.pythonExit(err)

@@ -16,8 +16,8 @@ func (a *app) deployCommand() *cobra.Command {
 refresh, and can be the agent's whole command in an image with no phase scripts or templates. Of the
 configs that Heat lists for one resource, only the newest is run or signalled.
 
-It exits 3 while a deployment is pending, and the agent then calls it again. A script that fails is
-signalled as a failure, and is not an error here.`,
+Under the service it exits 0 once the results are handed over. Otherwise it exits 3 while a deployment
+is pending. A script that fails is signalled as a failure, and is not an error here.`,
 		Args: exactly(0, "no arguments"),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.deploy(cmd.Context()) },
 	}
@@ -31,10 +31,10 @@ func (a *app) deploy(ctx context.Context) error {
 		return err
 	}
 
-	rest, err := applier.Deploy(ctx)
-	if err != nil || rest.Pending == 0 {
+	pending, err := applier.Deploy(ctx)
+	if err != nil || pending == 0 {
 		return err
 	}
 
-	return a.exitForPending(rest)
+	return a.exitForPending(pending)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 const oneDeployment = "the name, resource or id of one deployment"
@@ -69,7 +69,7 @@ func (a *app) listDeployments(asJSON bool) error {
 		return err
 	}
 
-	runs, err := applier.History()
+	runs, err := applier.View().History()
 	switch {
 	case err != nil:
 		return err
@@ -85,7 +85,7 @@ func (a *app) listDeployments(asJSON bool) error {
 	fmt.Fprintln(table, "STARTED\tDURATION\tSTATE\tSTATUS\tACTION\tRESOURCE\tNAME\tID")
 	for _, run := range runs {
 		cells := []string{
-			startOf(run), durationOf(run), run.State, run.StatusCode, run.Action, run.Resource, run.Name, run.ID,
+			startOf(run), durationOf(run), stateOf(run), statusOf(run), run.Action, run.Resource, run.Name, run.ID,
 		}
 		for i, cell := range cells {
 			cells[i] = cmp.Or(redact.Printable(cell), "-")
@@ -96,7 +96,23 @@ func (a *app) listDeployments(asJSON bool) error {
 	return table.Flush()
 }
 
-func startOf(run deploy.Run) string {
+func stateOf(run results.Run) string {
+	if run.Behind != "" {
+		return run.State + " behind " + run.Behind
+	}
+
+	return run.State
+}
+
+func statusOf(run results.Run) string {
+	if run.Failed && run.StatusCode == "0" {
+		return "0, failed"
+	}
+
+	return run.StatusCode
+}
+
+func startOf(run results.Run) string {
 	if run.Started == nil {
 		return ""
 	}
@@ -104,7 +120,7 @@ func startOf(run deploy.Run) string {
 	return run.Started.Local().Format(time.DateTime)
 }
 
-func durationOf(run deploy.Run) string {
+func durationOf(run results.Run) string {
 	if run.Duration == nil {
 		return ""
 	}
@@ -118,34 +134,40 @@ func (a *app) showDeployment(ctx context.Context, name string, follow bool) erro
 		return err
 	}
 
-	run, err := applier.FindRun(name)
-	if err != nil {
-		return err
-	}
-
-	_, err = a.printRun(ctx, applier, run, follow)
+	_, err = a.printRun(ctx, applier, name, follow)
 
 	return err
 }
 
 // printRun prints a run's output and then its state, which it returns.
-func (a *app) printRun(ctx context.Context, applier *apply.Applier, run deploy.Run, follow bool) (deploy.Run, error) {
-	runner := apply.NewRunner(a.program, applier.Config())
-	page := &outputPage{out: a.Stdout}
-
-	if follow {
-		runner.Follow(ctx, run, page.add)
-	} else {
-		runner.Show(run, page.add)
-	}
-	page.endLine()
-
-	run, err := applier.FindRun(run.ID)
+func (a *app) printRun(ctx context.Context, applier *apply.Applier, name string, follow bool) (results.Run, error) {
+	view := applier.View()
+	run, err := view.Find(name)
 	if err != nil {
 		return run, err
 	}
 
-	status := deploy.Status{Name: run.Name, Group: run.Group, State: run.State, StatusCode: run.StatusCode}
+	page := &outputPage{out: a.Stdout}
+	if follow {
+		view.Follow(ctx, run, page.add)
+	} else {
+		view.Show(run, page.add)
+	}
+	page.endLine()
+
+	run, err = applier.View().Find(run.ID)
+	if err != nil {
+		return run, err
+	}
+
+	status := results.Status{
+		Name:       run.Name,
+		Group:      run.Group,
+		State:      run.State,
+		StatusCode: run.StatusCode,
+		Failed:     run.Failed,
+		Behind:     run.Behind,
+	}
 	line := describeDeployment(status)
 	if run.Started != nil {
 		line += ", started " + startOf(run)
@@ -164,17 +186,17 @@ func (a *app) rerun(ctx context.Context, name string) error {
 		return err
 	}
 
-	before, err := applier.FindRun(name)
+	before, err := applier.View().Find(name)
 	if err != nil {
 		return err
 	}
 
-	rest, err := applier.Rerun(ctx, before)
+	pending, err := applier.Rerun(ctx, before)
 	if err != nil {
 		return err
 	}
 
-	after, err := a.printRun(ctx, applier, before, false)
+	after, err := a.printRun(ctx, applier, before.ID, false)
 	if err != nil {
 		return err
 	}
@@ -185,9 +207,9 @@ func (a *app) rerun(ctx context.Context, name string) error {
 	}
 
 	switch {
-	case rest.Pending > 0:
-		return a.exitForPending(rest)
-	case after.StatusCode != "0":
+	case pending > 0:
+		return a.exitForPending(pending)
+	case after.Failed:
 		return &exit{code: exitCommandFailed}
 	}
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 // The exit codes of the subcommands.
@@ -37,7 +37,7 @@ func exitFor(err error) *exit {
 	switch {
 	case errors.Is(err, config.ErrFlag):
 		return &exit{code: exitUsage, err: err}
-	case errors.Is(err, apply.ErrUndelivered):
+	case errors.Is(err, results.ErrUndelivered):
 		return &exit{code: exitSourceFailed, err: err}
 	}
 

@@ -40,7 +40,8 @@ $OS_REFRESH_CONFIG_BASE_DIR or /usr/libexec/os-refresh-config. Three steps are b
 script of that name is installed: 20-os-apply-config renders, 55-heat-config deploys, and
 99-refresh-completed has the os-apply-config deployments signalled once the phases have run.
 
-It exits 1 if a step fails, 3 while a deployment is pending, and 11 if another refresh is running.`,
+It exits 1 if a step fails, 3 while a deployment is pending that no service will finish, and 11 if
+another refresh is running.`,
 		Args: exactly(0, "no arguments"),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd, given) },
 	}
@@ -96,24 +97,24 @@ func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {
 		return err
 	}
 
-	rest, err := applier.Refresh(cmd.Context(), apply.RefreshOptions{
+	pending, err := applier.Refresh(cmd.Context(), apply.RefreshOptions{
 		LockFile: given.lockFile,
 		Timeout:  time.Duration(seconds) * time.Second,
 		Streams:  a.Streams,
 	})
 
 	switch {
-	case errors.Is(err, refresh.ErrLocked) && !a.isOldRefresh() && applier.IsNested():
+	case errors.Is(err, apply.ErrNestedRefresh) && !a.isOldRefresh():
 		a.program.Log.Warn("refresh was called by a deployment that it is running, so this call does nothing")
 
 		return nil
 	case errors.Is(err, refresh.ErrLocked):
 		return &exit{code: exitLocked, err: err}
-	case err != nil || rest.Pending == 0:
+	case err != nil || pending == 0:
 		return err
 	}
 
-	return a.exitForPending(rest)
+	return a.exitForPending(pending)
 }
 
 func (a *app) setLogLevel(name string) error {
@@ -135,12 +136,8 @@ func (a *app) setLogLevel(name string) error {
 }
 
 // exitForPending keeps to 0 and 1 under the old name. 1 makes any agent call again.
-func (a *app) exitForPending(rest apply.Rest) error {
-	var err error
-	if !rest.Recalled {
-		err = fmt.Errorf("%s still pending", diagnose.Count(rest.Pending, "deployment"))
-	}
-
+func (a *app) exitForPending(pending int) error {
+	err := fmt.Errorf("%s still pending", diagnose.Count(pending, "deployment"))
 	if a.isOldRefresh() {
 		return err
 	}

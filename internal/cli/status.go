@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 type statusFlags struct {
@@ -142,7 +142,7 @@ func describeCommand(c status.Command) string {
 	case c.LastError != "":
 		return fmt.Sprintf("%s; next try %s", c.LastError, relative(c.NextTry))
 	case c.Waiting != "":
-		return "has work left; next try " + relative(c.NextTry)
+		return "has handed over work that is unfinished"
 	case c.LastEnded != nil:
 		return "succeeded " + relative(c.LastEnded)
 	}
@@ -150,10 +150,16 @@ func describeCommand(c status.Command) string {
 	return "has not run"
 }
 
-func describeDeployment(d deploy.Status) string {
+func describeDeployment(d results.Status) string {
 	line := fmt.Sprintf("deployment %s (%s): %s", d.Name, d.Group, d.State)
 	if d.StatusCode != "" {
 		line += ", status " + d.StatusCode
+	}
+	if d.Failed && d.StatusCode == "0" {
+		line += ", failed by an error output"
+	}
+	if d.Behind != "" {
+		line += ", behind " + d.Behind
 	}
 	if d.Error != "" {
 		line += ": " + d.Error

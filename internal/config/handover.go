@@ -1,8 +1,8 @@
 package config
 
 import (
+	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -13,24 +13,15 @@ import (
 // sets it, so its form must stay readable.
 const HandoverVariable = "OS_CONFIG_SETTINGS"
 
-// Handover returns the value of HandoverVariable. It holds no secret.
+// filesKey lists the config files. They have the settings of the sources, which are secret and so not handed over.
+const filesKey = "files"
+
+// Handover returns the value of HandoverVariable: the inherited settings that are not at their default, as a list of
+// items for each name. It holds no secret.
 func (c *Config) Handover() string {
-	return c.export((*Setting).IsInherited).Compact()
-}
-
-// SourceSettings returns the settings of the named collectors, secrets included. With them a helper
-// can ask Heat as the agent does; see Layers.AddSourceSettings.
-func (c *Config) SourceSettings(collectors []string) jsondoc.Value {
-	return c.export(func(s *Setting) bool {
-		return !s.IsInherited() && slices.Contains(collectors, s.Section)
-	})
-}
-
-// export returns the chosen settings that are not at their default, as a list of items for each name.
-func (c *Config) export(chosen func(*Setting) bool) jsondoc.Value {
 	var members []jsondoc.Member
 	for _, s := range c.settings {
-		if !chosen(s) || s.Origin == Default || s.has(pythonOnly) {
+		if !s.IsInherited() || s.Origin == Default || s.has(pythonOnly) {
 			continue
 		}
 
@@ -48,7 +39,17 @@ func (c *Config) export(chosen func(*Setting) bool) jsondoc.Value {
 		members = append(members, jsondoc.Member{Key: s.Name(), Value: jsondoc.NewArray(items...)})
 	}
 
-	return jsondoc.NewObject(members...)
+	var files []jsondoc.Value
+	for _, path := range c.Files {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe cannot be read again
+			files = append(files, jsondoc.NewString(absolute(path)))
+		}
+	}
+	if len(files) > 0 {
+		members = append(members, jsondoc.Member{Key: filesKey, Value: jsondoc.NewArray(files...)})
+	}
+
+	return jsondoc.NewObject(members...).Compact()
 }
 
 // absolute returns path as it is if the working folder is gone.
@@ -61,25 +62,29 @@ func absolute(path string) string {
 	return full
 }
 
-// AddSourceSettings adds what Config.SourceSettings returned in the agent.
-func (l *Layers) AddSourceSettings(settings jsondoc.Value) { l.addExported(settings) }
-
-func (l *Layers) addHandover(text string) error {
+func (ld *Loader) readHandover(l *Layers, text string) error {
 	handed, err := jsondoc.Parse([]byte(text))
 	if err != nil {
 		return problem.New(problem.SettingsInvalid, "%s: %w", HandoverVariable, err).
 			WithFix("unset it: only the agent should set it")
 	}
 
-	l.addExported(handed)
+	// The agent has reported what is wrong with its files, and a script that runs as another user cannot read them.
+	inFiles := newLayers()
+	for path := range handed.Get(filesKey).Items() {
+		_ = ld.readFile(inFiles, path.Text())
+	}
+	for _, s := range l.declared {
+		if assigned := inFiles.assigned[s.Name()]; !s.IsInherited() && len(assigned) > 0 {
+			l.assigned[s.Name()] = assigned
+		}
+	}
 
-	return nil
-}
-
-func (l *Layers) addExported(settings jsondoc.Value) {
-	for name, items := range settings.Members() {
+	for name, items := range handed.Members() {
 		for item := range items.Items() {
 			l.add(name, assignment{text: item.Text(), origin: HandoverVariable, from: inHandover})
 		}
 	}
+
+	return nil
 }

@@ -71,18 +71,3 @@ func TestAHelperMindsOnlyTheSettingsThatItUses(t *testing.T) {
 	testkit.Problem(t, err, problem.SettingsInvalid, "debug")
 	testkit.Lacks(t, err.Error(), "splay")
 }
-
-func TestASourcesSettingsReachAHelper(t *testing.T) {
-	agent, err := read(t, "[cfn]\nsecret_access_key = a$$cachedir\nca_certificate = /ca\n[heat]\npassword = other")
-	testkit.Check(t, err)
-	settings := agent.SourceSettings([]string{"cfn"})
-	testkit.Equal(t, "settings", settings.Compact(), `{"cfn.secret_access_key":["a$cachedir"]}`)
-
-	layers, err := helperOf(t, agent.Handover()).Read()
-	testkit.Check(t, err)
-	layers.AddSourceSettings(settings)
-	helper, err := layers.Resolve()
-
-	testkit.Check(t, err)
-	shows(t, helper, "cfn.secret_access_key=a$cachedir", "cfn.ca_certificate=/ca", "heat.password=")
-}

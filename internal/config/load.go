@@ -61,7 +61,7 @@ func (ld *Loader) Read() (*Layers, error) {
 	var defaults []Argument
 	handover := ld.getenv(HandoverVariable)
 	if ld.Helper && handover != "" {
-		if err := l.addHandover(handover); err != nil {
+		if err := ld.readHandover(l, handover); err != nil {
 			return l, err
 		}
 	} else {

@@ -137,7 +137,7 @@ func (t *TLS) declare() []*Setting {
 		text(&t.Name, "server_name").
 			help("The name to ask for and to verify, in place of the URL's host."),
 		text(&t.ExportBundle, "export_bundle").
-			help("Where to write the CA bundle for the command, or false for nowhere. Unset, it is in the cache."),
+			help("Where to write the CA bundle for the command, or false for nowhere. Unset, it is beside the cache."),
 		boolean(&t.AllowCommonName, "allow_common_name").
 			help("Match a certificate that has no subject alternative name by its common name."),
 		boolean(&t.Insecure, "insecure").

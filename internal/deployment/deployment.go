@@ -34,10 +34,15 @@ type Deployment struct {
 	// Malformed says why it cannot be run, or is nil.
 	Malformed error
 
-	// resource names the stack and the resource that its signal settles. It is "" for a deployment
-	// that competes with no other.
+	// Action is what Heat is doing to the resource, such as "CREATE", and Created is when it made the config.
+	Action  string
+	Created time.Time
+
+	// resource names the stack and the resource. It is "" for a deployment that competes with no other.
 	resource string
-	created  time.Time
+	// address is the URL, queue or user that signals go by. A resource keeps its address from action to
+	// action, and the resource that replaces it has another.
+	address string
 }
 
 // List returns the deployments in list, in its order. Heat sorts them by name.
@@ -56,7 +61,7 @@ func New(value jsondoc.Value) Deployment {
 		ID:      value.Get("id").Text(),
 		Group:   cmp.Or(value.Get("group").Text(), Ungrouped),
 		Value:   value,
-		created: parseTime(value.Get("creation_time").Text()),
+		Created: parseTime(value.Get("creation_time").Text()),
 	}
 	d.Name = fmt.Sprintf("%.100s", cmp.Or(value.Get("name").Text(), d.ID))
 
@@ -75,22 +80,57 @@ func New(value jsondoc.Value) Deployment {
 	}
 
 	inputs := d.HeatInputs()
+	d.Action = inputs["deploy_action"]
+	d.address = cmp.Or(inputs["deploy_signal_id"], inputs["deploy_queue_id"], inputs["deploy_user_id"])
+
 	stack := inputs["deploy_stack_id"]
 	resource := inputs["deploy_resource_name"]
-	// Deleting an old resource gives it a config that is newer than its successor's.
-	if stack != "" && resource != "" && inputs["deploy_action"] != "DELETE" {
+	if stack != "" && resource != "" {
 		d.resource = stack + "\x00" + resource
 	}
 
 	return d
 }
 
-// HeatInputs returns the inputs that Heat adds to the template's own, whose names start with "deploy_".
+// IsDelete reports whether Heat is deleting the resource.
+func (d Deployment) IsDelete() bool { return d.Action == "DELETE" }
+
+// competes reports whether d may replace any older config of its resource. A DELETE does not: deleting an old
+// resource gives it a config that is newer than its successor's.
+func (d Deployment) competes() bool { return d.resource != "" && !d.IsDelete() }
+
+// SharesResource reports whether d and other are configs of resources with one name in one stack.
+func (d Deployment) SharesResource(other Deployment) bool {
+	return d.resource != "" && d.resource == other.resource
+}
+
+// IsSameWork reports whether d and other have the same group, config and inputs, but for Heat's own.
+func (d Deployment) IsSameWork(other Deployment) bool {
+	return d.Group == other.Group &&
+		jsondoc.Equal(d.Value.Get("config"), other.Value.Get("config")) &&
+		jsondoc.Equal(d.templateInputs(), other.templateInputs())
+}
+
+func (d Deployment) templateInputs() jsondoc.Value {
+	var inputs []jsondoc.Member
+	for name, value := range InputsByName(WithStringInputs(d.Value)).Members() {
+		if !strings.HasPrefix(name, heatPrefix) {
+			inputs = append(inputs, jsondoc.Member{Key: name, Value: value})
+		}
+	}
+
+	return jsondoc.NewObject(inputs...)
+}
+
+// heatPrefix starts the name of each input that Heat adds to the template's own.
+const heatPrefix = "deploy_"
+
+// HeatInputs returns the inputs that Heat adds to the template's own.
 func (d Deployment) HeatInputs() map[string]string {
 	inputs := map[string]string{}
 	for input := range d.Value.Get("inputs").Items() {
 		name := input.Get("name").Text()
-		if strings.HasPrefix(name, "deploy_") {
+		if strings.HasPrefix(name, heatPrefix) {
 			inputs[name] = input.Get("value").Text()
 		}
 	}

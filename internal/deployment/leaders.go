@@ -29,18 +29,18 @@ func resourceKey(d Deployment) string {
 // Observe takes in list, and reports whether that changed anything.
 func (l Leaders) Observe(list []Deployment) (changed bool) {
 	for _, d := range list {
-		if d.resource == "" {
+		if !d.competes() {
 			continue
 		}
 
 		key := resourceKey(d)
 		leader, known := l[key]
 		switch {
-		case !known || d.created.After(leader.Created):
-			l[key] = Leader{ID: d.ID, Created: d.created}
+		case !known || d.Created.After(leader.Created):
+			l[key] = Leader{ID: d.ID, Created: d.Created}
 			changed = true
-		case d.created.Equal(leader.Created) && leader.ID != d.ID && leader.ID != "":
-			l[key] = Leader{Created: d.created}
+		case d.Created.Equal(leader.Created) && leader.ID != d.ID && leader.ID != "":
+			l[key] = Leader{Created: d.Created}
 			changed = true
 		}
 	}
@@ -67,5 +67,5 @@ func (l Leaders) oldest() string {
 func (l Leaders) Outdate(d Deployment) bool {
 	leader, known := l[resourceKey(d)]
 
-	return known && leader.ID != d.ID && !leader.Created.Before(d.created)
+	return d.competes() && known && leader.ID != d.ID && !leader.Created.Before(d.Created)
 }

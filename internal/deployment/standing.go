@@ -34,7 +34,7 @@ func (s Sightings) Observe(list []Deployment) Sightings {
 
 	observed := Sightings{}
 	for _, d := range list {
-		if d.resource != "" {
+		if d.competes() {
 			observed[d.ID] = cmp.Or(s[d.ID], next)
 		}
 	}
@@ -48,15 +48,28 @@ type Ranking struct {
 	listed    map[string]bool
 	// newest holds the newest deployment of each resource, or all that tie for it.
 	newest map[string][]Deployment
+	// deletes holds the DELETE configs, by resource.
+	deletes map[string][]Deployment
 }
 
 // Rank judges list. sightings may be nil, and every tie is then left open.
 func Rank(list []Deployment, sightings Sightings) Ranking {
-	r := Ranking{sightings: sightings, listed: map[string]bool{}, newest: map[string][]Deployment{}}
+	r := Ranking{
+		sightings: sightings,
+		listed:    map[string]bool{},
+		newest:    map[string][]Deployment{},
+		deletes:   map[string][]Deployment{},
+	}
+	for _, d := range list {
+		if d.resource != "" && d.IsDelete() {
+			r.deletes[d.resource] = append(r.deletes[d.resource], d)
+		}
+	}
+
 	for _, d := range list {
 		repeated := r.listed[d.ID]
 		r.listed[d.ID] = true
-		if repeated || d.resource == "" {
+		if _, isDeleted := r.deleteOf(d); repeated || isDeleted || !d.competes() {
 			continue
 		}
 
@@ -74,17 +87,59 @@ func Rank(list []Deployment, sightings Sightings) Ranking {
 
 // compare is positive if a is newer than b.
 func (r Ranking) compare(a, b Deployment) int {
-	return cmp.Or(a.created.Compare(b.created), cmp.Compare(r.sightings[a.ID], r.sightings[b.ID]))
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(r.sightings[a.ID], r.sightings[b.ID]))
 }
 
 // Lists reports whether the list has the config called id, in whatever standing.
 func (r Ranking) Lists(id string) bool { return r.listed[id] }
 
+// deleteOf returns the DELETE config that has taken d's place in the same resource.
+func (r Ranking) deleteOf(d Deployment) (Deployment, bool) {
+	for _, other := range r.deletes[d.resource] {
+		if d.competes() && d.address != "" && other.address == d.address && !other.Created.Before(d.Created) {
+			return other, true
+		}
+	}
+
+	return Deployment{}, false
+}
+
+// Successor returns the config that has replaced d. For a DELETE, it is the config of the resource that has taken
+// over d's name.
+func (r Ranking) Successor(d Deployment) (Deployment, bool) {
+	if successor, isDeleted := r.deleteOf(d); isDeleted {
+		return successor, true
+	}
+
+	for _, leader := range r.newest[d.resource] {
+		if leader.ID != d.ID {
+			return leader, true
+		}
+	}
+
+	// The resource that has taken over the name may itself be on its way out.
+	for _, other := range r.deletes[d.resource] {
+		if d.IsDelete() && other.Created.After(d.Created) {
+			return other, true
+		}
+	}
+
+	return Deployment{}, false
+}
+
 // Standing returns that of d, which need not be in the list.
 func (r Ranking) Standing(d Deployment) Standing {
-	leaders := r.newest[d.resource]
+	if _, isDeleted := r.deleteOf(d); isDeleted {
+		return Replaced
+	}
+
+	var leaders []Deployment
+	if d.competes() {
+		leaders = r.newest[d.resource]
+	}
+
 	if !r.listed[d.ID] {
-		if len(leaders) > 0 && !leaders[0].created.Before(d.created) {
+		if len(leaders) > 0 && !leaders[0].Created.Before(d.Created) {
 			return Replaced
 		}
 

@@ -9,9 +9,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -49,6 +49,7 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 	guest := lookAtGuest(program, d.planner.Config(), polled).asCopy(d.planner.Refusal())
 	d.examineSignals(ctx, guest.list)
 	d.findings = append(d.findings, examineCFN(d.planner.Config(), program.Env)...)
+	d.findings = append(d.findings, Image{Env: program.Env}.skippedScripts()...)
 	d.findings = append(d.findings, withoutRepeats(guest.findings(), d.findings)...)
 	d.findings = append(d.findings, guest.sourcesDownInService(d.reached)...)
 	if ctx.Err() != nil {
@@ -93,7 +94,7 @@ func (d *doctor) examineSettings() {
 }
 
 // examineSources returns the list of deployments in what the sources gave.
-func (d *doctor) examineSources(ctx context.Context) listing.Listing {
+func (d *doctor) examineSources(ctx context.Context) results.List {
 	var all []source.Document
 	examined := map[string]bool{}
 	for _, spec := range d.plan.Sources {
@@ -120,7 +121,7 @@ func (d *doctor) examineSources(ctx context.Context) listing.Listing {
 		d.findings = d.notes.addTo(d.findings, spec.Name)
 	}
 
-	return listing.In(all)
+	return results.ListIn(all)
 }
 
 // A hostSigner is a source whose signature covers the Host header.
@@ -142,7 +143,7 @@ func (d *doctor) fetch(ctx context.Context, spec source.Spec) (docs []source.Doc
 		found = "nothing new; " + Count(len(docs), "saved document")
 	}
 	for _, doc := range docs {
-		if listed := listing.In([]source.Document{doc}); listed.Document != "" {
+		if listed := results.ListIn([]source.Document{doc}); listed.Document != "" {
 			found += ", " + Count(len(listed.Deployments), "deployment")
 		}
 	}

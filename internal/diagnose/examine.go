@@ -193,7 +193,9 @@ func explainRefusal(refusal *tlspolicy.Refusal, err error) (details []string, sh
 // narrowDown rules out what it can of the causes behind Heat's one 403.
 func (e *examination) narrowDown(ctx context.Context, refused error) (ruledOut []string, narrowed error) {
 	answer, _, _ := strings.Cut(refused.Error(), ". Heat says")
-	causes := []string{"a wrong secret_access_key", "an unknown access_key_id"}
+	causes := []string{
+		"a wrong secret_access_key", "an unknown access_key_id", "a Heat with no login in [ec2authtoken]",
+	}
 
 	hasDate := func(exchange transport.Exchange) bool { return exchange.HasDate }
 	if slices.ContainsFunc(e.exchanges, hasDate) {
@@ -221,5 +223,6 @@ func (e *examination) narrowDown(ctx context.Context, refused error) (ruledOut [
 	likely := strings.Join(causes, ", or ")
 
 	return ruledOut, problem.New(problem.CredentialsRefused, "%s. Likely causes: %s", answer, likely).
-		WithFix("compare the keys with `openstack stack resource metadata STACK RESOURCE`")
+		WithFix("compare the keys with `openstack stack resource metadata STACK RESOURCE`; " +
+			"if they match, the operator must give Heat credentials in [ec2authtoken]")
 }

@@ -146,7 +146,8 @@ func TestExamineClaimsNoStepThatItDidNotSee(t *testing.T) {
 }
 
 func TestExamineNarrowsDownHeatsOneRefusal(t *testing.T) {
-	const keys = "403. Likely causes: a wrong secret_access_key, or an unknown access_key_id"
+	const keys = "403. Likely causes: a wrong secret_access_key, or an unknown access_key_id, " +
+		"or a Heat with no login in [ec2authtoken]"
 
 	tests := map[string]struct {
 		skew    *time.Duration

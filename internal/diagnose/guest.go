@@ -8,12 +8,11 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 // recoveryTime is how long a command that failed must have been running again to count as recovering.
@@ -35,7 +34,9 @@ type guest struct {
 	refresh refresh.Progress
 
 	list        []deployment.Deployment
-	deployments []deploy.Status
+	deployments []results.Status
+	// warnings are about their options, by id.
+	warnings map[string][]error
 	// given are those that the command has been given.
 	given deployment.Ranking
 	// listErr says why those are not known.
@@ -47,9 +48,9 @@ type guest struct {
 
 // lookAtGuest judges the deployments in polled or, if Heat did not give those, the ones in the cache.
 // It reads in the order that work advances, so that what is done is never taken for not done.
-func lookAtGuest(program plan.Program, cfg *config.Config, polled listing.Listing) guest {
+func lookAtGuest(program plan.Program, cfg *config.Config, polled results.List) guest {
 	store := program.CacheOf(cfg)
-	cached, listErr := listing.Load(store.Listed())
+	cached, listErr := results.LoadList(store.Listed())
 
 	g := guest{
 		hasCommand: cfg.Command != "",
@@ -66,7 +67,14 @@ func lookAtGuest(program plan.Program, cfg *config.Config, polled listing.Listin
 	g.commandRunning = store.CommandRunning()
 	g.unfinished = store.Unfinished()
 	g.refresh = refresh.ReadProgress(apply.LockFileOf(cfg))
-	g.deployments = apply.NewRunner(program, cfg).Statuses(g.list)
+	g.deployments = apply.NewView(program, cfg, results.List{Deployments: g.list}).Statuses()
+
+	g.warnings = map[string][]error{}
+	for i, d := range g.list {
+		if state := g.deployments[i].State; state != results.Replaced && state != results.Foreign {
+			g.warnings[d.ID] = apply.UnknownOptions(program.Env, cfg, d)
+		}
+	}
 
 	g.markersErr = checkWritable(g.markerDir)
 	if g.markersErr == nil {
@@ -81,7 +89,7 @@ func (g guest) isServed() bool { return g.service.Service == status.Running }
 // findings has an error for each reason that a stack waits on this guest and will not finish by itself.
 func (g guest) findings() Findings {
 	var findings Findings
-	g.judgeFooting(&findings)
+	g.judgeSettings(&findings)
 
 	for _, d := range g.deployments {
 		g.judgeDeployment(&findings, d)
@@ -104,29 +112,22 @@ func (g guest) findings() Findings {
 	return findings
 }
 
-func isWaitingToRun(d deploy.Status) bool { return d.Awaited && d.State == deploy.Pending }
+func isWaitingToRun(d results.Status) bool { return d.Awaited && d.State == results.Pending }
 
 // needsAgent reports whether Heat waits for something that only another deploy will do.
-func needsAgent(d deploy.Status) bool {
-	states := []string{deploy.Pending, deploy.Interrupted, deploy.Rebooting, deploy.Unsent, deploy.Refused}
+func needsAgent(d results.Status) bool {
+	states := []string{results.Pending, results.Interrupted, results.Rebooting, results.Unsent, results.Refused}
 
 	return d.Awaited && slices.Contains(states, d.State)
 }
 
-func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
+func (g guest) judgeDeployment(findings *Findings, d results.Status) {
 	subject := "deployment " + d.Name
-	for _, warning := range d.Warnings {
-		findings.Add(subject, Warning, warning)
-	}
+	findings.Add(subject, Warning, g.warnings[d.ID]...)
 
 	switch {
 	case d.Stuck:
 		findings.Add(subject, Error, d.Problem)
-
-	// A deploy that someone started by hand was cut short, and the service knows nothing of it.
-	case d.Awaited && d.State == deploy.Interrupted && g.isAtRestWith(d):
-		findings.Add(subject, Error, problem.New(problem.DeploymentInterrupted, "%w", d.Problem).
-			WithFix("run `os-collect-config collect --force`, which deals with it"))
 
 	case d.Problem != nil:
 		findings.Add(subject, Warning, d.Problem)
@@ -146,13 +147,24 @@ func (g guest) judgeDeployment(findings *Findings, d deploy.Status) {
 				"it has not started, and the service is waiting: %s", g.service.Command.Waiting).
 				WithFix("wait; `cloud-init status --long` shows what cloud-init is doing"))
 
+	case g.isAtRestWith(d) && d.IsData && g.hasCommand:
+		level := Error
+		if d.HasScripts {
+			level = Warning
+		}
+
+		findings.Add(subject, level, problem.New(problem.DeploymentNotRun,
+			"the command has succeeded without signalling it, and the image has no 99-refresh-completed to do so").
+			WithFix("set `command = os-collect-config refresh`; "+
+				"if another program signals it, list %s in [deploy] ignore_groups", d.Group))
+
 	case g.isAtRestWith(d):
 		findings.Add(subject, Error, g.notRunProblem())
 	}
 }
 
 // isAtRestWith reports whether the service has given d to the command, and has nothing more to do.
-func (g guest) isAtRestWith(d deploy.Status) bool {
+func (g guest) isAtRestWith(d results.Status) bool {
 	return g.isServed() && g.service.Applied && g.given.Lists(d.ID)
 }
 
@@ -201,7 +213,7 @@ func (g guest) judgeAbsentService(findings *Findings) {
 	}
 
 	// A one-shot run, or the Python agent, may be at work on them.
-	isRunning := func(d deploy.Status) bool { return d.State == deploy.Running }
+	isRunning := func(d results.Status) bool { return d.State == results.Running }
 	isAttended := g.commandRunning || slices.ContainsFunc(g.deployments, isRunning)
 
 	level := Warning

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -29,11 +29,13 @@ func checkGuests(t *testing.T, service string, tests map[string]guestCase) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				g := guest{
-					service:     status.Report{Service: service, Applied: true},
-					hasCommand:  true,
-					deployments: []deploy.Status{{ID: "id", Name: "step", State: test.state, Awaited: !test.unawaited}},
-					given:       deployment.Rank(deployment.List(testkit.JSON(t, `[{"id": "id"}]`)), nil),
-					markerDir:   "/markers",
+					service:    status.Report{Service: service, Applied: true},
+					hasCommand: true,
+					deployments: []results.Status{
+						{ID: "id", Name: "step", State: test.state, Awaited: !test.unawaited},
+					},
+					given:     deployment.Rank(deployment.List(testkit.JSON(t, `[{"id": "id"}]`)), nil),
+					markerDir: "/markers",
 				}
 				if test.change != nil {
 					test.change(&g)
@@ -77,46 +79,46 @@ func lacksMarkers(g *guest) {
 
 func TestAGuestWithAService(t *testing.T) {
 	checkGuests(t, status.Running, map[string]guestCase{
-		"all is signalled": {state: deploy.Signalled, unawaited: true},
+		"all is signalled": {state: results.Signalled, unawaited: true},
 		"a deployment is stuck": {
-			state:  deploy.Refused,
+			state:  results.Refused,
 			change: hasProblem(problem.SignalRefused, true),
 			want:   "error signal.refused",
 			says:   []string{"deployment step\n", "the cause", "the fix"},
 		},
 		"it is still running": {
-			state:  deploy.Running,
+			state:  results.Running,
 			change: hasProblem(problem.DeploymentRunning, false),
 			want:   "warning deployment.running",
 		},
-		"its signal is on its way": {state: deploy.Unsent},
+		"its signal is on its way": {state: results.Unsent},
 
-		"it is held":                    {state: deploy.Pending, change: isHeld, want: "warning deployment.held"},
-		"it is held, and nobody waits":  {state: deploy.Pending, unawaited: true, change: isHeld},
-		"the command has yet to finish": {state: deploy.Pending, change: func(g *guest) { g.service.Applied = false }},
+		"it is held":                    {state: results.Pending, change: isHeld, want: "warning deployment.held"},
+		"it is held, and nobody waits":  {state: results.Pending, unawaited: true, change: isHeld},
+		"the command has yet to finish": {state: results.Pending, change: func(g *guest) { g.service.Applied = false }},
 		"it is newer than the service's list": {
-			state:  deploy.Pending,
+			state:  results.Pending,
 			change: func(g *guest) { g.given = deployment.Rank(nil, nil) },
 		},
 		"the command passed it by": {
-			state: deploy.Pending,
+			state: results.Pending,
 			want:  "error deployment.not-run",
 			says:  []string{"succeeded without running it"},
 		},
 		"there is no command": {
-			state:  deploy.Pending,
+			state:  results.Pending,
 			change: func(g *guest) { g.hasCommand = false },
 			want:   "error deployment.not-run",
 			says:   []string{"no command is set"},
 		},
 
 		"its marker cannot be written": {
-			state:  deploy.Pending,
+			state:  results.Pending,
 			change: lacksMarkers,
 			want:   "error deployment.markers-unusable",
 			says:   []string{"/markers: read-only file system"},
 		},
-		"no marker needs writing": {state: deploy.Unsent, change: lacksMarkers},
+		"no marker needs writing": {state: results.Unsent, change: lacksMarkers},
 
 		"the command failed": {
 			change: commandFailed(0),
@@ -140,15 +142,17 @@ func TestAGuestWithNoService(t *testing.T) {
 			want:   warns,
 			says:   []string{"no service is running, so no change will be noticed"},
 		},
-		"pending":              {state: deploy.Pending, want: fails, says: []string{"waiting for the deployment step"}},
-		"interrupted":          {state: deploy.Interrupted, want: fails},
-		"unsent":               {state: deploy.Unsent, want: fails},
-		"refused":              {state: deploy.Refused, want: fails},
-		"abandoned":            {state: deploy.Abandoned, want: warns},
-		"pending, not awaited": {state: deploy.Pending, unawaited: true, want: warns},
+		"pending": {
+			state: results.Pending, want: fails, says: []string{"waiting for the deployment step"},
+		},
+		"interrupted":          {state: results.Interrupted, want: fails},
+		"unsent":               {state: results.Unsent, want: fails},
+		"refused":              {state: results.Refused, want: fails},
+		"abandoned":            {state: results.Abandoned, want: warns},
+		"pending, not awaited": {state: results.Pending, unawaited: true, want: warns},
 
 		"a one-shot run is at work": {
-			state: deploy.Pending,
+			state: results.Pending,
 			change: func(g *guest) {
 				g.commandRunning = true
 				g.unfinished = true
@@ -156,22 +160,22 @@ func TestAGuestWithNoService(t *testing.T) {
 			want: warns,
 		},
 		"another deployment is running": {
-			state:  deploy.Pending,
-			change: func(g *guest) { g.deployments = append(g.deployments, deploy.Status{State: deploy.Running}) },
+			state:  results.Pending,
+			change: func(g *guest) { g.deployments = append(g.deployments, results.Status{State: results.Running}) },
 			want:   warns,
 		},
 
 		"the last run failed":    {change: isUnfinished, want: warns + ", error service.command-failed"},
-		"and left what is named": {state: deploy.Pending, change: isUnfinished, want: fails},
+		"and left what is named": {state: results.Pending, change: isUnfinished, want: fails},
 		"it cannot be asked": {
-			state:  deploy.Pending,
+			state:  results.Pending,
 			change: func(g *guest) { g.serviceErr = problem.New(problem.Unreadable, "denied").WithFix("be root") },
 			want:   "warning resource.unreadable",
 		},
 	})
 
 	checkGuests(t, status.Unresponsive, map[string]guestCase{
-		"it does not answer": {state: deploy.Pending, want: fails, says: []string{"the service does not answer"}},
+		"it does not answer": {state: results.Pending, want: fails, says: []string{"the service does not answer"}},
 	})
 }
 

@@ -37,9 +37,9 @@ func (im Image) checkPhases(p *part) {
 	p.faults = append(p.faults, im.skippedScripts()...)
 
 	switch {
-	case apply.IsJustDeploy(im.Command):
+	case isJustDeploy(im.Command):
 		im.checkUnused(p, folder.Base, plan)
-	case apply.RunsRefresh(im.Command, im.Root, im.Env):
+	case runsRefresh(im.Command, im.Root, im.Env):
 		for _, step := range plan {
 			checkStep(p, step)
 		}

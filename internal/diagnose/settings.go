@@ -33,8 +33,8 @@ func (g guest) asCopy(refusal error) guest {
 	return g
 }
 
-// judgeFooting adds a finding if the agent has refused its credentials, or still uses its old settings.
-func (g guest) judgeFooting(findings *Findings) {
+// judgeSettings adds a finding if the agent has refused its credentials, or still uses its old settings.
+func (g guest) judgeSettings(findings *Findings) {
 	if g.refusal != nil {
 		findings.Add("settings", Error, g.refusal)
 	}

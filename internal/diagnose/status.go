@@ -9,12 +9,11 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 // lookInterval is how often Await asks the service.
@@ -23,7 +22,7 @@ const lookInterval = 100 * time.Millisecond
 // A Status is the state of the service and of the deployments. Its JSON is the output of `status --json`.
 type Status struct {
 	status.Report
-	Deployments []deploy.Status `json:"deployments"`
+	Deployments []results.Status `json:"deployments"`
 	// Findings are those that doctor makes without contacting anything.
 	Findings Findings `json:"findings"`
 }
@@ -62,7 +61,7 @@ func (w Watcher) Status() (Status, error) {
 }
 
 func (w Watcher) look() (s Status, listErr, err error) {
-	g := lookAtGuest(w.program, w.cfg, listing.Listing{}).asCopy(refusalOf(w.program, w.settings))
+	g := lookAtGuest(w.program, w.cfg, results.List{}).asCopy(refusalOf(w.program, w.settings))
 	if g.serviceErr != nil {
 		return Status{}, nil, g.serviceErr
 	}

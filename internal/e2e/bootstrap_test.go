@@ -130,8 +130,11 @@ parameters:
   networks: {type: json}
   user_data_format: {type: string}
   user_data: {type: string}
+  software_config_transport: {type: string}
 resources:
-  server: {type: OS::Heat::DeployedServer}
+  server:
+    type: OS::Heat::DeployedServer
+    properties: {software_config_transport: {get_param: software_config_transport}}
 outputs:
   OS::stack_id: {value: {get_resource: server}}
 `

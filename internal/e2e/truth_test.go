@@ -144,9 +144,9 @@ func TestSignalsAfterTheirURLsHaveExpired(t *testing.T) {
 	testkit.Contains(t, slowInit.Run(0, "cfn", "signal", web.handleURL()).Stderr, "signed afresh")
 	web.await("CREATE_COMPLETE")
 
-	agents[1].Await("no [cfn] key")
-	testkit.Contains(t, guests[1].Run(3, "doctor").Stdout, "[signal.refused]", "HEAT_SIGNAL")
-	withoutKey.awaitResource("slow", "CREATE_IN_PROGRESS")
+	// With no key, the server's own login takes the result to the native API.
+	withoutKey.await("CREATE_COMPLETE")
+	testkit.Equal(t, "result", withoutKey.output("slow", "result"), "late")
 }
 
 func TestANativeHandleWithACFNSignalCountsEachServer(t *testing.T) {

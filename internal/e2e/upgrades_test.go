@@ -123,11 +123,18 @@ func TestInstallAndRemoval(t *testing.T) {
 	}
 }
 
+// checkOut returns a folder with the source of a commit.
+func checkOut(t *testing.T, commit string) string {
+	dir := t.TempDir()
+	testkit.Tool(t, "git", "-C", testkit.Repo(t, ""), "archive", "-o", dir+"/source.tar", commit)
+	testkit.Tool(t, "tar", "-C", dir, "-xf", dir+"/source.tar")
+
+	return dir
+}
+
 // buildRelease returns a folder with the packages of releasedCommit, under a version below any other.
 func buildRelease(t *testing.T) string {
-	dir := t.TempDir()
-	testkit.Tool(t, "git", "-C", testkit.Repo(t, ""), "archive", "-o", dir+"/source.tar", releasedCommit)
-	testkit.Tool(t, "tar", "-C", dir, "-xf", dir+"/source.tar")
+	dir := checkOut(t, releasedCommit)
 	testkit.Tool(t, "sed", "-i", "s/in amd64 arm64/in "+runtime.GOARCH+"/", dir+"/packaging/build")
 	testkit.Check(t, os.Symlink(testkit.Repo(t, ".tools"), dir+"/.tools"))
 	testkit.Tool(t, "make", "-C", dir, "package", "VERSION=0.0.1", "COMMIT="+releasedCommit)

@@ -84,36 +84,11 @@ func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
-// StandIn runs work in the place of the agent's command, so that the two never overlap. Unless work reports
-// that it has finished, the agent runs its command afterwards.
-func (c Cache) StandIn(ctx context.Context, work func() (finished bool)) error {
-	unlock, err := c.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-
-	wasUnfinished := c.Unfinished()
-	if err := c.writeState(pendingFile); err != nil {
-		return err
-	}
-	if err := c.CommandStarted(process.Of(os.Getpid())); err != nil {
-		return err
-	}
-	defer c.CommandEnded()
-
-	if !work() || wasUnfinished {
-		return nil
-	}
-
-	return c.Finish()
-}
-
 func (c Cache) takeOver(ctx context.Context) error {
 	if err := c.awaitCommand(ctx); err != nil {
 		return err
 	}
-	c.RemoveHandover()
+	c.removeObsoleteFiles()
 
 	unlock, err := c.LockState(ctx)
 	if err != nil {
@@ -156,7 +131,9 @@ type commandRecord struct {
 
 // CommandStarted records the command's process for the next agent. The caller holds the lock.
 func (c Cache) CommandStarted(id process.ID) error {
-	return writeVolatile(c, commandFile, commandRecord{Format: format, ID: id})
+	data, _ := json.Marshal(commandRecord{Format: format, ID: id}) // it is only numbers and text
+
+	return c.unusable(durable.WriteVolatile(c.state(commandFile), data, fileMode))
 }
 
 // CommandEnded removes what CommandStarted recorded. One that stays only names a process that is gone.

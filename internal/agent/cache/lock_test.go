@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -68,7 +67,7 @@ func TestTheLockWaitsForACommandThatWasLeftRunning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		testkit.Check(t, f.CommandStarted(process.Of(cmd.Process.Pid)))
-		testkit.Check(t, f.WriteHandover(Handover{Stopping: true}))
+		f.write("cache/.state/handover.json", "what a released version left")
 		f.write("cache/.a.json1234567890", "")
 		f.write("cache/.state/.pending.json1234567890", "")
 
@@ -106,42 +105,4 @@ func TestALockThatCannotBeTakenIsAnError(t *testing.T) {
 	c := Cache{Dir: testkit.Write(t, t.TempDir()+"/file", "")}
 	testkit.Problem(t, c.Save(t.Context(), source.Spec{Name: "s"}, nil), problem.CacheUnusable)
 	testkit.Problem(t, c.SaveSettings(t.Context(), Settings{}), problem.CacheUnusable)
-}
-
-func TestTheHandoverIsPrivateAndHasAFormat(t *testing.T) {
-	f := newFixture(t)
-	want := Handover{
-		Format:     format,
-		Service:    true,
-		Transports: []Transport{{Name: "cfn", AsOf: process.Now()}},
-		Settings:   testkit.JSON(t, `{"key":"secret"}`),
-	}
-	testkit.Check(t, f.WriteHandover(want))
-
-	got, found := f.Handover()
-	testkit.Equal(t, "handover", fmt.Sprint(got, found), fmt.Sprint(want, true))
-	info, err := os.Stat(f.state(handoverFile))
-	testkit.Check(t, err)
-	testkit.Equal(t, "mode", info.Mode(), 0o600)
-
-	for _, text := range []string{`{"format": 2}`, "{"} {
-		f.write("cache/.state/handover.json", text)
-		_, found = f.Handover()
-		testkit.Equal(t, text, found, false)
-	}
-}
-
-func TestARecallAndASignalAreTakenOnce(t *testing.T) {
-	f := newFixture(t)
-	want := Recall{Reason: "held", Retry: true, Within: time.Minute, Until: []string{"/done"}}
-	testkit.Check(t, f.WriteRecall(want))
-	f.NoteSignal()
-
-	got, found := f.TakeRecall()
-	testkit.Equal(t, "recall", fmt.Sprint(got, found), fmt.Sprint(want, true))
-	testkit.Equal(t, "signal", f.TakeSignal(), true)
-
-	_, found = f.TakeRecall()
-	testkit.Equal(t, "a second recall", found, false)
-	testkit.Equal(t, "a second signal", f.TakeSignal(), false)
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"os"
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -13,14 +12,13 @@ import (
 // format is the version of the files in .state. One with another version is treated as absent.
 const format = 1
 
-// The files in .state, besides source-NAME.json, those of the handover and the locks.
+// The files in .state, besides source-NAME.json and the locks.
 const (
-	pendingFile   = "pending.json"
-	commandFile   = "command.json"
-	settingsFile  = "settings.json"
-	instanceFile  = "instance.json"
-	claimsFile    = "claims.json"
-	signalledFile = "signalled"
+	pendingFile  = "pending.json"
+	commandFile  = "command.json"
+	settingsFile = "settings.json"
+	instanceFile = "instance.json"
+	claimsFile   = "claims.json"
 )
 
 // StateDir returns the folder of the state that the Python agent does not have.
@@ -62,12 +60,3 @@ func (c Cache) readState(name string) (jsondoc.Value, error) {
 
 	return state, nil
 }
-
-// NoteSignal tells the agent that Heat was just signalled, so that a change is likely. It is only a
-// hint: without it the change is found by a later poll.
-func (c Cache) NoteSignal() {
-	_ = os.WriteFile(c.state(signalledFile), nil, fileMode)
-}
-
-// TakeSignal reports whether NoteSignal was called since the last TakeSignal.
-func (c Cache) TakeSignal() bool { return os.Remove(c.state(signalledFile)) == nil }

@@ -30,6 +30,8 @@ type Daemon struct {
 	// Reload and PollNow carry SIGHUP and SIGUSR1.
 	Reload  <-chan struct{}
 	PollNow <-chan struct{}
+	// Requests are those of the Agent's Results.
+	Requests agent.Requests
 }
 
 // Serve polls from current onwards, until ctx ends.
@@ -38,11 +40,12 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	defer rester.Stop()
 
 	controls := agent.Controls{
-		Reload:  d.Reload,
-		PollNow: d.PollNow,
-		Rested:  rester.Request,
-		Tell:    d.Planner.Logs.Tell,
-		Alive:   func() { tellSystemd(systemd.SdNotifyWatchdog) },
+		Reload:   d.Reload,
+		PollNow:  d.PollNow,
+		Requests: d.Requests,
+		Rested:   rester.Request,
+		Tell:     d.Planner.Logs.Tell,
+		Alive:    func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {
 		heartbeat := time.NewTicker(limit / 3)

@@ -20,6 +20,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/resultstest"
 )
 
 // scratch polls one folder, and only when it is told to.
@@ -117,7 +118,7 @@ func (r *rig) start() {
 	planner, first := r.newPlanner()
 	streams := child.Streams{Stdout: r.log, Stderr: r.log}
 	service := daemon.Daemon{
-		Agent:   &agent.Agent{Planner: planner, Streams: streams, Log: r.program.Log},
+		Agent:   &agent.Agent{Planner: planner, Results: &resultstest.Fake{}, Streams: streams, Log: r.program.Log},
 		Planner: planner,
 		Reload:  r.reload,
 		PollNow: r.pollNow,

@@ -31,7 +31,7 @@ func TestTheCommandHasOurEnvironmentWithoutSystemdsWords(t *testing.T) {
 func TestTheCommandGetsABundle(t *testing.T) {
 	system := testkit.Issue(t, pki.CA("System"), nil).PEM()
 	cloud := testkit.Issue(t, pki.CA("Cloud"), nil).PEM()
-	const inCache = "/cache/.state/ca-bundle.pem"
+	const inCache = "/cache-trust/ca-bundle.pem"
 
 	tests := map[string]struct {
 		settings string
@@ -91,7 +91,7 @@ func TestTheBundleAndTheLinkAreWrittenOnlyIfTheyDiffer(t *testing.T) {
 		testkit.Equal(t, variable+" is left alone", os.SameFile(first, stat(variable)), true)
 	}
 
-	bundle := r.write("cache/.state/ca-bundle.pem", "damaged")
+	bundle := r.write("cache-trust/ca-bundle.pem", "damaged")
 	r.environment()
 	testkit.Contains(t, testkit.Read(t, bundle), "BEGIN CERTIFICATE")
 }

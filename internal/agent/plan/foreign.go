@@ -167,11 +167,6 @@ func (p Program) OwnerCheck(ctx context.Context, settings Settings) OwnerCheck {
 // Refusal returns why the latest plan cannot reach Heat, if that is because the guest is a copy.
 func (p *Planner) Refusal() error { return p.refusal }
 
-// VouchForBoot returns an error if the boot metadata is another instance's.
-func (p *Planner) VouchForBoot() error {
-	return p.history.CheckBoot()
-}
-
 // Vouch returns an error if the named document of the cache may be another instance's. current is the
 // latest plan's sources. isFresh says that an agent has just written the document.
 func (p *Planner) Vouch(current []source.Spec, document string, isFresh bool) error {

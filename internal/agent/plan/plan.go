@@ -55,9 +55,6 @@ const (
 // os-collect-config objects: the boot metadata's, and over it the latest that Heat has sent.
 type Planner struct {
 	Program
-	// Outstanding and Unmarked, if not nil, become those of the agent.Plan.
-	Outstanding func(*config.Config, []source.Document) bool
-	Unmarked    func(*config.Config, []source.Document) bool
 
 	purpose  Purpose
 	settings Settings
@@ -211,14 +208,6 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 		StartupWait:    cfg.StartupWait.Duration(),
 		Deadline:       cfg.Deadline.Duration(),
 	}
-	plan.SourceSettings = cfg.SourceSettings(handedSections())
-	if p.Outstanding != nil {
-		plan.Outstanding = func(docs []source.Document) bool { return p.Outstanding(cfg, docs) }
-	}
-	if p.Unmarked != nil {
-		plan.Unmarked = func(docs []source.Document) bool { return p.Unmarked(cfg, docs) }
-		plan.Markers = cfg.Deploy.Dir
-	}
 
 	if p.wiring != nil && wiring.takeOver(p.wiring) {
 		p.Log.Info("the settings changed; now polling " + SourceNames(plan))
@@ -227,18 +216,6 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 	p.wiring = wiring
 
 	return plan
-}
-
-// handedSections are those that deploy and notify need to ask Heat as the agent does.
-func handedSections() []string {
-	sections := []string{config.Top}
-	for _, kind := range catalog.Kinds() {
-		if kind.Role == catalog.Transport {
-			sections = append(sections, kind.Name)
-		}
-	}
-
-	return sections
 }
 
 // SourceNames lists what plan polls, for the log.

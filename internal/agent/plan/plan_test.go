@@ -7,7 +7,6 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
-	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -55,22 +54,13 @@ func TestModes(t *testing.T) {
 func TestThePlanHasTheSettings(t *testing.T) {
 	r := newRig(t, "collectors = cfn\ncommand = run\ncommand_timeout = 1\nmin_polling_interval = 2\n"+
 		"polling_interval = 3\nsplay = 4\nstartup_wait = 5\ndeadline = 6\n"+testkit.Section("https://heat.test"))
-	planner, plan := r.start(Collect)
+	_, plan := r.start(Collect)
 
 	times := fmt.Sprint(plan.CommandTimeout, plan.MinInterval, plan.Interval, plan.Splay, plan.StartupWait)
 	testkit.Equal(t, "times", times+" "+plan.Deadline.String(), "1s 2s 3s 4s 5s 6s")
 	testkit.Equal(t, "command", plan.Command, "run")
 	testkit.Equal(t, "cache", plan.Cache.Dir+" "+plan.Cache.BackupDir, r.dir+"/cache "+r.dir+"/backup")
 	testkit.Equal(t, "log", r.log.String(), "")
-
-	testkit.Contains(t, plan.SourceSettings.Compact(), "DEFAULT.collectors", "cfn.secret_access_key")
-	testkit.Lacks(t, plan.SourceSettings.Compact(), "ec2.", "local.")
-
-	testkit.Equal(t, "asks what is outstanding", plan.Outstanding != nil, false)
-	planner.Outstanding = func(cfg *config.Config, docs []source.Document) bool {
-		return cfg.Command == "run" && len(docs) == 1
-	}
-	testkit.Equal(t, "outstanding", planner.Refresh().Outstanding(make([]source.Document, 1)), true)
 }
 
 func TestAReloadThatIsRefusedChangesNothing(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -15,15 +14,12 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/base/socket"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
-const (
-	// patience is how long either end waits for the other.
-	patience = 5 * time.Second
-	// maxAddress leaves room for a suffix within the 108 bytes that a socket's address may have.
-	maxAddress = 100
-)
+// timeout is how long either end waits for the other.
+const timeout = 5 * time.Second
 
 // A Board is where one service shows its state.
 type Board struct{ base string }
@@ -41,29 +37,17 @@ func For(dir, cacheDir string) Board {
 func (b Board) socket() string { return b.base + ".sock" }
 func (b Board) file() string   { return b.base + ".json" }
 
-// address returns that of the socket, by way of a descriptor if its path is too long for one. It is
-// good until release is called.
-func (b Board) address() (address string, release func(), err error) {
-	if len(b.base) < maxAddress {
-		return b.socket(), func() {}, nil
-	}
-
-	dir, err := os.Open(filepath.Dir(b.base))
-	if err != nil {
-		return "", nil, err
-	}
-	address = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(b.socket()))
-
-	return address, func() { dir.Close() }, nil
-}
-
 // Serve answers with report until ctx ends. The caller must be the cache's only service.
 func (b Board) Serve(ctx context.Context, report func() Report) error {
-	listener, err := b.listen()
+	if err := os.MkdirAll(filepath.Dir(b.base), 0o700); err != nil {
+		return err
+	}
+
+	listener, err := socket.Listen(b.socket())
 	if err != nil {
 		return err
 	}
-	defer b.removeSocket(b.socketFile())
+	defer listener.Close()
 	context.AfterFunc(ctx, func() { listener.Close() })
 
 	for ctx.Err() == nil {
@@ -73,54 +57,12 @@ func (b Board) Serve(ctx context.Context, report func() Report) error {
 			continue
 		}
 
-		_ = conn.SetDeadline(time.Now().Add(patience))
+		_ = conn.SetDeadline(time.Now().Add(timeout))
 		_ = json.NewEncoder(conn).Encode(report()) // the client reports what it missed
 		conn.Close()
 	}
 
 	return nil
-}
-
-// socketFile identifies the socket that is there now, or returns "".
-func (b Board) socketFile() string {
-	info, err := os.Stat(b.socket())
-	if err != nil {
-		return ""
-	}
-
-	return fmt.Sprint(textfile.Identity(info), info.ModTime().UnixNano())
-}
-
-// removeSocket leaves alone one that another service has put in the place of ours.
-func (b Board) removeSocket(ours string) {
-	if b.socketFile() == ours {
-		_ = os.Remove(b.socket()) // one that stays refuses connections, which means the same
-	}
-}
-
-func (b Board) listen() (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Dir(b.base), 0o700); err != nil {
-		return nil, err
-	}
-	_ = os.Remove(b.socket()) // left by a service that was killed
-
-	address, release, err := b.address()
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
-	if err != nil {
-		return nil, err
-	}
-	// By then the address may name a descriptor that is something else.
-	listener.SetUnlinkOnClose(false)
-
-	// A socket is made with every bit that the umask allows.
-	_ = os.Chmod(b.socket(), 0o600) // it serves all the same
-
-	return listener, nil
 }
 
 // Leave records r for when the service is gone.
@@ -157,18 +99,15 @@ func (b Board) Read() (Report, error) {
 }
 
 func (b Board) ask() (Report, error) {
-	address, release, err := b.address()
-	if err != nil {
-		return Report{}, err
-	}
-	defer release()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
 
-	conn, err := net.DialTimeout("unix", address, patience)
+	conn, err := socket.Dial(ctx, b.socket())
 	if err != nil {
 		return Report{}, err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 
 	var report Report
 	err = json.NewDecoder(conn).Decode(&report)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/socket"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -91,7 +92,7 @@ func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
 func TestAServiceThatSaysNothingIsUnresponsive(t *testing.T) {
 	board := For(t.TempDir(), "/cache")
 	testkit.Check(t, board.Leave(sample()))
-	listener, err := board.listen()
+	listener, err := socket.Listen(board.socket())
 	testkit.Check(t, err)
 	go hangUp(listener)
 
@@ -100,7 +101,7 @@ func TestAServiceThatSaysNothingIsUnresponsive(t *testing.T) {
 	testkit.Equal(t, "pid", report.PID, 42)
 
 	testkit.Check(t, listener.Close())
-	testkit.Equal(t, "once only its socket is left", read(t, board).Service, Stopped)
+	testkit.Equal(t, "once it has gone", read(t, board).Service, Stopped)
 }
 
 func hangUp(listener net.Listener) {

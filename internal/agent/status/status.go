@@ -65,7 +65,7 @@ type Command struct {
 	LastStatus *int       `json:"last_status"`
 	LastError  string     `json:"last_error"`
 	NextTry    *time.Time `json:"next_try"`
-	// Waiting says why deploy asked to be called again, or is "". That is no failure of the command.
+	// Waiting says which deployment is unfinished and why, or is "". That is no failure of the command.
 	Waiting string `json:"waiting"`
 }
 
@@ -75,7 +75,7 @@ func (r Report) Summary() string {
 		return "running the command (" + r.Pending + ")"
 	}
 
-	// A source that is needed may well be what deploy is waiting for.
+	// A source that is needed may well be what a result is waiting for.
 	needed := r.outage(func(s Source) bool { return s.Needed })
 	if r.Command.Waiting != "" && needed != "" {
 		return r.Command.Waiting + "; " + needed

@@ -1,149 +1,187 @@
-// Package deploy runs Heat's software deployments, each once, and delivers their results.
-//
-// Running and delivering are separate jobs over one record for each deployment, and both look at the
-// newest metadata before each step. It keeps heat-agents' markers, so that either can take over from
-// the other.
+// Package deploy runs Heat's software deployments through their hooks. It keeps no record and sends no signal: the
+// results.Manager says what may start, and takes each result.
 package deploy
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
-	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
-	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
-	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
-// Settings are the guest's choices about deployments. The [deploy] section documents them.
-type Settings struct {
-	// Dir holds the markers, results and logs.
-	Dir       string
-	ScriptDir string
-	RunDir    string
-	// CompletedDir holds the markers of TripleO's 99-refresh-completed.
-	CompletedDir string
-	HookDirs     []string
-	IgnoreGroups []string
-	CloudInit    machine.CloudInit
+// nestingVariable tells a script's children which deploy is running it.
+const nestingVariable = "OS_CONFIG_DEPLOYING"
 
-	CloudInitWait  time.Duration
-	RunTimeout     time.Duration
-	OnInterrupt    string
-	InterruptGrace time.Duration
-	MaxReboots     int
-	KeepResults    int
-	MaxLogSize     int64
-
-	// MinPause and Interval are the agent's shortest pause between polls, and the one at rest.
-	MinPause time.Duration
-	Interval time.Duration
+// An outerDeploy is the value of that variable.
+type outerDeploy struct {
+	Process process.ID `json:"process"`
+	Dir     string     `json:"dir"`
 }
 
-// Metadata is what is known of Heat's list. A *listing.Tracker is the real one.
-type Metadata interface {
-	// Newest returns the newest list that has been seen, and whether that was long ago.
-	Newest() (newest listing.Listing, stale bool)
-	// Confirm returns nil once Newest is what a new poll gave.
-	Confirm(context.Context) error
-}
-
-// A Runner runs deployments. Statuses needs only Settings, Alone, Phases, FindHook and Now.
+// A Runner runs the deployments of one list. Its methods are called in this order: Open, any others, and Close.
 type Runner struct {
-	Settings
-	// Service says that the service started us. It calls again for what is pending, and unlike a
-	// one-shot run it cannot be what cloud-init is waiting for.
-	Service bool
+	results.Settings
+	RunTimeout time.Duration
+	MaxLogSize int64
+
+	List    results.List
+	Results *results.Client
+
 	// Env is the environment of scripts and hooks.
-	Env []string
-	// Alone says that all of the agent's command is known, so that no other program signals anything.
-	Alone bool
-	// Phases is zero unless the command is refresh.
-	Phases Phases
-
-	Metadata Metadata
+	Env      process.Env
+	HookDirs []string
 	FindHook func(deployment.Deployment) (deployment.Deployment, hook.Hook)
-	Send     func(context.Context, signal.Signal) error
-	// AgentStopping reports whether the agent has been told to stop.
-	AgentStopping func() bool
-	// SystemStopping says that the system is stopping or is about to, or returns "".
-	SystemStopping func(context.Context) string
-	// Reboot tells the machine to reboot, by a program that gets the given environment.
-	Reboot func(context.Context, process.Env) error
-	Now    func() process.Moment
-	Log    *slog.Logger
-	// Tell writes to the console.
-	Tell func(logging.Notice)
+	Log      *slog.Logger
+
+	// welcome is zero if there is no session.
+	welcome results.Welcome
+	byID    map[string]deployment.Deployment
+	// scriptEnv is Env with nestingVariable.
+	scriptEnv process.Env
+	// workRoot holds a folder for each run's outputs. It is apart from the markers, which a script may delete.
+	workRoot string
+	// hasRun says that Run has been through the list.
+	hasRun bool
+	// cutShort is the deployment whose run the context has ended.
+	cutShort *deployment.Deployment
 }
 
-// An Outcome is what is left to do after Run.
-type Outcome struct {
-	// Pending counts the deployments that must be looked at again, and Recall says when.
-	Pending int
-	Recall  cache.Recall
-	// Nested says that nothing was looked at, because a deploy that is still at work started this one.
-	Nested bool
-	// Rebooting says that the machine is to go down for a deployment, so nothing more should be started.
-	Rebooting bool
-}
-
-// Add returns what is left to do after both o and other.
-func (o Outcome) Add(other Outcome) Outcome {
-	if other.Pending > 0 {
-		w := &wait{within: other.Recall.Within, until: other.Recall.Until, retry: other.Recall.Retry}
-		o.Recall = addTo(o.Recall, w, other.Recall.Reason)
-	}
-	o.Pending += other.Pending
-	o.Nested = o.Nested || other.Nested
-	o.Rebooting = o.Rebooting || other.Rebooting
-
-	return o
-}
-
-// Run does what each of the given deployments still needs. One that fails does not stop the others,
-// and once its failure is signalled it is not pending.
-func (r *Runner) Run(ctx context.Context, given listing.Listing) (Outcome, error) {
-	return newSession(r, given).runIfNeeded(ctx)
-}
-
-func (s *session) runIfNeeded(ctx context.Context) (Outcome, error) {
-	if s.IsNested(s.given) {
-		s.Log.Warn("deploy was called by a deployment that it is running, so this call does nothing")
-
-		return Outcome{Nested: true}, nil
+// Open starts the session of caller.
+func (r *Runner) Open(ctx context.Context, caller results.Caller) error {
+	// A guest with no deployments gets no folder for them.
+	if len(r.List.Deployments) == 0 && !r.HasFolder() || r.IsNested() {
+		return nil
 	}
 
-	if len(s.given.Deployments) == 0 && !s.HasRun() {
-		return Outcome{}, nil
+	r.byID = map[string]deployment.Deployment{}
+	for _, d := range slices.Backward(r.List.Deployments) {
+		r.byID[d.ID] = d
 	}
 
-	outcome, err := s.run(ctx)
+	welcome, err := r.Results.Open(ctx, caller)
+	r.welcome = welcome
 
 	// A guest that leaves all its deployments to other programs has no use for markers.
-	isOurs := func(d deployment.Deployment) bool { return !s.ignores(d.Group) || s.followsPhases(d) }
-	if problem.CodeOf(err) == problem.MarkersUnusable && !slices.ContainsFunc(s.given.Deployments, isOurs) {
-		return Outcome{}, nil
+	isOurs := func(d deployment.Deployment) bool { return !slices.Contains(r.IgnoreGroups, d.Group) }
+	if problem.CodeOf(err) == problem.MarkersUnusable && !slices.ContainsFunc(r.List.Deployments, isOurs) {
+		return nil
 	}
 
-	return outcome, err
+	return err
 }
 
-// HasRun reports whether deploy has ever used the folder of markers.
-func (s Settings) HasRun() bool {
-	used, _ := durable.Exists(stateDir(s.Dir))
+func (r *Runner) isOpen() bool { return r.welcome != results.Welcome{} }
 
-	return used
+// IsNested reports whether a running deployment started this process. Waiting for its turn would be waiting for
+// itself.
+func (r *Runner) IsNested() bool {
+	var outer outerDeploy
+	_ = json.Unmarshal([]byte(r.Env.Get(nestingVariable)), &outer) // most often it is not set
+
+	// sudo and `env -i` drop the variable.
+	return outer.Dir == r.Dir && outer.Process.Alive() || r.welcome.Script.IsAncestor()
 }
 
-// ignores reports whether no hook runs the deployments of group: they are for the phases, or another program.
-func (s Settings) ignores(group string) bool {
-	return group == deployment.ApplyConfig || group == deployment.Ungrouped || slices.Contains(s.IgnoreGroups, group)
+// Pending returns what there is to do. phases is nil unless the caller is refresh.
+func (r *Runner) Pending(ctx context.Context, phases *results.Phases) (results.Queue, error) {
+	if !r.isOpen() {
+		return results.Queue{}, nil
+	}
+
+	return r.Results.Pending(ctx, phases)
+}
+
+// Run runs each deployment that is pending. One that fails does not stop the others. It reports whether the machine
+// is to go down for one, so that nothing more should be started.
+func (r *Runner) Run(ctx context.Context, phases *results.Phases) (isRebooting bool, err error) {
+	if !r.isOpen() {
+		return false, nil
+	}
+
+	queue, err := r.Results.Pending(ctx, phases)
+	if err != nil {
+		return false, err
+	}
+	r.prepare()
+
+	if err := r.failText(ctx, queue); err != nil {
+		return false, err
+	}
+
+	var failure error
+	for _, id := range queue.Hooked {
+		asksReboot, _, err := r.run(ctx, r.byID[id], false)
+		if ctx.Err() != nil {
+			return false, context.Cause(ctx)
+		}
+
+		isRebooting = isRebooting || asksReboot
+		switch {
+		case problem.CodeOf(err) == problem.SignalUnconfirmed && !r.Results.IsUnderService():
+			r.Log.Warn(fmt.Sprintf("deployment %s is not run: %v", r.byID[id].Name, err)) // Close counts it as pending
+		case err != nil:
+			failure = cmp.Or(failure, fmt.Errorf("deployment %s is not run: %w", r.byID[id].Name, err))
+		}
+	}
+	r.hasRun = true
+
+	return isRebooting, failure
+}
+
+// Rerun runs one of the deployments again now, and no other.
+func (r *Runner) Rerun(ctx context.Context, id string) error {
+	d, isListed := r.byID[id]
+	if !isListed {
+		return fmt.Errorf("deployment %s is not run again: it has left the metadata", id)
+	}
+	r.prepare()
+
+	_, refusal, err := r.run(ctx, d, true)
+	if refusal != "" {
+		return fmt.Errorf("deployment %s is not run again: %s", d.Name, refusal)
+	}
+
+	return err
+}
+
+func (r *Runner) prepare() {
+	for _, d := range r.List.Deployments {
+		if d.Value.Kind() != jsondoc.Object {
+			r.Log.Error(fmt.Sprintf("a deployment is %s, not an object, and is skipped", d.Value.Kind()))
+		}
+	}
+
+	self, _ := json.Marshal(outerDeploy{Process: process.Of(os.Getpid()), Dir: r.Dir}) // it is only numbers and text
+	r.scriptEnv = r.Env.With(nestingVariable, string(self))
+
+	r.openRunDir()
+	r.sweep()
+}
+
+// Close ends the session, and returns how many deployments are pending. That is none if the service or an outer
+// refresh will finish them.
+func (r *Runner) Close(ctx context.Context, ending results.Ending) (pending int, err error) {
+	// A caller that is stopped must not wait, and the Manager finds it gone.
+	if !r.isOpen() || ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+
+	ending.IsInner = r.IsNested() || r.welcome.Refresh.IsAncestor()
+	reasons, err := r.Results.Close(ctx, ending)
+	for _, reason := range reasons {
+		r.Log.Warn(reason)
+	}
+
+	return len(reasons), err
 }

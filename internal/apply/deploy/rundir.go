@@ -3,50 +3,62 @@ package deploy
 import (
 	"os"
 	"path/filepath"
+	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/listing"
+	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
 // Publish writes the list where heat-agents does, since some hooks' companions read it there.
-func (s Settings) Publish(given listing.Listing) error {
+func (r *Runner) Publish() error {
 	var items []jsondoc.Value
-	for _, d := range given.Deployments {
+	for _, d := range r.List.Deployments {
 		items = append(items, d.Value)
 	}
 	list := durable.Contents(jsondoc.OutlineValues(items...).WriteIndented)
 
-	path := filepath.Join(s.RunDir, "heat-config")
-	if err := os.MkdirAll(s.RunDir, dirMode); err != nil || list.AreIn(path) {
+	path := filepath.Join(r.RunDir, "heat-config")
+	if err := os.MkdirAll(r.RunDir, 0o700); err != nil || list.AreIn(path) {
 		return err
 	}
 
-	return list.WriteVolatile(path, fileMode)
+	return list.WriteVolatile(path, 0o600)
 }
 
-func (s *session) openRunDir() {
-	s.runDir = s.RunDir
-	if s.report != nil {
-		return // nothing will run
+func (r *Runner) openRunDir() {
+	dir := r.RunDir
+	if err := r.Publish(); err != nil {
+		r.Log.Warn("hooks will not find the list of deployments: " + err.Error() + ". Fix: set [deploy] run_dir")
+		dir = r.StateDir()
 	}
 
-	if err := s.Publish(s.given); err != nil {
-		s.Log.Warn("hooks will not find the list of deployments: " + err.Error() + ". Fix: set [deploy] run_dir")
-		s.runDir = stateDir(s.Dir)
-	}
+	r.workRoot = filepath.Join(dir, "heat-config-script")
 }
-
-// workRoot holds a folder for each run's outputs. It is apart from the markers, which a script may delete.
-func (s *session) workRoot() string { return filepath.Join(s.runDir, "heat-config-script") }
 
 // workSuffix separates a deployment's id from the random end of its work folder's name.
 const workSuffix = ".work"
 
-func (s *session) makeWorkDir(id string) (string, error) {
-	if err := os.MkdirAll(s.workRoot(), dirMode); err != nil {
+func (r *Runner) makeWorkDir(id string) (string, error) {
+	if err := os.MkdirAll(r.workRoot, 0o700); err != nil {
 		return "", err
 	}
 
-	return os.MkdirTemp(s.workRoot(), id+workSuffix+"*")
+	return os.MkdirTemp(r.workRoot, id+workSuffix+"*")
+}
+
+// sweep removes the work folders of runs that were cut short. What it cannot remove is left for the next.
+func (r *Runner) sweep() {
+	// The first release made its work folders in .state.
+	for _, root := range []string{r.workRoot, r.StateDir()} {
+		entries, _ := os.ReadDir(root)
+		for _, entry := range entries {
+			id, isWork := strings.CutSuffix(strings.TrimRight(entry.Name(), "0123456789"), workSuffix)
+
+			// An agent with markers of its own may share the run folder.
+			if isWork && (root == r.StateDir() && id != r.welcome.Running || r.HasEnded(id)) {
+				hook.RemoveWorkDir(filepath.Join(root, entry.Name()))
+			}
+		}
+	}
 }

@@ -4,168 +4,129 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
-	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
-// watchInterval is how often the list and the system are looked at while a deployment runs.
-const watchInterval = time.Second
+// stopTimeout is how long a caller that has been told to stop tries to reach the Manager.
+const stopTimeout = 5 * time.Second
 
-// start runs d if now is the time, and hands its result to the courier. An error means that it is pending.
-func (s *session) start(ctx context.Context, d deployment.Deployment) error {
-	s.courier.letCatchUp()
-
-	if err := s.checkBeforeStart(ctx, d); err != nil {
-		return s.unlessObsolete(d, "is not run", err)
+// run runs listed if the Manager lets it, and hands the result over.
+func (r *Runner) run(
+	ctx context.Context, listed deployment.Deployment, again bool,
+) (isRebooting bool, refusal string, err error) {
+	d, found := r.FindHook(listed)
+	grant, err := r.Results.Begin(ctx, results.Start{
+		ID:        d.ID,
+		LacksHook: hook.IsMissing(found, r.Env),
+		Wrapped:   hook.IsInstalled(found),
+		Again:     again,
+	})
+	if err != nil || grant.Refusal != "" {
+		return false, grant.Refusal, err
 	}
 
-	d, found := s.FindHook(d)
-	if s.ignores(d.Group) { // a component's tool
-		return nil
-	}
-	if err := s.hold(ctx, d, found); err != nil {
-		return err
+	r.Log.Info("running deployment "+d.Name, "group", fmt.Sprintf("%.100s", d.Group), "id", d.ID)
+	for _, warning := range hook.UnknownOptions(d, found) {
+		r.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(warning)))
 	}
 	if found == nil {
-		found = s.missingHook(d)
+		found = r.missingHook(d)
 	}
 
-	r := s.newRecord(d, Running)
-	r.Deploy = process.Of(os.Getpid())
-	r.Process = r.Deploy
-	r.Wrapped = hook.IsInstalled(found)
-	if err := s.store.begin(d, r); err != nil {
-		return err
-	}
+	result, err := r.runHook(ctx, d, found, grant)
 
-	s.Log.Info("running deployment "+d.Name, "group", fmt.Sprintf("%.100s", d.Group), "id", d.ID)
-	for _, warning := range hook.UnknownOptions(d, found) {
-		s.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(warning)))
-	}
-
-	result, err := s.runHook(ctx, d, r, found)
-
-	if restored, err := s.store.restore(ctx, d.ID); err != nil {
-		s.Log.Error(fmt.Sprintf("deployment %s deleted the markers: %s", d.Name, problem.Describe(err)))
-	} else if restored {
-		s.Log.Warn(fmt.Sprintf("deployment %s deleted the markers in %s; they are put back", d.Name, s.Dir))
-	}
+	// What has been done must be recorded even if we have just been told to stop.
+	ctx, cancel := outlast(ctx)
+	defer cancel()
 
 	failure, hasFailed := errors.AsType[*deployment.Failure](err)
 	switch {
 	case hasFailed:
-		result = s.resultOf(d, failure)
+		return false, "", r.fail(ctx, d, failure)
+
 	case err != nil:
-		return nil // we are being stopped, and the next deploy finds the run cut short
-	case s.asksForReboot(d, result):
-		return s.rebootFor(ctx, d, r, result)
+		r.cutShort = &d
+
+		return false, "", r.Results.Progress(ctx, results.Progress{ID: d.ID, Stopped: true})
 	}
 
-	s.finish(d, result, onTime)
+	isRebooting, err = r.Results.Finish(ctx, results.Result{
+		ID:         d.ID,
+		JSON:       deployment.ForHeat(result, d).Compact(),
+		AsksReboot: r.asksForReboot(d, result),
+	})
 
-	return nil
+	return isRebooting, "", err
 }
 
-// newRecord returns the record of a run of d that starts now.
-func (s *session) newRecord(d deployment.Deployment, state string) record {
-	r := record{
-		State:    state,
-		label:    labelOf(d),
-		Started:  s.Now(),
-		Settled:  s.store.files(d.ID).wasNotified(),
-		Document: s.given.Document,
-	}
+// outlast returns a context that ends stopTimeout after ctx does.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, cancel) })
 
-	return r.after(s.store.lastRecord(d.ID))
+	return longer, func() {
+		stop()
+		cancel()
+	}
 }
 
-// checkBeforeStart returns nil if d is current. One that has come back after its successor must be so
-// in a new poll too, since a stale list looks just like a rollback.
-func (s *session) checkBeforeStart(ctx context.Context, d deployment.Deployment) error {
-	if err := s.judge.check(d); err != nil || !s.store.wasOutdated(d) {
-		return err
-	}
-	if err := s.Metadata.Confirm(ctx); err != nil {
-		return err
-	}
+// fail hands over a failure, without the secrets of d and of others.
+func (r *Runner) fail(
+	ctx context.Context, d deployment.Deployment, failure *deployment.Failure, others ...deployment.Deployment,
+) error {
+	result := deployment.ForHeat(failure.Result(), d, others...)
+	_, err := r.Results.Finish(ctx, results.Result{ID: d.ID, JSON: result.Compact(), Reason: failure.Reason})
 
-	return s.judge.check(d)
+	return err
 }
 
-// unlessObsolete returns err, unless it says that Heat does not want d. That is only logged.
-func (s *session) unlessObsolete(d deployment.Deployment, consequence string, err error) error {
-	if !errors.Is(err, errObsolete) {
-		return err
-	}
-
-	s.Log.Info(fmt.Sprintf("deployment %s %s, since %v", d.Name, consequence, err), "id", d.ID)
-
-	return nil
-}
-
-func (s *session) missingHook(d deployment.Deployment) hook.Hook {
+func (r *Runner) missingHook(d deployment.Deployment) hook.Hook {
 	failure := deployment.Fail(deployment.StatusNotFound, "there is no hook for the group %.100q in %v; install one, "+
-		"or list the group in [deploy] ignore_groups if another program applies it", d.Group, s.HookDirs)
+		"or list the group in [deploy] ignore_groups if another program applies it", d.Group, r.HookDirs)
 
 	return hook.Failing{Failure: failure}
 }
 
-func (s *session) runHook(
-	ctx context.Context, d deployment.Deployment, r record, found hook.Hook,
+func (r *Runner) runHook(
+	ctx context.Context, d deployment.Deployment, found hook.Hook, grant results.Grant,
 ) (jsondoc.Value, error) {
-	workDir, err := s.makeWorkDir(d.ID)
+	workDir, err := r.makeWorkDir(d.ID)
 	if err != nil {
-		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "cannot make a folder for its outputs: %v", err)
+		return jsondoc.Value{}, deployment.Fail(deployment.StatusFailed, "its outputs have no folder: %v", err)
 	}
 
-	env := process.Env(append(slices.Clip(s.Env), s.nestingVariable()))
-	env = env.With(hook.RebootsVariable, strconv.Itoa(r.Reboots))
+	lease, release := r.Results.Lease(d.ID)
+	defer release()
 
-	timeout := s.timeoutOf(d)
-	job := hook.Job{
+	timeout := r.timeoutOf(d)
+	result, err := hook.Run(ctx, found, hook.Job{
 		Deployment: d,
-		Env:        env,
-		ScriptDir:  s.ScriptDir,
+		Env:        r.scriptEnv.With(hook.RebootsVariable, strconv.Itoa(grant.Reboots)),
+		ScriptDir:  r.ScriptDir,
 		WorkDir:    workDir,
-		GroupsDir:  filepath.Dir(s.Dir),
-		Claim:      func(path string) error { return s.claim(d.ID, path) },
-		Logs:       s.logsOf(d),
+		GroupsDir:  filepath.Dir(r.Dir),
+		Logs:       r.logsOf(d),
 		Timeout:    timeout,
-		Log:        s.Log,
-		Started: func(pid int) {
-			// Without this, a later deploy only fails to wait for a script that outlives us.
-			_ = s.store.update(d.ID, func(r *record) {
-				r.Process = process.Of(pid)
-				r.Timeout = timeout
-			})
+		Stop:       lease,
+		StopGrace:  results.StopGrace,
+		Log:        r.Log,
+		Claim: func(path string) error {
+			return r.Results.Progress(ctx, results.Progress{ID: d.ID, Claim: path})
 		},
-	}
-
-	watching, stopWatching := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		s.watch(watching, d)
-
-		// This cannot wait for the hook to return: SIGKILL may be close behind.
-		if ctx.Err() != nil {
-			s.markOrderly(d)
-		}
+		Started: func(pid int) {
+			// Without this, the Manager only fails to wait for a script that outlives us.
+			_ = r.Results.Progress(ctx, results.Progress{ID: d.ID, Script: process.Of(pid), Timeout: timeout})
+		},
 	})
-
-	result, err := hook.Run(ctx, found, job)
-	stopWatching()
-	watcher.Wait()
 
 	// A run that we leave behind may still write there.
 	if ctx.Err() == nil {
@@ -175,70 +136,42 @@ func (s *session) runHook(
 	return result, err
 }
 
-func (s *session) logsOf(d deployment.Deployment) hook.Logs {
-	f := s.store.files(d.ID)
-
-	return hook.Logs{Stdout: f.log("stdout"), Stderr: f.log("stderr"), MaxSize: s.MaxLogSize}
+func (r *Runner) logsOf(d deployment.Deployment) hook.Logs {
+	return hook.Logs{Stdout: r.LogFile(d.ID, "stdout"), Stderr: r.LogFile(d.ID, "stderr"), MaxSize: r.MaxLogSize}
 }
 
 // timeoutOf returns how long d may run, or 0 for ever.
-func (s *session) timeoutOf(d deployment.Deployment) time.Duration {
+func (r *Runner) timeoutOf(d deployment.Deployment) time.Duration {
 	const tenYears = 10 * 365 * 24 * 3600
 
 	option := d.Value.Get("options", "timeout")
 	if !option.IsSet() {
-		return s.RunTimeout
+		return r.RunTimeout
 	}
 
 	seconds, err := strconv.ParseFloat(option.Text(), 64)
 	if isValid := err == nil && seconds >= 0; !isValid {
-		s.Log.Warn(fmt.Sprintf("deployment %s: its timeout option is not a number of seconds, and is ignored", d.Name))
+		r.Log.Warn(fmt.Sprintf("deployment %s: its timeout option is not a number of seconds, and is ignored", d.Name))
 
-		return s.RunTimeout
+		return r.RunTimeout
 	}
 
 	return time.Duration(min(seconds, tenYears) * float64(time.Second))
 }
 
-// watch notes, until ctx ends, the order in which configs appear and whether the system is being shut down.
-func (s *session) watch(ctx context.Context, d deployment.Deployment) {
-	for retry.Sleep(ctx, watchInterval) {
-		s.judge.look()
-
-		// The SIGTERM at the end of a shutdown may come too late for us to write anything.
-		if s.AgentStopping() && s.SystemStopping(ctx) != "" {
-			s.markOrderly(d)
-		}
-	}
-}
-
-func (s *session) markOrderly(d deployment.Deployment) {
-	// If this is lost, the stop passes for a power cut, and the script still has time to signal.
-	_ = s.store.update(d.ID, func(r *record) { r.Orderly = true })
-}
-
-// resultOf logs a failure, tells the console, and returns it as a result.
-func (s *session) resultOf(d deployment.Deployment, failure *deployment.Failure) jsondoc.Value {
-	s.Log.Error(fmt.Sprintf("deployment %s: %s", d.Name, failure.Reason))
-	s.tellOfFailure(d, failure.Reason)
-
-	return failure.Result()
-}
-
-// finish keeps a result, and hands it to the courier.
-func (s *session) finish(d deployment.Deployment, result jsondoc.Value, when timing) {
-	result = deployment.ForHeat(result, d)
-	if when == onTime {
-		s.store.rememberEnd(d.ID, s.Now())
-	}
-	if err := s.store.keepResult(d.ID, result); err != nil {
-		s.Log.Error(fmt.Sprintf("deployment %s: sending a result that cannot be kept: %v", d.Name, err))
-	}
-	if status := deployment.StatusOf(result); status != "0" {
-		path := s.store.files(d.ID).result()
-		s.Log.Error(fmt.Sprintf("deployment %s failed with status %s; see %s", d.Name, status, path))
-		s.tellOfFailure(d, "it ended with status "+status) // unless resultOf has told a better reason
+// asksForReboot reports whether result has the status that d's reboot_code option names.
+func (r *Runner) asksForReboot(d deployment.Deployment, result jsondoc.Value) bool {
+	option := d.Value.Get("options", "reboot_code")
+	if !option.IsSet() || option.Kind() == jsondoc.Null {
+		return false
 	}
 
-	s.courier.deliver(d, result, when)
+	code, err := strconv.ParseUint(option.Text(), 10, 8)
+	if err != nil || code == 0 {
+		r.Log.Warn(fmt.Sprintf("deployment %s: reboot_code is not a number from 1 to 255, and is ignored", d.Name))
+
+		return false
+	}
+
+	return deployment.StatusOf(result) == strconv.FormatUint(code, 10)
 }

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
-	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
@@ -136,9 +135,4 @@ func (j Job) wait(ctx context.Context, running *child.Process) (child.Exit, erro
 	}
 
 	return exit, nil
-}
-
-// EndGroup ends the process group that pid leads: with SIGTERM, and with SIGKILL what outlasts that.
-func EndGroup(pid int) {
-	_ = process.Of(pid).Terminate(context.Background(), child.Grace) // it fails only when its context ends
 }

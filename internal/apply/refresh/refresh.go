@@ -34,8 +34,6 @@ type Runner struct {
 	Timeout time.Duration
 	// Starting is told of each script before it runs.
 	Starting func(Step)
-	// Excuses, if not nil, reports whether the status that a script has just exited with is no failure.
-	Excuses func(status int) bool
 
 	// Secrets and those of Deployments are masked in what the scripts print.
 	Secrets     []string

@@ -32,7 +32,6 @@ func newRig(t *testing.T) *rig {
 		Folder:   Folder{Base: r.dir, Env: process.Env{"PATH=" + r.dir + "/bin:/usr/bin:/bin", "DIR=" + r.dir}},
 		BuiltIns: map[string]BuiltIn{},
 		Starting: func(Step) {},
-		Excuses:  func(int) bool { return false },
 		Streams:  child.Streams{Stdout: r.out, Stderr: &testkit.Buffer{}},
 		Log:      log,
 	}

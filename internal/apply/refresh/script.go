@@ -32,9 +32,6 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 	script.Shell = r.shell()
 	err = r.runChild(ctx, what, script)
 
-	if failure, ok := errors.AsType[*deployment.Failure](err); ok && r.Excuses != nil && r.Excuses(failure.Status) {
-		return nil
-	}
 	if !errors.Is(err, errCannotStart) {
 		return err
 	}

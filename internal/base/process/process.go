@@ -4,6 +4,7 @@ package process
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"syscall"
@@ -84,7 +85,8 @@ type status struct {
 }
 
 func stat(pid int) status {
-	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	// QEMU's user mode makes up a start time in a process's own file, but not in that of its main thread.
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", pid))
 
 	// The fields follow the program's name, which may itself hold spaces and brackets.
 	const stateField, parentField, groupField, sessionField, startField = 0, 1, 2, 3, 19

@@ -27,3 +27,10 @@ func (r Resource) Locate(action string) func(endpoint string) string {
 
 	return func(endpoint string) string { return endpoint + path }
 }
+
+// LocateDeployments returns a function that gives the URL of a server's list of deployments at an endpoint.
+func LocateDeployments(serverID string) func(endpoint string) string {
+	return func(endpoint string) string {
+		return endpoint + "/software_deployments/metadata/" + url.PathEscape(serverID)
+	}
+}

@@ -1,14 +1,18 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 )
 
@@ -45,12 +49,54 @@ func (q *Queue) Messages(ctx context.Context, method, suffix string, body []byte
 	}
 
 	req := transport.Request{Method: method, Header: http.Header{"Client-Id": {q.ClientID}}, Body: body}
+	req.NoReplay = method == http.MethodPost
+
 	return q.Session.Do(ctx, ZaqarService, locate, req)
 }
 
-// Post adds a message that lives for an hour.
-func (q *Queue) Post(ctx context.Context, body jsondoc.Value) error {
-	messages := `{"messages":[{"ttl":3600,"body":` + body.Compact() + `}]}`
-	_, err := q.Messages(ctx, http.MethodPost, "", []byte(messages))
+// Post adds a message that Zaqar removes after lifetime.
+func (q *Queue) Post(ctx context.Context, body jsondoc.Value, lifetime time.Duration) error {
+	messages := fmt.Appendf(nil, `{"messages":[{"ttl":%.0f,"body":%s}]}`, lifetime.Seconds(), body.Compact())
+	_, err := q.Messages(ctx, http.MethodPost, "", messages)
+
+	return err
+}
+
+// Clear removes the messages in the first page of the queue.
+func (q *Queue) Clear(ctx context.Context) error {
+	reply, err := q.Messages(ctx, http.MethodGet, "?echo=true", nil)
+	if err != nil || reply.Status == http.StatusNoContent {
+		return err
+	}
+
+	page, err := jsondoc.TakeEnvelope(reply.Body, 3)
+	if err != nil {
+		return problem.New(problem.Malformed, "the reply from Zaqar: %w", err)
+	}
+
+	for message := range page.Get("messages").Items() {
+		if err := q.Delete(ctx, MessageID(message)); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// MessageID returns the id of an item in a page of messages.
+func MessageID(message jsondoc.Value) string {
+	href, _, _ := strings.Cut(message.Get("href").Text(), "?")
+	id := cmp.Or(message.Get("id").Text(), path.Base(href))
+
+	return strings.Clone(id) // or it would keep its whole page in memory
+}
+
+// Delete removes a message, unless it has gone already.
+func (q *Queue) Delete(ctx context.Context, id string) error {
+	reply, err := q.Messages(ctx, http.MethodDelete, "/"+url.PathEscape(id), nil)
+	if reply != nil && reply.Status == http.StatusNotFound {
+		return nil
+	}
+
 	return err
 }

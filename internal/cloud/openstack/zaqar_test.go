@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -24,18 +25,18 @@ func TestMessagesAreUnderTheCatalogsEndpoint(t *testing.T) {
 	}
 }
 
-func TestAPostLivesForAnHour(t *testing.T) {
+func TestAPostHasALifetime(t *testing.T) {
 	cloud := newCloud()
 	queue := NewQueue(cloud.session(), "q")
 	message := testkit.JSON(t, `{"a": 1}`)
-	testkit.Check(t, queue.Post(t.Context(), message))
+	testkit.Check(t, queue.Post(t.Context(), message, time.Hour))
 
 	request := cloud.requests[0]
 	testkit.Equal(t, "request", request.line, "POST http://zaqar.test/v2/queues/q/messages")
 	testkit.Equal(t, "body", request.body, `{"messages":[{"ttl":3600,"body":`+message.Compact()+`}]}`)
 
 	cloud.service = testkit.Answer(400, "")
-	testkit.Problem(t, queue.Post(t.Context(), message), problem.Rejected)
+	testkit.Problem(t, queue.Post(t.Context(), message, time.Hour), problem.Rejected)
 }
 
 func TestEachQueueHasItsOwnUUID(t *testing.T) {

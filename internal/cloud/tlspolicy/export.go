@@ -41,14 +41,6 @@ func NewExporter(opts Options) Exporter {
 	return Exporter{own: own}
 }
 
-// Bundle returns the system's CAs and ours as PEM, and whether we add any.
-func (e Exporter) Bundle(ctx context.Context) (bundle []byte, adds bool, err error) {
-	sources, err := e.Sources(ctx, "")
-	bundle, adds = sources.Build()
-
-	return bundle, adds, err
-}
-
 // Sources returns what the bundle at path is made of: the system's CAs and ours. If ours cannot be read, the error
 // comes with the system's alone.
 func (e Exporter) Sources(ctx context.Context, path string) (cabundle.Sources, error) {

@@ -50,7 +50,8 @@ func TestABundleHasTheSystemsCAsAndOurs(t *testing.T) {
 			// OpenSSL could not read this as a bundle.
 			test.options.Getenv = systemBundle(file(t, asDER(system)))
 
-			bundle, adds, err := tlspolicy.NewExporter(test.options).Bundle(t.Context())
+			sources, err := tlspolicy.NewExporter(test.options).Sources(t.Context(), "")
+			bundle, adds := sources.Build()
 			testkit.Check(t, err)
 			testkit.Equal(t, "bundle", string(bundle), test.want)
 			testkit.Equal(t, "adds", adds, test.adds)
@@ -62,7 +63,8 @@ func TestABundleWithoutOurCAsStillHasTheSystems(t *testing.T) {
 	system := newCA(t, "System").PEM()
 	opts := tlspolicy.Options{CAFile: "/nonexistent/ca.pem", Getenv: systemBundle(file(t, system))}
 
-	bundle, adds, err := tlspolicy.NewExporter(opts).Bundle(t.Context())
+	sources, err := tlspolicy.NewExporter(opts).Sources(t.Context(), "")
+	bundle, adds := sources.Build()
 	testkit.Problem(t, err, problem.CAUnreadable)
 	testkit.Equal(t, "bundle", string(bundle), system)
 	testkit.Equal(t, "adds", adds, false)

@@ -68,6 +68,9 @@ type Request struct {
 	Known Known
 	// Secrets are masked if the server repeats them in an error.
 	Secrets []string
+	// NoReplay says that a second copy of the request could do harm. It is then not made again when a kept
+	// connection fails, since the server may have acted on it.
+	NoReplay bool
 
 	// download, if not nil, takes the body in place of the Reply.
 	download *download

@@ -34,6 +34,9 @@ func (c *call) send(request *http.Request, target *url.URL) (*http.Response, err
 		}
 
 		again := c.client.abandon(progress, err)
+		if c.req.NoReplay && progress.stage() == reusing {
+			again = false
+		}
 		err = route.explain(progress, err)
 		err = c.noteFailure(err, progress.stage() >= handshaking)
 		if !again || connections == maxConnections || ctx.Err() != nil {

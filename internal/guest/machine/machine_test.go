@@ -31,7 +31,6 @@ func TestCloudInitWaitsWhileItIsMarked(t *testing.T) {
 	unmark, err := cloudInit.MarkWaiting()
 	testkit.Check(t, err)
 	testkit.Equal(t, "marked", cloudInit.Waiting(), true)
-	testkit.Equal(t, "file", cloudInit.WaitingFile(), dir+"/os-collect-config.awaited")
 
 	unmark()
 	testkit.Equal(t, "unmarked", cloudInit.Waiting(), false)
@@ -121,5 +120,53 @@ func TestSystemdIsAskedWhetherItIsStopping(t *testing.T) {
 		t.Setenv("PREPARING", fmt.Sprint(test.preparing))
 
 		testkit.Equal(t, name, machine.Systemd(dir).Stopping(t.Context()), test.want)
+	}
+}
+
+func TestWhichProcessIsCloudInitsLastStage(t *testing.T) {
+	for name, c := range map[string]struct {
+		comm, line, namespace string
+		want                  bool
+	}{
+		"the last stage":  {comm: "cloud-init", line: "modules\x00--mode=final", namespace: "ours", want: true},
+		"all stages":      {comm: "cloud-init", line: "--all-stages", namespace: "ours", want: true},
+		"status --wait":   {comm: "cloud-init", line: "status\x00--wait", namespace: "ours"},
+		"a container's":   {comm: "cloud-init", line: "--all-stages", namespace: "theirs"},
+		"another program": {comm: "vi", line: "cloud-final.service", namespace: "ours"},
+	} {
+		proc := t.TempDir()
+		testkit.Write(t, proc+"/7/comm", c.comm+"\n")
+		testkit.Write(t, proc+"/7/cmdline", c.line)
+		for dir, namespace := range map[string]string{"/self/ns": "ours", "/7/ns": c.namespace} {
+			testkit.Check(t, os.MkdirAll(proc+dir, 0o700))
+			testkit.Check(t, os.Symlink(namespace, proc+dir+"/pid"))
+		}
+
+		testkit.Equal(t, name, machine.HasCloudInitProcess(proc), c.want)
+	}
+}
+
+func TestWhenSystemdSaysThatCloudInitHasDied(t *testing.T) {
+	const loaded = "LoadState=loaded "
+
+	for name, c := range map[string]struct {
+		main, final string
+		want        bool
+	}{
+		"it is at work":       {final: loaded + "ActiveState=activating Job=7"},
+		"it has yet to start": {final: loaded + "ActiveState=inactive Job=7"},
+		"it has failed":       {final: loaded + "ActiveState=failed Job=", want: true},
+		"its job is gone":     {final: loaded + "ActiveState=inactive Job=", want: true},
+		"its one process has": {main: "ActiveState=failed", final: loaded + "ActiveState=activating Job=7", want: true},
+		"there is no unit":    {final: "LoadState=not-found ActiveState=inactive Job="},
+		"there is no answer":  {},
+	} {
+		dir := t.TempDir()
+		testkit.Write(t, dir+"/system/unit", "")
+		testkit.Write(t, dir+"/systemctl", "#!/bin/sh\ncase $3 in *main*) set -- "+c.main+";; *) set -- "+c.final+
+			";; esac\nprintf '%s\\n' \"$@\"\n")
+		t.Setenv("PATH", dir)
+
+		testkit.Equal(t, name, machine.Systemd(dir).CloudInitHasDied(t.Context()), c.want)
 	}
 }

@@ -13,8 +13,8 @@ import (
 const (
 	// soon is how near a scheduled shutdown must be to count.
 	soon = 10 * time.Minute
-	// patience is how long systemd has to answer a question.
-	patience = 5 * time.Second
+	// answerTimeout is how long systemd has to answer a question.
+	answerTimeout = 5 * time.Second
 )
 
 // Systemd is systemd's folder in /run.
@@ -26,13 +26,26 @@ func (s Systemd) Stopping(ctx context.Context) string {
 	switch {
 	case s.shutdownIsDue():
 		return "a shutdown is due within minutes"
-	case !exists(filepath.Join(string(s), "system")):
+	case !s.isRunning():
 		return ""
 	case ask(ctx, "systemctl", "is-system-running") == "stopping", s.shutdownIsDelayed(ctx):
 		return "the system is stopping"
 	}
 
 	return ""
+}
+
+func (s Systemd) isRunning() bool { return exists(filepath.Join(string(s), "system")) }
+
+// fieldsIn reads lines of the form KEY=VALUE.
+func fieldsIn(text string) map[string]string {
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		fields[key] = value
+	}
+
+	return fields
 }
 
 // shutdownIsDue reads what `shutdown -r +5` leaves.
@@ -42,12 +55,7 @@ func (s Systemd) shutdownIsDue() bool {
 		return false
 	}
 
-	fields := map[string]string{}
-	for line := range strings.Lines(string(data)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		fields[key] = value
-	}
-
+	fields := fieldsIn(string(data))
 	microseconds, err := strconv.ParseInt(fields["USEC"], 10, 64)
 	// `shutdown -k` only warns the users.
 	if err != nil || strings.HasPrefix(fields["MODE"], "dry-") {
@@ -73,7 +81,7 @@ func (s Systemd) shutdownIsDelayed(ctx context.Context) bool {
 
 // ask returns what a program prints. Its exit status says nothing more.
 func ask(ctx context.Context, program string, args ...string) string {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 
 	cmd := exec.CommandContext(ctx, program, args...)

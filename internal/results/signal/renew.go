@@ -2,6 +2,7 @@ package signal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -64,9 +65,7 @@ func (s Sender) keyFor(ctx context.Context, address *url.URL) (Key, bool) {
 
 // sendToURL sends request to its signed URL. If that is refused and has expired, it signs the same
 // request afresh.
-func (s Sender) sendToURL(
-	ctx context.Context, request transport.Request, beforeRenewal func(context.Context) error,
-) error {
+func (s Sender) sendToURL(ctx context.Context, request transport.Request) error {
 	reply, refusal := s.Client.Do(ctx, request)
 	if !hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden) {
 		return refusal
@@ -91,12 +90,6 @@ func (s Sender) sendToURL(
 		return explainExpiry(age, err)
 	}
 
-	if beforeRenewal != nil {
-		if err := beforeRenewal(ctx); err != nil {
-			return err
-		}
-	}
-
 	s.Log.Info("the signal's URL was refused and is old, so it is signed afresh with this server's own key",
 		"url", redact.URL(request.URL), "age", age)
 	request.Sign = cfn.Resign(key.Access, key.Secret, skew)
@@ -105,6 +98,26 @@ func (s Sender) sendToURL(
 	_, err = s.Client.Do(ctx, request)
 	if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
 		return explainExpiry(age, fmt.Errorf("%w, although it was signed afresh with this server's own key", err))
+	}
+
+	return err
+}
+
+// sendAsServer sends a result whose URL has expired to Heat's own API, if the server has a login there.
+func (s Sender) sendAsServer(ctx context.Context, target Target, body []byte, expired error) error {
+	if s.Login == nil || target.Resource.Stack == "" || target.Resource.Name == "" {
+		return expired
+	}
+
+	target.Login = s.Login(ctx)
+	if target.Login.AuthURL == "" {
+		return expired
+	}
+
+	s.Log.Info("the signal's URL was refused and is old, so the result goes to Heat's API with this server's login")
+	err := s.sendToAPI(ctx, target, body)
+	if IsRefusal(err) {
+		return fmt.Errorf("%w; this server's login is refused too: %s", expired, err.Error())
 	}
 
 	return err
@@ -120,14 +133,18 @@ func ageOf(address *url.URL, now time.Time) time.Duration {
 	return now.Sub(signed).Round(time.Second)
 }
 
+// errOldURL is in the chain of the refusal of a URL that may have expired.
+var errOldURL = errors.New("old")
+
 func explainExpiry(age time.Duration, refusal error) error {
 	const fix = "set `signal_transport: HEAT_SIGNAL` in the template, which does not expire, and update the stack"
 
 	if age < usualLifetime {
-		return problem.New(problem.SignalRefused, "%w; the URL is %s old", refusal, age).
+		return problem.New(problem.SignalRefused, "%w; the URL is %s %w", refusal, age, errOldURL).
 			WithFix("see whether Keystone is working; if this cloud's URLs expire so soon, %s", fix)
 	}
 
 	return problem.New(problem.SignalExpired,
-		"the URL has expired: it is %s old, and a CFN_SIGNAL lasts 15 minutes: %w", age, refusal).WithFix(fix)
+		"the URL has expired: it is %s %w, and a CFN_SIGNAL lasts 15 minutes: %w", age, errOldURL, refusal).
+		WithFix(fix)
 }

@@ -2,7 +2,6 @@ package signal
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -29,7 +29,6 @@ type renewal struct {
 	// refusal answers the URL's own key, and verdict the server's.
 	refusal int
 	verdict int
-	before  func(context.Context) error
 }
 
 func withRenewal(t *testing.T, name string, test func(*renewal)) {
@@ -65,9 +64,9 @@ func (r *renewal) urlOfAge(age time.Duration) string {
 func (r *renewal) send(url string) error {
 	r.heat.header = http.Header{"Date": {r.now.UTC().Format(http.TimeFormat)}}
 	result := jsondoc.NewObject().With("a", jsondoc.NewInt(1))
-	signal := Signal{Target: target("signal_id=" + url), Result: result, BeforeRenewal: r.before}
+	signal := Signal{Target: target("signal_id=" + url), Result: result}
 
-	return r.sender.Send(r.Context(), signal)
+	return r.sender.deliverOnly(r.Context(), signal)
 }
 
 func (r *renewal) wantRequests(want int) {
@@ -101,7 +100,7 @@ func TestWithNoDateInTheReplyOurOwnClockCounts(t *testing.T) {
 	withRenewal(t, "for the age and the signature", func(r *renewal) {
 		signal := Signal{Target: target("signal_id=" + r.urlOfAge(time.Hour)), Result: jsondoc.NewObject()}
 
-		testkit.Check(r, r.sender.Send(r.Context(), signal))
+		testkit.Check(r, r.sender.deliverOnly(r.Context(), signal))
 
 		testkit.Equal(r, "signed", r.heat.requests[1].URL.Query().Get("Timestamp"), r.now.UTC().Format(time.RFC3339))
 	})
@@ -187,7 +186,6 @@ func TestWithNoKeyTheExpiryIsNamed(t *testing.T) {
 	} {
 		withRenewal(t, name, func(r *renewal) {
 			spoil(r)
-			r.before = func(context.Context) error { panic("a poll was spent") }
 
 			err := r.send(r.urlOfAge(15 * time.Minute))
 
@@ -226,30 +224,6 @@ func TestWhenTheNewSignatureFailsToo(t *testing.T) {
 	}
 }
 
-func TestBeforeRenewal(t *testing.T) {
-	withRenewal(t, "comes between the two requests", func(r *renewal) {
-		calls := 0
-		r.before = func(context.Context) error {
-			calls++
-			r.wantRequests(1)
-
-			return nil
-		}
-
-		testkit.Check(r, r.send(r.urlOfAge(time.Hour)))
-		testkit.Equal(r, "calls", calls, 1)
-	})
-
-	withRenewal(t, "can stop the second", func(r *renewal) {
-		replaced := errors.New("it is replaced")
-		r.before = func(context.Context) error { return replaced }
-
-		testkit.Equal(r, "error", r.send(r.urlOfAge(time.Hour)), replaced)
-		r.wantRequests(1)
-		testkit.Equal(r, "log", r.logged.String(), "")
-	})
-}
-
 func TestAWaitConditionsURLIsSignedAfreshToo(t *testing.T) {
 	withRenewal(t, "a native handle", func(r *renewal) {
 		r.heat.answer = func(request received) (int, string) {
@@ -276,4 +250,26 @@ func TestAWaitConditionsURLIsSignedAfreshToo(t *testing.T) {
 		testkit.Problem(r, err, problem.SignalExpired, "saw ")
 		testkit.Lacks(r, problem.Describe(err), "the-token", testkit.Secret)
 	})
+}
+
+func TestAnExpiredResultGoesToHeatsAPIWithTheServersLogin(t *testing.T) {
+	cloud := testkit.NewCloud(t)
+	expired := testkit.Serve(t, testkit.Answer(http.StatusForbidden, ""), nil) + "/?Timestamp=2020-01-01T00%3A00%3A00Z"
+	outgoing := Signal{
+		Target: target("signal_id="+expired, "stack_id=name/uuid", "resource_name=step"),
+		Result: jsondoc.NewObject().With("a", jsondoc.NewInt(1)),
+	}
+
+	var login openstack.Credentials
+	sender := newSender(t, nil)
+	sender.Login = func(context.Context) openstack.Credentials { return login }
+	testkit.Problem(t, sender.deliverOnly(t.Context(), outgoing), problem.SignalExpired)
+
+	login = loginTarget(cloud).Login
+	testkit.Check(t, sender.deliverOnly(t.Context(), outgoing))
+	state, _ := cloud.State()
+	testkit.Contains(t, fmt.Sprint(state.Signals), `{"a":1}`)
+
+	login.Password = "wrong"
+	testkit.Problem(t, sender.deliverOnly(t.Context(), outgoing), problem.SignalExpired, "login is refused too")
 }

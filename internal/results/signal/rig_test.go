@@ -2,6 +2,7 @@ package signal
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -91,4 +92,10 @@ func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func answering(status int) *network {
 	return &network{answer: func(received) (int, string) { return status, "" }}
+}
+
+func (s Sender) deliverOnly(ctx context.Context, signal Signal) error {
+	_, err := s.Deliver(ctx, signal)
+
+	return err
 }

@@ -4,9 +4,11 @@ package signal
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -26,7 +28,9 @@ type Sender struct {
 	ZaqarInterface string
 	// Key returns the server's own key. It is called only for a URL that has expired, and may be nil.
 	Key func(context.Context) Key
-	Log *slog.Logger
+	// Login returns the server's own user, or zero credentials. It may be nil.
+	Login func(context.Context) openstack.Credentials
+	Log   *slog.Logger
 
 	// waitKey is the Key of the Wait that is being sent.
 	waitKey func(context.Context) Key
@@ -38,15 +42,6 @@ type Signal struct {
 	// Deployment says which members of Result are outputs, and which are error outputs.
 	Deployment deployment.Deployment
 	Result     jsondoc.Value
-	// BeforeRenewal, if not nil, is called before an expired URL is signed afresh. Its error stops that.
-	BeforeRenewal func(context.Context) error
-}
-
-// Send is Deliver for a caller that keeps no record.
-func (s Sender) Send(ctx context.Context, signal Signal) error {
-	_, err := s.Deliver(ctx, signal)
-
-	return err
 }
 
 // Deliver sends a deployment's result, fitted to the receiver's limit. It returns the result that it sent last,
@@ -83,20 +78,68 @@ func (s Sender) send(ctx context.Context, signal Signal) error {
 	switch {
 	case target.URL != "":
 		request := transport.Request{Method: target.Verb, URL: target.URL, Header: jsonHeader(), Body: body}
+		request.NoReplay = true
 
-		return s.sendToURL(ctx, request, signal.BeforeRenewal)
+		err := s.sendToURL(ctx, request)
+		if errors.Is(err, errOldURL) {
+			return s.sendAsServer(ctx, target, body, err)
+		}
+
+		return err
 
 	case !target.Wanted():
 		return nil
 
 	case target.Queue != "":
-		return openstack.NewQueue(s.session(target), target.Queue).Post(ctx, signal.Result)
+		return openstack.NewQueue(s.session(target), target.Queue).Post(ctx, signal.Result, MessageLifetime)
 	}
 
-	request := transport.Request{Method: http.MethodPost, Body: body}
+	return s.sendToAPI(ctx, target, body)
+}
+
+func (s Sender) sendToAPI(ctx context.Context, target Target, body []byte) error {
+	request := transport.Request{Method: http.MethodPost, Body: body, NoReplay: true}
 	_, err := s.session(target).Do(ctx, openstack.HeatService, target.Resource.Locate("signal"), request)
 
 	return err
+}
+
+// MessageLifetime is how long a result stays in a Zaqar queue if nobody removes it. Heat takes a message only while
+// it waits, so one that stayed would settle the resource's next action.
+const MessageLifetime = 2 * time.Minute
+
+// Withdraw removes what Heat has not taken from target's queue.
+func (s Sender) Withdraw(ctx context.Context, target Target) error {
+	return openstack.NewQueue(s.session(target), target.Queue).Clear(ctx)
+}
+
+// ErrNoLogin says that Heat's API cannot be asked.
+var ErrNoLogin = errors.New("there is no login for Heat's API")
+
+// List asks Heat's API for the deployments of target's server. It logs in as target, or else as the server. Heat
+// leaves out the deployments of stacks that the user does not belong to.
+func (s Sender) List(ctx context.Context, target Target) ([]deployment.Deployment, error) {
+	login := target.Login
+	if login.AuthURL == "" && s.Login != nil {
+		login = s.Login(ctx)
+	}
+	if login.AuthURL == "" || target.Server == "" {
+		return nil, ErrNoLogin
+	}
+
+	locate := openstack.LocateDeployments(target.Server)
+	reply, err := s.session(Target{Login: login}).Do(ctx, openstack.HeatService, locate, transport.Request{})
+	if err != nil {
+		return nil, err
+	}
+
+	answer, _ := jsondoc.TakeEnvelope(reply.Body, 1)
+	list := answer.Get("metadata")
+	if list.Kind() != jsondoc.Array {
+		return nil, problem.New(problem.Malformed, "Heat's API has answered with no list of deployments")
+	}
+
+	return deployment.List(list), nil
 }
 
 func jsonHeader() http.Header { return http.Header{"Content-Type": {"application/json"}} }
@@ -162,6 +205,20 @@ func IsRefusal(err error) bool {
 	_, passing := retry.Passing(err)
 
 	return !passing && transport.Failure(err) != nil
+}
+
+// MayHaveArrived reports whether the receiver may have acted on a signal that ended with err.
+func MayHaveArrived(err error) bool {
+	if reply := transport.Failure(err); reply != nil {
+		return reply.Status >= http.StatusInternalServerError && reply.Status != http.StatusServiceUnavailable
+	}
+
+	switch code := problem.CodeOf(err); code.Step() {
+	case "settings", "lookup", "proxy", "tls":
+		return false
+	default:
+		return code != problem.ConnectionRefused
+	}
 }
 
 func hasStatus(err error, statuses ...int) bool {

@@ -25,7 +25,7 @@ func TestASignedURLIsSentAsItWasGiven(t *testing.T) {
 		to := target("signal_id="+url+signed, "signal_verb="+verb)
 		signal := Signal{Target: to, Result: testkit.JSON(t, `{"a": 1}`)}
 
-		testkit.Check(t, newSender(t, nil).Send(t.Context(), signal))
+		testkit.Check(t, newSender(t, nil).deliverOnly(t.Context(), signal))
 
 		testkit.Equal(t, "request", seen.String(), method+" "+signed+` application/json {"a":1}`)
 	}
@@ -51,7 +51,7 @@ func TestSignalsThatLogIn(t *testing.T) {
 				s.Client = nil
 				s.HeatInterface = "internal"
 			},
-			want: `[{"messages":[{"ttl":3600,"body":{"a":1}}]}]`,
+			want: `[{"messages":[{"ttl":120,"body":{"a":1}}]}]`,
 		},
 		"none is wanted":    {inputs: []string{"signal_transport=NO_SIGNAL"}, spoil: func(*Sender) {}, want: `[]`},
 		"nowhere to log in": {inputs: []string{"auth_url="}, spoil: func(*Sender) {}, want: `[]`},
@@ -62,7 +62,7 @@ func TestSignalsThatLogIn(t *testing.T) {
 		test.spoil(&sender)
 
 		signal := Signal{Target: loginTarget(cloud, test.inputs...), Result: testkit.JSON(t, `{"a": 1}`)}
-		testkit.Check(t, sender.Send(t.Context(), signal))
+		testkit.Check(t, sender.deliverOnly(t.Context(), signal))
 
 		state, _ := cloud.State()
 		testkit.Equal(t, name, fmt.Sprint(state.Signals), test.want)
@@ -99,7 +99,7 @@ func TestALargeResultIsCutAgainIfItMayBeWhyItWasRefused(t *testing.T) {
 		result := jsondoc.NewObject().With("deploy_stdout", jsondoc.NewString(log))
 		signal := Signal{Target: target("signal_id=http://heat.test"), Result: result}
 
-		err := newSender(t, heat).Send(t.Context(), signal)
+		err := newSender(t, heat).deliverOnly(t.Context(), signal)
 
 		testkit.Equal(t, name+": delivered", err == nil, test.status == 200 || len(test.want) == 2)
 		if len(heat.requests) != len(test.want) {
@@ -130,7 +130,7 @@ func TestWhichFailuresAreRefusals(t *testing.T) {
 	for name, test := range tests {
 		signal := Signal{Target: target("signal_id=" + test.url), Result: jsondoc.NewObject()}
 
-		err := newSender(t, nil).Send(t.Context(), signal)
+		err := newSender(t, nil).deliverOnly(t.Context(), signal)
 
 		testkit.Equal(t, name+": failed", err != nil, true)
 		testkit.Equal(t, name+": refused", IsRefusal(err), test.want)

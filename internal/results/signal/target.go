@@ -10,8 +10,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// A Target is where one deployment's result goes. At most one of URL, Queue and Resource is used,
-// in that order; with none, no signal is wanted.
+// A Target is where one deployment's result goes. It goes to URL if there is one, and otherwise
+// with Login to Queue or Resource. With neither URL nor Login, no signal is wanted.
 type Target struct {
 	URL  string
 	Verb string
@@ -19,33 +19,38 @@ type Target struct {
 	Login    openstack.Credentials
 	Queue    string
 	Resource openstack.Resource
+	// Server is the id of the server that the deployment is for.
+	Server string
 }
 
 // TargetOf reads the inputs that Heat adds to a deployment.
 func TargetOf(d deployment.Deployment) Target {
 	inputs := d.HeatInputs()
 
-	switch {
-	case inputs["deploy_signal_transport"] == "NO_SIGNAL":
-		return Target{}
-
-	case inputs["deploy_signal_id"] != "":
-		verb := cmp.Or(inputs["deploy_signal_verb"], http.MethodPost)
-
-		return Target{URL: inputs["deploy_signal_id"], Verb: strings.ToUpper(verb)}
+	target := Target{
+		Resource: openstack.Resource{Stack: inputs["deploy_stack_id"], Name: inputs["deploy_resource_name"]},
+		Server:   inputs["deploy_server_id"],
 	}
 
-	return Target{
-		Login: openstack.Credentials{
+	switch {
+	case inputs["deploy_signal_transport"] == "NO_SIGNAL":
+
+	case inputs["deploy_signal_id"] != "":
+		target.URL = inputs["deploy_signal_id"]
+		target.Verb = strings.ToUpper(cmp.Or(inputs["deploy_signal_verb"], http.MethodPost))
+
+	default:
+		target.Queue = inputs["deploy_queue_id"]
+		target.Login = openstack.Credentials{
 			AuthURL:   inputs["deploy_auth_url"],
 			UserID:    inputs["deploy_user_id"],
 			Password:  inputs["deploy_password"],
 			ProjectID: inputs["deploy_project_id"],
 			Region:    inputs["deploy_region_name"],
-		},
-		Queue:    inputs["deploy_queue_id"],
-		Resource: openstack.Resource{Stack: inputs["deploy_stack_id"], Name: inputs["deploy_resource_name"]},
+		}
 	}
+
+	return target
 }
 
 // Wanted reports whether the deployment expects a signal.

@@ -118,5 +118,5 @@ func sendJSON[Body nativeBody | awsBody](ctx context.Context, s Sender, request 
 	}
 	request.Body = encoded
 
-	return s.sendToURL(ctx, request, nil)
+	return s.sendToURL(ctx, request)
 }

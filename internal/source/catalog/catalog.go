@@ -44,6 +44,8 @@ type Kind struct {
 	Role Role
 	// Queue says that a fetch is followed by consuming what it gave.
 	Queue bool
+	// Lags says that a poll may give an older list than Heat has.
+	Lags bool
 	// Unverified says that a server which is not Heat may well give an answer that it accepts.
 	Unverified bool
 	// NamesDocuments says that it has no document of its own name.

@@ -99,6 +99,7 @@ func requestKind() Kind {
 	return Kind{
 		Name:       request.Name,
 		Role:       Transport,
+		Lags:       true,
 		Unverified: true,
 		Original:   true,
 		Describe: func(c *config.Config) Description {
@@ -125,6 +126,7 @@ func zaqarKind() Kind {
 		Name:     zaqar.Name,
 		Role:     Transport,
 		Queue:    true,
+		Lags:     true,
 		Original: true,
 		Describe: func(c *config.Config) Description {
 			return Description{
@@ -175,7 +177,20 @@ func newZaqar(parts Parts) source.Source {
 func loginKeys() []string { return []string{"auth_url", "user_id", "password", "project_id"} }
 
 func newSession(login config.Login, client *transport.Client) *openstack.Session {
-	credentials := openstack.Credentials{
+	return openstack.New(credentialsOf(login), client)
+}
+
+// ServerLogin returns the server's own user, which it has if it polls by heat or zaqar.
+func ServerLogin(c *config.Config) openstack.Credentials {
+	if c.Heat.Password == "" {
+		return credentialsOf(c.Zaqar.Login)
+	}
+
+	return credentialsOf(c.Heat.Login)
+}
+
+func credentialsOf(login config.Login) openstack.Credentials {
+	return openstack.Credentials{
 		AuthURL:   login.AuthURL,
 		UserID:    login.UserID,
 		Password:  login.Password,
@@ -183,6 +198,4 @@ func newSession(login config.Login, client *transport.Client) *openstack.Session
 		Region:    login.Region,
 		Interface: login.Interface,
 	}
-
-	return openstack.New(credentials, client)
 }

@@ -113,17 +113,23 @@ func explain(reply *transport.Reply, err error) error {
 	case headerWasDropped(reply):
 		return headerDropped(err)
 
+	case code == problem.Forbidden && bytes.Contains(reply.Body, []byte("not allowed for user")):
+		return problem.New(problem.PolicyRefused,
+			"Heat's policy refuses every cfn poll, as Heat 24's default does: %w", err).
+			WithFix("set `software_config_transport: POLL_SERVER_HEAT` on the server, or have the operator " +
+				"allow cloudformation:DescribeStackResource in Heat's policy")
+
 	case code == problem.Forbidden && bytes.Contains(reply.Body, []byte("not authorized to use this action")):
 		return problem.New(code, "%w", err).
 			WithFix("the keys are good, but not for this resource: check [cfn] path and stack_name")
 
 	case code == problem.Forbidden && reply.ErrorCode != "":
 		const causes = "Heat says the same for a wrong secret, an unknown access key, " +
-			"and a front end that rewrites the Host header or the path"
+			"a front end that rewrites the Host header or the path, and a Heat with no login in [ec2authtoken]"
 
 		return problem.New(problem.CredentialsRefused, "%w. %s", err, causes).
 			WithFix("check [cfn] access_key_id and secret_access_key, and make the front end preserve Host; " +
-				"`os-collect-config doctor` tells them apart")
+				"the operator sets Heat's [ec2authtoken]; `os-collect-config doctor` tells them apart")
 
 	case reply.ErrorCode == "InvalidParameterValue" || reply.ErrorCode == "ValidationError":
 		return problem.New(problem.NotFound, "%w", err).WithFix("check [cfn] stack_name and path")

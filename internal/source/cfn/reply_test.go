@@ -39,6 +39,11 @@ func TestBadReplies(t *testing.T) {
 		says   string
 	}{
 		{status: 403, body: reply("403.xml"), code: problem.CredentialsRefused, says: "403 AccessDenied: sample text"},
+		{status: 403, body: reply("403.xml"), code: problem.CredentialsRefused, says: "[ec2authtoken]"},
+		{
+			status: 403, body: fault("Action DescribeStackResource not allowed for user"),
+			code: problem.PolicyRefused, says: "POLL_SERVER_HEAT",
+		},
 		{status: 403, body: reply("portal.html"), code: problem.Forbidden, says: "403"},
 		{status: 400, body: reply("throttle.xml"), code: problem.Unavailable, says: "400 Throttling: sample text"},
 		{status: 400, body: fault("InvalidParameterValue"), code: problem.NotFound, says: "stack_name"},

@@ -5,14 +5,12 @@
 package zaqar
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -165,15 +163,12 @@ type message struct {
 }
 
 func readMessage(item jsondoc.Value, c clock) message {
-	href, _, _ := strings.Cut(item.Get("href").Text(), "?")
-	id := cmp.Or(item.Get("id").Text(), path.Base(href))
-
 	// Zaqar's Swift store gives a fraction. An age that is missing or negative counts as none.
 	seconds, _, _ := strings.Cut(item.Get("age").Text(), ".")
 	age, _ := strconv.ParseUint(seconds, 10, 32)
 
 	return message{
-		id:     strings.Clone(id), // or it would keep its whole page in memory
+		id:     openstack.MessageID(item),
 		posted: c.now - int64(age),
 		body:   item.Get("body"),
 	}
@@ -182,9 +177,7 @@ func readMessage(item jsondoc.Value, c clock) message {
 // delete goes oldest first and stops at a failure, so an old message never outlives a newer one.
 func (s *Source) delete(ctx context.Context, ids []string) error {
 	for _, id := range ids {
-		reply, err := s.queue.Messages(ctx, http.MethodDelete, "/"+url.PathEscape(id), nil)
-		alreadyGone := reply != nil && reply.Status == http.StatusNotFound
-		if err != nil && !alreadyGone {
+		if err := s.queue.Delete(ctx, id); err != nil {
 			return fmt.Errorf("delete a message that was read: %w", err)
 		}
 	}

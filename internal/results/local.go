@@ -1,0 +1,121 @@
+package results
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/socket"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
+)
+
+// deathCheckInterval is how often systemd is asked whether cloud-init has died.
+const deathCheckInterval = 10 * time.Second
+
+// Local is the Machine that this process runs on.
+type Local struct {
+	CloudInitDir machine.CloudInit
+	Systemd      machine.Systemd
+	// RebootCommand tells the machine to reboot.
+	RebootCommand func(context.Context) error
+
+	mu     sync.Mutex
+	latest process.Moment
+	// cloudInitEnd is how cloud-init ended, once it has.
+	cloudInitEnd   *CloudInit
+	lastDeathCheck time.Time
+}
+
+// Now implements Machine.
+func (l *Local) Now() process.Moment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	l.latest = process.NowAfter(l.latest)
+
+	return l.latest
+}
+
+// Self implements Machine.
+func (*Local) Self() process.ID { return process.Of(os.Getpid()) }
+
+// Alive implements Machine.
+func (*Local) Alive(id process.ID) bool { return id.Alive() }
+
+// Terminate implements Machine.
+func (*Local) Terminate(ctx context.Context, id process.ID, grace time.Duration) error {
+	return id.Terminate(ctx, grace)
+}
+
+// Stopping implements Machine.
+func (l *Local) Stopping(ctx context.Context) string { return l.Systemd.Stopping(ctx) }
+
+// Reboot implements Machine.
+func (l *Local) Reboot(ctx context.Context) error { return l.RebootCommand(ctx) }
+
+// CloudInit implements Machine.
+func (l *Local) CloudInit(ctx context.Context) CloudInit {
+	l.mu.Lock()
+	end := l.cloudInitEnd
+	checksDeath := time.Since(l.lastDeathCheck) > deathCheckInterval
+	if checksDeath {
+		l.lastDeathCheck = time.Now()
+	}
+	l.mu.Unlock()
+
+	if end != nil {
+		return *end
+	}
+
+	// The result is read last, since systemd also calls a cloud-init over that has just written one.
+	hasDied := checksDeath && l.CloudInitDir.Running() && l.Systemd.CloudInitHasDied(ctx)
+	isRunning := l.CloudInitDir.Running() && !hasDied
+	errorCount, hasResult := l.CloudInitDir.Errors()
+
+	switch {
+	case isRunning || (hasResult || hasDied) && machine.HasCloudInitProcess("/proc"):
+		return CloudInit{Running: true, Waiting: l.CloudInitDir.Waiting()}
+	case !hasResult && !hasDied:
+		return CloudInit{} // the image has none, or it has yet to start
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cloudInitEnd = &CloudInit{Died: !hasResult, Errors: errorCount}
+
+	return *l.cloudInitEnd
+}
+
+// Write implements Machine.
+func (*Local) Write(path string, contents durable.Contents) error {
+	return contents.Update(path, fileMode)
+}
+
+// Overwrite implements Machine. It pads data with spaces to the file's size, so that one write makes the change.
+func (*Local) Overwrite(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+
+	info, err := file.Stat()
+	if err == nil {
+		padding := bytes.Repeat([]byte(" "), max(int(info.Size())-len(data), 0))
+		_, err = file.Write(append(data, padding...))
+	}
+
+	return errors.Join(cmp.Or(err, file.Sync()), file.Close())
+}
+
+// Listen implements Machine.
+func (*Local) Listen(path string) (net.Listener, error) { return socket.Listen(path) }
+
+// Dial implements Machine.
+func (*Local) Dial(ctx context.Context, path string) (net.Conn, error) { return socket.Dial(ctx, path) }
