@@ -1,0 +1,192 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/results"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
+)
+
+// set gives a resource a new config, in place if it exists.
+func (g *guest) set(resource, transport string, s script) (c *config) {
+	g.with(func() {
+		if r := g.newestRow(resource); r != nil {
+			c = g.start(r, "UPDATE", s, false)
+		} else {
+			c = g.start(g.addRow(resource, transport), "CREATE", s, false)
+		}
+	})
+
+	return c
+}
+
+// want waits for c, and checks its outcome and about how long that took.
+func (g *guest) want(c *config, outcome string, least, most time.Duration) {
+	g.t.Helper()
+
+	testkit.Equal(g.t, "outcome of "+c.id, g.await(c, c.created.Add(2*time.Hour)), outcome)
+	if took := time.Since(c.created); took < least || took > most {
+		g.t.Errorf("%s took %s, want %s to %s", c.id, took, least, most)
+	}
+}
+
+func (g *guest) consoleText() (text string) {
+	g.with(func() { text = strings.Join(g.console, "\n") })
+
+	return text
+}
+
+func TestAReplacedScriptThatBlocksItsSuccessor(t *testing.T) {
+	const waits = `"on_replace": "wait"`
+
+	for name, c := range map[string]struct {
+		old, successor script
+		takes          time.Duration
+	}{
+		"is ended":                 {old: script{text: "old"}},
+		"is killed if it resists":  {old: script{text: "old", ignoresTerm: true}, takes: 10 * time.Minute},
+		"finishes the same work":   {takes: 59 * time.Minute},
+		"finishes if it asks to":   {old: script{text: "old", options: waits}, takes: 59 * time.Minute},
+		"finishes if the new asks": {successor: script{text: "new", options: waits}, takes: 59 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, "heat", func(g *guest) {
+				c.old.takes = time.Hour
+				g.set("app", byCFN, c.old)
+				time.Sleep(time.Minute)
+
+				g.want(g.set("app", byCFN, c.successor), "COMPLETE", c.takes, c.takes+90*time.Second)
+			})
+		})
+	}
+}
+
+func TestAWithdrawnScriptIsEndedOnlyIfTheTrueListAgrees(t *testing.T) {
+	for collector, isEnded := range map[string]bool{"heat": true, "zaqar": true, "request": false} {
+		simulate(t, collector, func(g *guest) {
+			old := g.set("old", byCFN, script{takes: time.Hour})
+			time.Sleep(time.Minute)
+			g.with(func() { g.remove(old.row) })
+
+			other := g.set("other", byCFN, script{})
+			g.await(other, time.Now().Add(2*time.Hour))
+			testkit.Equal(g.t, collector+": ended", time.Since(other.created) < 5*time.Minute, isEnded)
+		})
+	}
+}
+
+func TestWhatIsQueuedBehindALongRunIsNamed(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		g.set("long", byCFN, script{takes: time.Hour})
+		queued := g.set("next", byCFN, script{})
+
+		time.Sleep(9 * time.Minute)
+		testkit.Lacks(g.t, g.consoleText(), "long-")
+		testkit.Problem(g.t, g.status(queued).Problem, problem.DeploymentQueued, "behind deployment long-")
+
+		time.Sleep(2 * time.Minute)
+		testkit.Contains(g.t, g.consoleText(), "deployment long-")
+	})
+}
+
+func TestARefusedRebootIsAskedForAgain(t *testing.T) {
+	kernel := script{reboots: 1, options: fmt.Sprint(`"reboot_code": `, rebootCode)}
+
+	simulate(t, "heat", func(g *guest) {
+		g.with(func() { g.refusesReboots = 10 })
+		g.want(g.set("kernel", byCFN, kernel), "COMPLETE", 5*time.Minute, 6*time.Minute)
+	})
+
+	simulate(t, "heat", func(g *guest) {
+		g.with(func() { g.refusesReboots = 1000 })
+		c := g.set("kernel", byCFN, kernel)
+
+		g.want(c, "FAILED", 15*time.Minute, 16*time.Minute)
+		testkit.Contains(g.t, c.result.Compact(), "reboot_command failed: operation inhibited")
+	})
+}
+
+func TestTheServiceHoldsDeploymentsForCloudInit(t *testing.T) {
+	for name, c := range map[string]struct {
+		then    results.CloudInit
+		after   time.Duration
+		console string
+	}{
+		"it ends":         {after: 20 * time.Minute},
+		"it waits for us": {then: results.CloudInit{Running: true, Waiting: true}, after: 20 * time.Minute},
+		"it dies":         {then: results.CloudInit{Died: true}, after: 20 * time.Minute, console: "has died"},
+		"it fails":        {then: results.CloudInit{Errors: 2}, after: 20 * time.Minute, console: "has failed"},
+		"it never ends":   {then: results.CloudInit{Running: true}, after: 30 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, "heat", func(g *guest) {
+				g.with(func() { g.cloudInit.Running = true })
+				held := g.set("app", byCFN, script{})
+
+				time.Sleep(20 * time.Minute)
+				g.with(func() { g.cloudInit = c.then })
+
+				g.want(held, "COMPLETE", c.after, c.after+15*time.Second)
+				testkit.Contains(g.t, g.consoleText(), "is held: cloud-init has been running", c.console)
+			})
+		})
+	}
+}
+
+func TestASuccessOutlivesAFullDiskAndARestart(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		c := g.set("app", byCFN, script{takes: time.Minute})
+		time.Sleep(30 * time.Second)
+		g.with(func() { g.isFull, g.signalsFail = true, true })
+
+		time.Sleep(time.Minute)
+		g.restart(false, func() { g.signalsFail = false })
+		g.want(c, "COMPLETE", 0, 3*time.Minute)
+	})
+}
+
+func TestALostReplyFromZaqarSettlesNoLaterUpdate(t *testing.T) {
+	simulate(t, "zaqar", func(g *guest) {
+		g.with(func() { g.losesReplies = 1 })
+		g.want(g.set("app", byZaqar, script{}), "COMPLETE", 0, 5*time.Second)
+
+		time.Sleep(45 * time.Second)
+		g.want(g.set("app", byZaqar, script{status: 7}), "FAILED", 0, time.Minute)
+	})
+}
+
+func TestAResultIsRetriedDuringALongRunWithNoPollOfItsOwn(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		g.with(func() { g.signalsFail = true })
+		first := g.set("a", byCFN, script{})
+		g.set("b", byCFN, script{takes: 3 * time.Hour})
+
+		time.Sleep(time.Hour)
+		g.with(func() {
+			g.signalsFail = false
+			if g.polls > 140 {
+				g.t.Errorf("%d polls in an hour, at an interval of 30 s", g.polls)
+			}
+		})
+		g.want(first, "COMPLETE", 0, time.Hour+5*time.Minute)
+	})
+}
+
+func TestNoPollIsAddedAtRest(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		g.want(g.set("app", byZaqar, script{}), "COMPLETE", 0, 5*time.Second)
+		time.Sleep(10 * time.Minute)
+		g.with(func() { g.given = nil })
+
+		time.Sleep(10 * time.Hour)
+		g.with(func() {
+			if polls := len(g.given); polls > 1220 {
+				g.t.Errorf("%d polls in ten hours, at an interval of 30 s", polls)
+			}
+		})
+	})
+}
