@@ -46,7 +46,7 @@ lint: $(LINT)
 e2e: build package
 	testdata/lab/prepare
 	go test -tags e2e -exec true ./internal/e2e >/dev/null
-	$(ISOLATED) --lab go test -tags e2e -count=1 -timeout 45m -v -run '$(RUN)' ./internal/e2e
+	$(ISOLATED) --lab go test -tags e2e -count=1 -timeout 45m -parallel 4 -v -run '$(RUN)' ./internal/e2e
 
 # Each test that runs beside another has one virtual machine. QUICK=1 runs only the quickest.
 vm: build package

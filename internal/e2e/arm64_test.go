@@ -23,6 +23,8 @@ exec qemu-aarch64 -0 "$0" /proc/self/fd/3 "$@"
 `
 
 func TestTheARM64Binary(t *testing.T) {
+	t.Parallel()
+
 	dir := t.TempDir()
 	testkit.Tool(t, "cp", dist(t, "*-linux-arm64"), dir+"/arm64")
 	testkit.Contains(t, testkit.Tool(t, "file", dir+"/arm64"), "aarch64")

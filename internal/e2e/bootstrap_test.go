@@ -58,6 +58,8 @@ func downloaders() []string {
 }
 
 func TestBootstrapWithEachDownloader(t *testing.T) {
+	t.Parallel()
+
 	for _, downloader := range downloaders() {
 		t.Run(downloader, func(t *testing.T) {
 			url := hostBinary(t, httptest.NewUnstartedServer(nil)) + "?sig=it's%2F$(secret)"
@@ -83,6 +85,8 @@ func TestBootstrapWithEachDownloader(t *testing.T) {
 }
 
 func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
+	t.Parallel()
+
 	const query = "?sig=secret"
 
 	hosted := hostBinary(t, httptest.NewUnstartedServer(nil))
@@ -119,6 +123,8 @@ func TestBootstrapTellsTheConsoleWhyItFailed(t *testing.T) {
 }
 
 func TestBootstrapsCloudConfigIsValid(t *testing.T) {
+	t.Parallel()
+
 	wantValidCloudConfig(t, bootstrapFor(t, "https://127.0.0.1/agent", "--format=cloud-config"))
 }
 
@@ -140,6 +146,8 @@ outputs:
 `
 
 func TestTheREADMEsStack(t *testing.T) {
+	t.Parallel()
+
 	url := hostBinary(t, httptest.NewUnstartedServer(nil))
 	quoted := func(text string) string { return jsondoc.NewString(text).Compact() }
 	environment := testkit.Read(t, testkit.Repo(t, "examples/environment.yaml"))

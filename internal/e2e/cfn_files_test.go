@@ -10,6 +10,8 @@ import (
 
 // Templates write passwords to /tmp, where any user can get there first.
 func TestCFNInitInAFolderThatAnyoneCanWriteTo(t *testing.T) {
+	t.Parallel()
+
 	root := debian(t)
 	testkit.Tool(t, "cp", binary(t), root+"/usr/bin/cfn-init")
 	chroot(t, root, `cd /tmp; echo safe > /etc/victim; ln -s /etc/victim link; ln -s /etc folder; ln -s real ours

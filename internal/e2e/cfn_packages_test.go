@@ -45,6 +45,8 @@ func serveRPMs(t *testing.T) string {
 }
 
 func TestCFNInitWithRealDNF(t *testing.T) {
+	t.Parallel()
+
 	url := serveRPMs(t)
 	root := newOverlay(t).withOurTools()
 	testkit.Write(t, root.changes+"/etc/yum.repos.d/local.repo", "[local]\nname=local\ngpgcheck=0\nbaseurl="+url+"\n")
@@ -77,6 +79,8 @@ func TestCFNInitWithRealDNF(t *testing.T) {
 }
 
 func TestTheLinksTakeThePlaceOfHeatCFNTools(t *testing.T) {
+	t.Parallel()
+
 	root := debian(t)
 	testkit.Tool(t, "cp", testkit.Repo(t, ".tools/heat-cfntools.deb"), root+"/python.deb")
 	testkit.Tool(t, "cp", dist(t, "*ARCH.deb"), root+"/agent.deb")
@@ -98,6 +102,8 @@ func TestTheLinksTakeThePlaceOfHeatCFNTools(t *testing.T) {
 }
 
 func TestTheRPMOfLinksTakesThePlaceOfHeatCFNTools(t *testing.T) {
+	t.Parallel()
+
 	dir := t.TempDir()
 	buildRPM(t, dir, "Name: heat-cfntools\nVersion: 1.4.2", `%install
 mkdir -p %{buildroot}/usr/bin; cd %{buildroot}/usr/bin; touch cfn-init cfn-signal cfn-push-stats

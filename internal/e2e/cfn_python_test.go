@@ -113,6 +113,8 @@ func initCases() map[string]initCase {
 }
 
 func TestCFNInitAgreesWithPython(t *testing.T) {
+	t.Parallel()
+
 	urls := strings.NewReplacer("@closed", testkit.ClosedURL(t), "@", serveArchives(t))
 
 	for name, test := range initCases() {
@@ -142,6 +144,8 @@ func TestCFNInitAgreesWithPython(t *testing.T) {
 
 // Python's cfn-signal always gets --id here, since it would otherwise ask the metadata service.
 func TestTheOtherToolsAgreeWithPython(t *testing.T) {
+	t.Parallel()
+
 	bodies := make(chan string, 1)
 	handle := testkit.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		data, _ := io.ReadAll(r.Body)

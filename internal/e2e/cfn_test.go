@@ -97,6 +97,8 @@ func (m booted) hupUntil(what string, done func() bool) {
 }
 
 func TestACloudFormationTemplateCompletes(t *testing.T) {
+	t.Parallel()
+
 	w := createWebStack(t, "hello")
 	m, root := w.boot(t)
 
@@ -121,6 +123,8 @@ func TestACloudFormationTemplateCompletes(t *testing.T) {
 }
 
 func TestAFailingCommandFailsTheStack(t *testing.T) {
+	t.Parallel()
+
 	const reason = `the command "check" failed with status 1: the page is empty`
 	w := createWebStack(t, "")
 	m, _ := w.boot(t)
@@ -165,6 +169,8 @@ func slowFrontEnd(t *testing.T, arrived chan<- struct{}, open <-chan struct{}) s
 }
 
 func TestCFNHupOnABadDay(t *testing.T) {
+	t.Parallel()
+
 	w := createWebStack(t, "hello")
 	files := w.block().Get("config", "files")
 	arrived := make(chan struct{}, 100)
@@ -223,6 +229,8 @@ action=echo "$CFN_NEW_METADATA" >> began; while [ -e hold ]; do sleep 0.1; done;
 }
 
 func TestTheCFNInitGroupOnHeat(t *testing.T) {
+	t.Parallel()
+
 	structured := func(name, after, block string) string {
 		return fmt.Sprintf(`  %[1]s_config:
     type: OS::Heat::StructuredConfig

@@ -25,6 +25,8 @@ func holdLock(t *testing.T, path string) *os.File {
 }
 
 func TestCFNInitWaitsForEachLockOfTheRealApt(t *testing.T) {
+	t.Parallel()
+
 	root := debian(t)
 	testkit.Tool(t, "cp", binary(t), root+"/usr/bin/cfn-init")
 	repository := testkit.Serve(t, http.FileServer(http.Dir(testkit.Repo(t, ".tools/repository"))), nil)
@@ -55,6 +57,8 @@ func TestCFNInitWaitsForEachLockOfTheRealApt(t *testing.T) {
 }
 
 func TestCFNInitDoesWhatItsCasesSay(t *testing.T) {
+	t.Parallel()
+
 	root := newOverlay(t).withOurTools()
 	testkit.Write(t, root.changes+"/usr/bin/systemctl",
 		"#!/bin/sh\n[ $1 = is-active ] || echo $1 $3 >> /srv/systemctl\n")
@@ -95,6 +99,8 @@ const units = `{"AWS::CloudFormation::Init": {"configSets": {"default": ["outer"
 			"none": {"ensureRunning": false, "enabled": false}}}}}}`
 
 func TestAFailedPackageFailsTheStack(t *testing.T) {
+	t.Parallel()
+
 	w := createWebStack(t, "hello")
 	m, root := w.bootWithRepository(t, t.TempDir())
 

@@ -10,6 +10,8 @@ import (
 )
 
 func TestAFailedStackIsMendedByHandAndUpdated(t *testing.T) {
+	t.Parallel()
+
 	const script = "#!/bin/sh -x\nenv >/dev/stderr; [ -e \"$HOME/mended\" ] || exit 7\n"
 
 	for _, signal := range []string{"cfn", "heat", "request", "zaqar"} {
@@ -47,6 +49,8 @@ func TestAFailedStackIsMendedByHandAndUpdated(t *testing.T) {
 }
 
 func TestAPlaybookAndAManifestRunAsTheirUser(t *testing.T) {
+	t.Parallel()
+
 	const (
 		playbook = `
 - hosts: localhost

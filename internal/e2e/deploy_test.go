@@ -39,6 +39,8 @@ print(nova.NovaClientPlugin.build_userdata(plugin, json.loads(sys.argv[1]), sys.
 // A root that holds only busybox, our binary, a command and user_data. Its collectors come from the
 // boot metadata, where the lab does not list ec2; the variable is a second guard.
 func TestMinimalGuest(t *testing.T) {
+	t.Parallel()
+
 	transports := []string{"cfn", "heat", "request", "zaqar"}
 	for i, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
@@ -83,6 +85,8 @@ func TestMinimalGuest(t *testing.T) {
 }
 
 func TestUpdateAndDelete(t *testing.T) {
+	t.Parallel()
+
 	step := deployment{name: "step", text: "one", actions: "CREATE, UPDATE, DELETE"}
 	s := create(t, server("cfn", "hello"), step.String())
 	g := s.boot(guest.Deploy)
@@ -101,6 +105,8 @@ func TestUpdateAndDelete(t *testing.T) {
 }
 
 func TestFailuresFailTheStack(t *testing.T) {
+	t.Parallel()
+
 	cases := map[string]struct {
 		step         deployment
 		code, reason string
@@ -128,6 +134,8 @@ func TestFailuresFailTheStack(t *testing.T) {
 }
 
 func TestLargeBinaryOutput(t *testing.T) {
+	t.Parallel()
+
 	const script = "#!/bin/sh\necho START\nhead -c 5000000 /dev/urandom\necho END\n"
 	signals := []string{"cfn", "heat", "request", "zaqar"}
 	resources := ""
@@ -150,6 +158,8 @@ func TestLargeBinaryOutput(t *testing.T) {
 }
 
 func TestDaemonThenAnotherDeployment(t *testing.T) {
+	t.Parallel()
+
 	const startDaemon = `#!/bin/sh
 (for i in $(seq 600); do echo tick; sleep 0.2; done) &
 echo $! > $HOME/daemon
@@ -170,6 +180,8 @@ printf up > $heat_outputs_path.result
 }
 
 func TestSwitchFromCFNToRequest(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"), chain(1))
 	g := s.boot(guest.Deploy)
 	agent := g.Start()
@@ -188,6 +200,8 @@ func TestSwitchFromCFNToRequest(t *testing.T) {
 }
 
 func TestKilledBetweenRunningAndSignalling(t *testing.T) {
+	t.Parallel()
+
 	// The script makes a file that cuts the guest off from Heat.
 	const script = echo + "echo $PPID > $HOME/deploy.pid\ntouch $HOME/cut-off\n"
 	s := create(t, server("cfn", "hello"), deployment{name: "step", script: script}.String())
@@ -216,6 +230,8 @@ func TestKilledBetweenRunningAndSignalling(t *testing.T) {
 }
 
 func TestHAStyleStack(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, `  keys: {type: AWS::IAM::AccessKey, properties: {UserName: {get_resource: user}}}
   user: {type: AWS::IAM::User, properties: {Policies: [{get_resource: policy}]}}
   policy: {type: OS::Heat::AccessPolicy, properties: {AllowedResources: [node]}}
@@ -261,6 +277,8 @@ secret_access_key = %s
 
 // An image with os-refresh-config keeps its own hooks, which know nothing of the CA.
 func TestExistingImageIsCured(t *testing.T) {
+	t.Parallel()
+
 	senders := map[string]string{
 		"requests": `requests.post(inputs["deploy_signal_id"], json=result).raise_for_status()`,
 		"heat-config-notify": `subprocess.run(["heat-config-notify", marker], ` +

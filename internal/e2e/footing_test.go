@@ -22,6 +22,8 @@ func (s *stack) pointedAt(url string) string {
 }
 
 func TestAWrongAddressFromHeatIsCorrected(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"))
 	right := s.bootMetadata().Get("os-collect-config", "cfn", "metadata_url").Text()
 	wrong := testkit.ClosedURL(t) + "/v1/"
@@ -46,6 +48,8 @@ func TestAWrongAddressFromHeatIsCorrected(t *testing.T) {
 }
 
 func TestASnapshotLeavesItsOriginalsDeploymentAlone(t *testing.T) {
+	t.Parallel()
+
 	first := deployment{name: "first", text: "one"}.String()
 	s := create(t, server("cfn", "hello"), first)
 

@@ -118,6 +118,8 @@ func apacheCommand(t *testing.T, dir string) *exec.Cmd {
 }
 
 func TestBehindApache(t *testing.T) {
+	t.Parallel()
+
 	ca := testkit.Issue(t, pki.CA("Company CA"), nil)
 	front := testkit.Issue(t, pki.Leaf("front"), ca)
 	client := testkit.Issue(t, pki.Leaf("guest"), ca)
@@ -181,6 +183,8 @@ func TestBehindApache(t *testing.T) {
 }
 
 func TestLabFrontEnds(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"))
 	g := guest.New(t, binary(t), s.section("cfn"))
 	g.Boot(labCA(t), "{}")
@@ -204,6 +208,8 @@ func TestLabFrontEnds(t *testing.T) {
 }
 
 func TestThroughTinyproxy(t *testing.T) {
+	t.Parallel()
+
 	port := freePort(t)
 	dir := t.TempDir()
 	config := "Listen 127.0.0.1\nPort " + port + "\nBasicAuth guest proxy-password\n" +
@@ -235,6 +241,8 @@ func wantValidCloudConfig(t *testing.T, text string) {
 }
 
 func TestEmbeddedCAIsValidForItsReaders(t *testing.T) {
+	t.Parallel()
+
 	g := guest.New(t, binary(t), "")
 	embed := func(format string) string {
 		return g.Run(0, "trust", "embed", "--format", format, labFile("ca.pem")).Stdout
@@ -249,6 +257,8 @@ func TestEmbeddedCAIsValidForItsReaders(t *testing.T) {
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"),
 		deployment{name: "a"}.String(),
 		deployment{name: "b", signal: "heat"}.String(),

@@ -88,6 +88,8 @@ exec { '/bin/false': }
 `
 
 func TestRealAnsibleAndPuppet(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"),
 		toolStep("play", "ansible", `{tags: wanted, skip_tags: "--check,skipped", modulepath: /nowhere}`, playbook),
 		toolStep("apply", "puppet", `{tags: wanted, enable_hiera: true, modulepath: "--noop"}`, manifest))
@@ -110,6 +112,8 @@ func TestRealAnsibleAndPuppet(t *testing.T) {
 }
 
 func TestAFailingPlaybookOrManifestFailsTheStack(t *testing.T) {
+	t.Parallel()
+
 	cases := map[string]struct {
 		config, code string
 	}{
@@ -136,6 +140,8 @@ func TestAFailingPlaybookOrManifestFailsTheStack(t *testing.T) {
 
 // Older templates gather facts, paste an input into a shell line, and read inputs as top-scope variables.
 func TestOlderPlaybooksAndManifestsUnderRefresh(t *testing.T) {
+	t.Parallel()
+
 	const playbook = `
 - hosts: mine
   connection: local

@@ -52,6 +52,8 @@ const usualShapes = `  data_config:
 `
 
 func TestAnImageOfHeatAgentsThatHasLostItsPython(t *testing.T) {
+	t.Parallel()
+
 	render := deployment{name: "render", group: "apply-config"}
 	s := create(t, server("heat", "hello"), chain(2), colourConfig("red", "CFN_SIGNAL"), usualShapes, render.String())
 	g := bootWithoutPython(s)
@@ -66,6 +68,8 @@ func TestAnImageOfHeatAgentsThatHasLostItsPython(t *testing.T) {
 }
 
 func TestWhatAnImageWithoutPythonCannotApplyFailsWithItsReason(t *testing.T) {
+	t.Parallel()
+
 	reasons := map[string]string{
 		"docker-compose":  "hooks/docker-compose cannot run",
 		"Heat::Ungrouped": "add `group: script`",
@@ -82,6 +86,8 @@ func TestWhatAnImageWithoutPythonCannotApplyFailsWithItsReason(t *testing.T) {
 }
 
 func TestARestartAndAOneShotRunInTheMiddleOfThePhases(t *testing.T) {
+	t.Parallel()
+
 	const slow = `#!/bin/sh
 cd "$HOME"
 mkdir inside || echo twice >> overlaps

@@ -12,6 +12,8 @@ import (
 )
 
 func TestAnOutputArrivesWholeOrFailsItsDeployment(t *testing.T) {
+	t.Parallel()
+
 	const fits = `seq 68500 >$heat_outputs_path.result; seq 170000; seq 170000 >&2`
 
 	s := create(t, server("cfn", "hello"),
@@ -40,6 +42,8 @@ func TestAnOutputArrivesWholeOrFailsItsDeployment(t *testing.T) {
 }
 
 func TestAnErrorOutputThatIsLongOrHasAnEmojiFailsTheStack(t *testing.T) {
+	t.Parallel()
+
 	failing := func(name, command string) string {
 		step := deployment{name: name, script: command + " >$heat_outputs_path.result"}.String()
 
@@ -61,6 +65,8 @@ func TestAnErrorOutputThatIsLongOrHasAnEmojiFailsTheStack(t *testing.T) {
 }
 
 func TestAnsibleAndPuppetDoTheWorkOrFail(t *testing.T) {
+	t.Parallel()
+
 	const (
 		play = "- {hosts: %s, connection: local, gather_facts: false, " +
 			"tasks: [shell: 'id -un >{{ heat_outputs_path }}.result']}\n"

@@ -65,6 +65,8 @@ func bootSystemd(t *testing.T, root string) *guest.Process {
 }
 
 func TestTheBinaryStaysSmall(t *testing.T) {
+	t.Parallel()
+
 	const limit = 13_000_000
 
 	info, err := os.Stat(binary(t))
@@ -76,6 +78,8 @@ func TestTheBinaryStaysSmall(t *testing.T) {
 }
 
 func TestAShutdownUnderSystemd(t *testing.T) {
+	t.Parallel()
+
 	const where = "#!/bin/sh\nprintf '%s' \"$HOME $USER $PWD\" > $heat_outputs_path.result\n"
 	s := create(t, server("cfn", "hello"),
 		deployment{name: "a_returns", script: where + "systemctl poweroff\n"}.String(),
@@ -129,6 +133,8 @@ func (m booted) show(property string) string {
 func (m booted) journal() string { return m.run("journalctl -o cat -u os-collect-config") }
 
 func TestUnderSystemd(t *testing.T) {
+	t.Parallel()
+
 	const restart = "#!/bin/sh\nset -e\nsystemctl restart os-collect-config\n" +
 		"until journalctl -u os-collect-config | grep -q 'waiting for the command'; do sleep 0.2; done\n"
 	first := deployment{name: "step1", script: restart + echo}.String()
@@ -182,6 +188,8 @@ func TestUnderSystemd(t *testing.T) {
 }
 
 func TestAsAContainersFirstProcess(t *testing.T) {
+	t.Parallel()
+
 	const awaitReaping = `(sh -c 'echo $$$$ > orphan' &); ` +
 		`until [ -s orphan ] && [ ! -e /proc/$$(cat orphan) ]; do sleep 0.05; done; exit 9`
 	g := guest.Of(t, binary(t), testkit.NewHeat(t, "{}"), awaitReaping)
@@ -191,6 +199,8 @@ func TestAsAContainersFirstProcess(t *testing.T) {
 }
 
 func TestDebReplacesThePythonPackage(t *testing.T) {
+	t.Parallel()
+
 	const edited = "[DEFAULT]\ncommand = os-refresh-config\n"
 	root := debian(t)
 	testkit.Tool(t, "cp", testkit.Repo(t, ".tools/python-agent.deb"), root+"/python.deb")
@@ -213,6 +223,8 @@ func TestDebReplacesThePythonPackage(t *testing.T) {
 }
 
 func TestPackageContents(t *testing.T) {
+	t.Parallel()
+
 	remarks := testkit.Tool(t, "lintian", "--allow-root", "--fail-on=error",
 		dist(t, "*amd64.deb"), dist(t, "*arm64.deb"))
 	testkit.Lacks(t, "\n"+remarks, "\nE: ")
@@ -240,6 +252,8 @@ func TestPackageContents(t *testing.T) {
 }
 
 func TestInstallsOutsideTheCheckout(t *testing.T) {
+	t.Parallel()
+
 	dir := t.TempDir()
 	testkit.Tool(t, "tar", "-xzf", dist(t, "*ARCH.tar.gz"), "-C", dir, "--strip-components=1")
 
@@ -264,6 +278,8 @@ func TestInstallsOutsideTheCheckout(t *testing.T) {
 }
 
 func TestSelftestNeedsNoRootAndAlmostNoSystem(t *testing.T) {
+	t.Parallel()
+
 	root := t.TempDir()
 	testkit.Tool(t, "install", "-D", binary(t), root+"/agent")
 	testkit.Tool(t, "install", "-D", "/bin/busybox", root+"/bin/sh")
@@ -276,6 +292,8 @@ func TestSelftestNeedsNoRootAndAlmostNoSystem(t *testing.T) {
 }
 
 func TestTheElementPassesDibLint(t *testing.T) {
+	t.Parallel()
+
 	// It calls Python by a name that Debian does not give it.
 	tools := t.TempDir()
 	testkit.Check(t, os.Symlink("/usr/bin/python3", tools+"/python"))
@@ -287,6 +305,8 @@ func TestTheElementPassesDibLint(t *testing.T) {
 }
 
 func TestElement(t *testing.T) {
+	t.Parallel()
+
 	root := debian(t)
 	element := testkit.Repo(t, "packaging/elements/os-collect-config-go")
 	hooks := root + "/tmp/in_target.d"

@@ -167,6 +167,8 @@ func (f phaseFolder) compare(args ...string) string {
 }
 
 func TestPhasesAgainstThePythonProgram(t *testing.T) {
+	t.Parallel()
+
 	seeds := uint64(60)
 	if more := os.Getenv("SEEDS"); more != "" {
 		_, err := fmt.Sscan(more, &seeds)
@@ -189,6 +191,8 @@ func TestPhasesAgainstThePythonProgram(t *testing.T) {
 }
 
 func TestRefreshFlagsAgainstThePythonProgram(t *testing.T) {
+	t.Parallel()
+
 	f := newPhaseFolder(t, 0)
 	f.Write("phases/configure.d/10-a", "#!/bin/sh\necho a\n")
 

@@ -114,6 +114,8 @@ func listing(t *testing.T, g *guest.Guest) string {
 }
 
 func TestSameAsThePythonAgent(t *testing.T) {
+	t.Parallel()
+
 	heat := testkit.NewHeat(t, "{}")
 	var object atomic.Pointer[string]
 	serveObject := func(w http.ResponseWriter, _ *http.Request) {

@@ -20,6 +20,8 @@ func makeUsrReadOnly(t *testing.T, root string) {
 }
 
 func TestIgnitionInstallsTheAgentBesideAReadOnlyUsr(t *testing.T) {
+	t.Parallel()
+
 	const script = "#!/bin/sh -e\n! touch /usr/local/written\n" +
 		"os-collect-config --version >&2; os-apply-config --help >&2; cfn-signal --help >&2\n" +
 		"os-apply-config --key greeting >$heat_outputs_path.result\n"
@@ -62,6 +64,8 @@ func TestIgnitionInstallsTheAgentBesideAReadOnlyUsr(t *testing.T) {
 }
 
 func TestInstallEnablesABinaryInAReadOnlyUsr(t *testing.T) {
+	t.Parallel()
+
 	root := t.TempDir()
 	testkit.Tool(t, "install", "-D", binary(t), root+"/usr/bin/os-collect-config")
 	testkit.Tool(t, "install", "-D", "/bin/busybox", root+"/bin/sh")
@@ -73,6 +77,8 @@ func TestInstallEnablesABinaryInAReadOnlyUsr(t *testing.T) {
 }
 
 func TestBootstrapBesideAReadOnlyUsr(t *testing.T) {
+	t.Parallel()
+
 	for prefix, flags := range map[string][]string{"/opt": nil, "/srv/agent": {"--prefix=/srv/agent/"}} {
 		im := newStockImage(t, "curl=/usr/bin/curl")
 		testkit.Check(t, os.MkdirAll(im.root+"/usr/local", 0o755))
@@ -88,6 +94,8 @@ func TestBootstrapBesideAReadOnlyUsr(t *testing.T) {
 }
 
 func TestVendorDataBesideAReadOnlyUsr(t *testing.T) {
+	t.Parallel()
+
 	im := newVendorImage(t, heatsPart, 0)
 	im.standIn("update-ca-trust")
 	makeUsrReadOnly(t, im.root)
@@ -102,6 +110,8 @@ func TestVendorDataBesideAReadOnlyUsr(t *testing.T) {
 }
 
 func TestTheCommandFindsABinaryThatIsOffPATH(t *testing.T) {
+	t.Parallel()
+
 	for name, other := range map[string]string{"alone": "bin/unrelated", "beside another": "bin/os-collect-config"} {
 		t.Run(name, func(t *testing.T) {
 			g := guest.New(t, binary(t), "[DEFAULT]\ncommand = os-collect-config --version >$HOME/version\n")

@@ -30,6 +30,8 @@ func colourConfig(colour, signal string) string {
 
 // The root holds only busybox, our files, the image's own template and scripts, and user_data.
 func TestRefreshWithoutPython(t *testing.T) {
+	t.Parallel()
+
 	for _, c := range []struct {
 		transport, signal string
 		isPackaged        bool
@@ -100,6 +102,8 @@ func busyboxRoot(t *testing.T) string {
 }
 
 func TestAFailingPhaseScriptFailsTheStackUntilAnUpdateMendsIt(t *testing.T) {
+	t.Parallel()
+
 	const check = `#!/bin/sh
 colour=$(cat "$HOME/colour")
 echo "checking $colour"
@@ -132,6 +136,8 @@ echo "checking $colour"
 
 // As with heat-agents' docker-compose, the companion sees the whole list and prepares what the hook runs.
 func TestAnInstalledHookWithACompanion(t *testing.T) {
+	t.Parallel()
+
 	const companion = `#!/usr/bin/python3
 import json, os
 os.chdir(os.environ["HOME"])
@@ -158,6 +164,8 @@ json.dump({"result": "up: " + projects[json.load(sys.stdin)["name"]], "deploy_st
 }
 
 func TestThePhasesAreReportedBySwiftAndZaqar(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"),
 		deployment{name: "swift", group: "os-apply-config", signal: "request"}.String(),
 		deployment{name: "queue", group: "os-apply-config", signal: "zaqar"}.String())

@@ -114,6 +114,8 @@ func (c renderCase) compare(t *testing.T, ours, theirs string) int {
 }
 
 func TestSameAsOSApplyConfig(t *testing.T) {
+	t.Parallel()
+
 	g := renderGenerator{Rand: rand.New(rand.NewPCG(*renderSeed, 0))}
 	cases := append(g.oddities(), g.typed()...)
 	for i := range 80 {

@@ -16,6 +16,8 @@ import (
 )
 
 func TestTrust(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "héllo"))
 	section := s.section("cfn")
 	secret := s.bootMetadata().Get("os-collect-config", "cfn", "secret_access_key").Text()
@@ -70,6 +72,8 @@ func TestTrust(t *testing.T) {
 }
 
 func TestFrontEndThatDropsAuthorization(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"))
 	rewrite := func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: "127.0.0.1:28501"})
@@ -86,6 +90,8 @@ func TestFrontEndThatDropsAuthorization(t *testing.T) {
 }
 
 func TestEachTransportGetsAnUpdate(t *testing.T) {
+	t.Parallel()
+
 	for _, name := range []string{"cfn", "heat", "request", "zaqar", "zaqar pushed"} {
 		t.Run(name, func(t *testing.T) {
 			transport, pushed := strings.CutSuffix(name, " pushed")
@@ -140,6 +146,8 @@ func (d deployment) noSignal() string {
 
 // The agent starts with only a command, as in existing images, and that command writes its config.
 func TestBootWithOSRefreshConfig(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "one"))
 	s.await("CREATE_COMPLETE")
 

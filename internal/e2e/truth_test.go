@@ -25,6 +25,8 @@ func restoreKeystone(t *testing.T) { t.Cleanup(func() { keystone(t, "up") }) }
 
 // Both stories wait for a stack to time out, so all four stacks do that together.
 func TestAReplacedConfigDoesNotAnswerForItsSuccessor(t *testing.T) {
+	t.Parallel()
+
 	type story struct {
 		stack  *stack
 		signal string
@@ -73,6 +75,8 @@ func TestAReplacedConfigDoesNotAnswerForItsSuccessor(t *testing.T) {
 }
 
 func TestParallelDeploymentsOverZaqar(t *testing.T) {
+	t.Parallel()
+
 	var resources string
 	for n := range 8 {
 		resources += deployment{name: fmt.Sprint("step", n), text: fmt.Sprint("n", n)}.String()
@@ -150,6 +154,8 @@ func TestSignalsAfterTheirURLsHaveExpired(t *testing.T) {
 }
 
 func TestANativeHandleWithACFNSignalCountsEachServer(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, `  handle:
     type: OS::Heat::WaitConditionHandle
     properties: {signal_transport: CFN_SIGNAL}
@@ -205,6 +211,8 @@ func TestAKeystoneOutageDuringASignal(t *testing.T) {
 }
 
 func TestATimeoutFailsTheStackWithTheOutputSoFar(t *testing.T) {
+	t.Parallel()
+
 	s := create(
 		t,
 		server("cfn", "hello"),

@@ -93,6 +93,8 @@ func current(t *testing.T, format string) string {
 }
 
 func TestInstallAndRemoval(t *testing.T) {
+	t.Parallel()
+
 	const edited = "[DEFAULT]\ncommand = mine\n"
 
 	for _, format := range []string{"deb", "rpm"} {
@@ -143,6 +145,8 @@ func buildRelease(t *testing.T) string {
 }
 
 func TestAnUpgradeFromOurReleaseChangesNothing(t *testing.T) {
+	t.Parallel()
+
 	released := buildRelease(t)
 	const snapshot = "grep -r '' /etc/os-collect-config*; " +
 		"ls -l /etc/os-collect-config.conf* /etc/systemd/system/*.wants"
@@ -215,6 +219,8 @@ func buildRDOStandIn(t *testing.T) string {
 }
 
 func TestAnUpgradeFromRDOsPackage(t *testing.T) {
+	t.Parallel()
+
 	python := buildRDOStandIn(t)
 
 	for name, enabled := range map[string]bool{"enabled": true, "disabled": false} {
@@ -242,6 +248,8 @@ func TestAnUpgradeFromRDOsPackage(t *testing.T) {
 
 // Debian's package has neither a config nor a unit, so an image has its own.
 func TestAnUpgradeFromDebiansPackage(t *testing.T) {
+	t.Parallel()
+
 	const tailored = plainUnit + "[Service]\nEnvironment=REQUESTS_CA_BUNDLE=/etc/cloud-ca.pem\n"
 
 	for name, unit := range map[string]string{"tailored and enabled": tailored, "plain and disabled": plainUnit} {
@@ -279,6 +287,8 @@ func TestAnUpgradeFromDebiansPackage(t *testing.T) {
 }
 
 func TestTheDocumentedTarCommands(t *testing.T) {
+	t.Parallel()
+
 	_, rest, _ := strings.Cut(testkit.Read(t, testkit.Repo(t, "docs/images.md")), "```sh\nname=")
 	commands, _, _ := strings.Cut("name="+rest, "```")
 	commands = strings.ReplaceAll(commands, "amd64", runtime.GOARCH)
@@ -304,6 +314,8 @@ func TestTheDocumentedTarCommands(t *testing.T) {
 }
 
 func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
+	t.Parallel()
+
 	const presets = "/usr/lib/systemd/system-preset/"
 
 	dir := t.TempDir()

@@ -27,6 +27,8 @@ func finishWithService(t *testing.T, s *stack, g *guest.Guest) {
 }
 
 func TestAGuestWithOnlyTheURLOfItsUserData(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"), chain(1))
 
 	nova := http.NewServeMux()
@@ -40,6 +42,8 @@ func TestAGuestWithOnlyTheURLOfItsUserData(t *testing.T) {
 }
 
 func TestAGuestWithTheCAOnlyInVendorData(t *testing.T) {
+	t.Parallel()
+
 	s := create(t, server("cfn", "hello"), chain(1))
 
 	tree := t.TempDir()

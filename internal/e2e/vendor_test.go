@@ -54,6 +54,8 @@ func awaitLastStep(t *testing.T, root string) {
 }
 
 func TestVendorDataBesideATenantsCloudConfig(t *testing.T) {
+	t.Parallel()
+
 	tenantCA := testkit.Issue(t, pki.CA("Tenant CA"), nil).PEM()
 	cloudConfig := fmt.Sprintf(`#cloud-config
 ca_certs: {trusted: [%q]}
@@ -79,6 +81,8 @@ runcmd:
 }
 
 func TestVendorDataYieldsToAnAgentThatAUserScriptInstalls(t *testing.T) {
+	t.Parallel()
+
 	// This is the shape of heat-templates' script, with a stand-in for the Python agent.
 	const script = `#!/bin/sh -e
 printf '#!/bin/sh\necho theirs >>/root/seen\n' >/usr/bin/os-collect-config
@@ -156,6 +160,8 @@ func (im vendorImage) runLastStep() {
 }
 
 func TestVendorDataGivesAnyOtherServerOnlyTheCA(t *testing.T) {
+	t.Parallel()
+
 	for _, family := range []struct{ name, anchors, update string }{
 		{name: "Debian", anchors: "/usr/local/share/ca-certificates", update: "update-ca-certificates"},
 		{name: "Red Hat", anchors: "/etc/pki/ca-trust/source/anchors", update: "update-ca-trust"},
@@ -180,6 +186,8 @@ func TestVendorDataGivesAnyOtherServerOnlyTheCA(t *testing.T) {
 }
 
 func TestVendorDataKeepsTheImagesAgentAndTools(t *testing.T) {
+	t.Parallel()
+
 	im := newVendorImage(t, heatsPart, 0)
 	im.standIn("os-collect-config")
 	im.standIn("cfn-init")
@@ -194,6 +202,8 @@ func TestVendorDataKeepsTheImagesAgentAndTools(t *testing.T) {
 }
 
 func TestVendorDataHoldsUserScriptsForAMinuteAndTriesAgainAfterThem(t *testing.T) {
+	t.Parallel()
+
 	// Five attempts fit into the minute, and ten into the step after the user scripts.
 	im := newVendorImage(t, heatsPart, 15)
 
@@ -216,6 +226,8 @@ func TestVendorDataHoldsUserScriptsForAMinuteAndTriesAgainAfterThem(t *testing.T
 }
 
 func TestVendorDataInstallsTheAgentThoughTheSystemRefusesTheCA(t *testing.T) {
+	t.Parallel()
+
 	im := newVendorImage(t, heatsPart, 0)
 	im.write("/tools/update-ca-certificates", "#!/bin/sh\nexit 1\n")
 

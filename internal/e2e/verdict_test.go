@@ -18,6 +18,8 @@ echo '{"deploy_status_code": 0}' | os-collect-config notify $HOME/deployed/*.jso
 `
 
 func TestOverZaqarTheResultOfCreateSettlesNoLaterAction(t *testing.T) {
+	t.Parallel()
+
 	step := deployment{name: "step", signal: "zaqar", script: notifiesFirst, actions: "CREATE, UPDATE, DELETE"}
 	updated := create(t, server("zaqar", "hello"), step.String())
 	deleted := create(t, server("zaqar", "hello"), step.String())
@@ -37,6 +39,8 @@ func TestOverZaqarTheResultOfCreateSettlesNoLaterAction(t *testing.T) {
 }
 
 func TestASecondCopyIsTakenBackFromZaqar(t *testing.T) {
+	t.Parallel()
+
 	step := deployment{name: "step", signal: "zaqar", script: "#!/bin/sh\n[ $deploy_action = CREATE ] || exit 7\n"}
 	s := create(t, server("heat", "hello"), step.String())
 	g := s.boot(guest.Deploy)
@@ -60,6 +64,8 @@ func TestASecondCopyIsTakenBackFromZaqar(t *testing.T) {
 }
 
 func TestAnOldResourcesDeleteDoesNotSettleItsSuccessor(t *testing.T) {
+	t.Parallel()
+
 	script := "#!/bin/sh\ncase $deploy_action in CREATE) exit 0 ;; UPDATE) exit 7 ;; esac\n" + gate
 	step := deployment{name: "step", signal: "cfn", script: script, actions: "CREATE, UPDATE, DELETE"}
 	s := create(t, server("heat", "hello"), step.String())
@@ -82,6 +88,8 @@ func TestAnOldResourcesDeleteDoesNotSettleItsSuccessor(t *testing.T) {
 }
 
 func TestADeploymentUpgradesTheAgent(t *testing.T) {
+	t.Parallel()
+
 	source := checkOut(t, "80ca1d1")
 	testkit.Tool(t, "make", "-C", source, "build", "VERSION=0.0.1", "COMMIT=80ca1d1")
 	installed := source + "/bin/os-collect-config"
