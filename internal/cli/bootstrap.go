@@ -18,7 +18,7 @@ type bootstrapFlags struct {
 	prefix  string
 }
 
-func (a *app) bootstrapCommand() *cobra.Command {
+func (a *invocation) bootstrapCommand() *cobra.Command {
 	var f bootstrapFlags
 	cmd := &cobra.Command{
 		Use:   "bootstrap --url URL [flags]",
@@ -51,7 +51,7 @@ The format ignition is the user_data for Fedora CoreOS and Flatcar.`,
 	return cmd
 }
 
-func (a *app) bootstrap(ctx context.Context, f bootstrapFlags) error {
+func (a *invocation) bootstrap(ctx context.Context, f bootstrapFlags) error {
 	if f.url == "" {
 		return badUsage("bootstrap needs --url, the address from which servers can download this binary")
 	}

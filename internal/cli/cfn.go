@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 )
 
 const cfnGroup = "cfn"
@@ -26,7 +27,7 @@ func withCFNCommand(args []string) []string {
 
 // addCFNGroup adds the group of commands, unless the command line has "cfn" as the collector's name, as the
 // Python agent's does.
-func (a *app) addCFNGroup(root *cobra.Command, title string) {
+func (a *invocation) addCFNGroup(root *cobra.Command, title string) {
 	isCalled := a.Args == nil || callsCFNGroup(a.Args)
 	if !isCalled && slices.Contains(a.Args, cfnGroup) {
 		return
@@ -98,8 +99,8 @@ func checkOriginFlags(cmd *cobra.Command, args []string) error {
 }
 
 // runTool calls do with the tools, and does not repeat an error that they have logged.
-func (a *app) runTool(do func(*cfntools.Tools) error) error {
-	tools, err := cfntools.New(a.program)
+func (a *invocation) runTool(do func(*cfntools.Tools) error) error {
+	tools, err := app.NewCFNTools(a.program)
 	if err != nil {
 		return err
 	}
@@ -112,7 +113,7 @@ func (a *app) runTool(do func(*cfntools.Tools) error) error {
 	return err
 }
 
-func (a *app) cfnInitCommand() *cobra.Command {
+func (a *invocation) cfnInitCommand() *cobra.Command {
 	var request cfntools.InitRequest
 	var dryRun bool
 	cmd := &cobra.Command{
@@ -148,7 +149,7 @@ user or service that fails, it first takes the remaining steps. A command that f
 	return a.withAbbreviations(cmd, "stack", "resource", "access-key", "secret-key", "region", "configsets")
 }
 
-func (a *app) cfnHupCommand() *cobra.Command {
+func (a *invocation) cfnHupCommand() *cobra.Command {
 	var request cfntools.HupRequest
 	cmd := &cobra.Command{
 		Use:   "hup [flags]",
@@ -178,7 +179,7 @@ action that fails is run again by the next pass, and then after pauses that grow
 	return a.withAbbreviations(cmd, "config", "no-daemon", "verbose")
 }
 
-func (a *app) cfnGetMetadataCommand() *cobra.Command {
+func (a *invocation) cfnGetMetadataCommand() *cobra.Command {
 	var origin cfntools.Origin
 	var query string
 	cmd := &cobra.Command{
@@ -212,7 +213,7 @@ func (a *app) cfnGetMetadataCommand() *cobra.Command {
 		"stack", "resource", "access-key", "secret-key", "region", "credential-file", "url", "key")
 }
 
-func (a *app) cfnLinksCommand() *cobra.Command {
+func (a *invocation) cfnLinksCommand() *cobra.Command {
 	var request cfntools.LinkRequest
 	cmd := &cobra.Command{
 		Use:   "create-aws-symlinks [flags]",

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
@@ -31,12 +31,12 @@ func (f *cfnSignalFlags) addTo(flags *pflag.FlagSet) {
 func (f *cfnSignalFlags) code() string { return cmp.Or(f.exitCode, f.oldExit) }
 
 // withCFNSignalSpellings lets the flags of cfn-signal be abbreviated.
-func (a *app) withCFNSignalSpellings(cmd *cobra.Command) *cobra.Command {
+func (a *invocation) withCFNSignalSpellings(cmd *cobra.Command) *cobra.Command {
 	return a.withAbbreviations(cmd, "success", "reason", "data", "id", "exit-code", "exit", "insecure")
 }
 
 // applyInsecure makes -k the setting that it stands for, which warns when it is used.
-func (a *app) applyInsecure(f cfnSignalFlags) {
+func (a *invocation) applyInsecure(f cfnSignalFlags) {
 	if f.insecure {
 		a.program.Log.Warn("-k turns verification off; `trust embed --format script` would carry the CA instead")
 
@@ -64,7 +64,7 @@ func checkHandleArgument(cmd *cobra.Command, args []string) error {
 	return exactly(1, "one argument, the handle's URL")(cmd, args)
 }
 
-func (a *app) cfnSignalCommand() *cobra.Command {
+func (a *invocation) cfnSignalCommand() *cobra.Command {
 	var f cfnSignalFlags
 	var wait signal.Wait
 	var success string

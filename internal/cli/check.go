@@ -12,7 +12,7 @@ type checkFlags struct {
 	asJSON bool
 }
 
-func (a *app) checkCommand() *cobra.Command {
+func (a *invocation) checkCommand() *cobra.Command {
 	var f checkFlags
 	cmd := &cobra.Command{
 		Use:   "check [flags]",
@@ -36,7 +36,7 @@ warnings too.`,
 	return a.withSettings(cmd, noSettings)
 }
 
-func (a *app) check(f checkFlags) error {
+func (a *invocation) check(f checkFlags) error {
 	findings, err := diagnose.CheckImage(a.program, f.root)
 	if err != nil {
 		return err

@@ -39,8 +39,8 @@ type Process struct {
 	Commit  string
 }
 
-// An app is one run of the command line.
-type app struct {
+// An invocation is one run of the command line.
+type invocation struct {
 	Process
 	program   plan.Program
 	declared  []*config.Setting
@@ -91,11 +91,11 @@ func Main(ctx context.Context, p Process) int {
 // Command returns the tree of commands, for making manual pages and completions.
 func Command() *cobra.Command { return newApp(Process{}).root() }
 
-func newApp(p Process) *app {
+func newApp(p Process) *invocation {
 	logs := logging.New(p.Stderr)
 	declared := config.Declared()
 
-	return &app{
+	return &invocation{
 		Process: p,
 		program: plan.Program{
 			Loader:          &config.Loader{LookupEnv: p.Env.Lookup},
@@ -122,7 +122,7 @@ func (p Process) stderrIsJournal() bool {
 	return err == nil && p.Env.Get("JOURNAL_STREAM") == textfile.Identity(info)
 }
 
-func (a *app) root() *cobra.Command {
+func (a *invocation) root() *cobra.Command {
 	root := a.bareCommand()
 
 	// No cobra template is ever set: text/template would stop the linker from dropping unused methods.

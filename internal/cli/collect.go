@@ -13,7 +13,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/daemon"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -22,7 +22,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
 
-func (a *app) bareCommand() *cobra.Command {
+func (a *invocation) bareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "os-collect-config [flags] [collector...]",
 		Short: "Collect an OpenStack server's metadata from Heat, and apply it",
@@ -51,7 +51,7 @@ type collectFlags struct {
 	showSecrets bool
 }
 
-func (a *app) collectCommand() *cobra.Command {
+func (a *invocation) collectCommand() *cobra.Command {
 	request := collectFlags{Request: plan.Request{Strict: true}}
 	cmd := &cobra.Command{
 		Use:   "collect [flags] [collector...]",
@@ -73,7 +73,7 @@ or a signal failed, 4 if the command failed.`,
 	return a.withSettings(cmd, allSettings)
 }
 
-func (a *app) collect(ctx context.Context, request collectFlags) error {
+func (a *invocation) collect(ctx context.Context, request collectFlags) error {
 	if request.showSecrets && !request.DryRun {
 		return badUsage("--show-secrets needs --dry-run")
 	}
@@ -100,7 +100,7 @@ func (a *app) collect(ctx context.Context, request collectFlags) error {
 	isService := request.IsService(mode, settings.Config)
 
 	// A command that outlives the agent must start nothing more, and be free to become the host.
-	host := apply.NewHost(planner, isService)
+	host := app.NewHost(planner, isService)
 	defer host.Stop()
 	defer context.AfterFunc(ctx, host.Stop)()
 
@@ -146,7 +146,7 @@ func strictExit(cycle agent.Cycle, err error) error {
 }
 
 // pythonExit passes on the command's own status, as the Python agent does.
-func (a *app) pythonExit(err error) error {
+func (a *invocation) pythonExit(err error) error {
 	failure, commandFailed := errors.AsType[*child.Failure](err)
 	if !commandFailed {
 		return err
@@ -157,7 +157,7 @@ func (a *app) pythonExit(err error) error {
 	return &exit{code: failure.Status}
 }
 
-func (a *app) warnOfSources(cycle agent.Cycle, _ []string) {
+func (a *invocation) warnOfSources(cycle agent.Cycle, _ []string) {
 	for _, outcome := range cycle.Outcomes {
 		if outcome.Err != nil {
 			a.program.Log.Warn(outcome.Name + ": " + problem.Describe(outcome.Err))
@@ -165,7 +165,7 @@ func (a *app) warnOfSources(cycle agent.Cycle, _ []string) {
 	}
 }
 
-func (a *app) printSources(cycle agent.Cycle, collectors []string) {
+func (a *invocation) printSources(cycle agent.Cycle, collectors []string) {
 	for i, name := range collectors {
 		if slices.Index(collectors, name) < i {
 			continue
@@ -190,7 +190,7 @@ func (a *app) printSources(cycle agent.Cycle, collectors []string) {
 }
 
 // printCycle prints what --print and --dry-run ask for.
-func (a *app) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.Config, showSecrets bool) error {
+func (a *invocation) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.Config, showSecrets bool) error {
 	switch mode {
 	case agent.Print:
 		var members []jsondoc.Member

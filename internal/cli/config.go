@@ -17,7 +17,7 @@ type configFlags struct {
 	showSecrets bool
 }
 
-func (a *app) configCommand() *cobra.Command {
+func (a *invocation) configCommand() *cobra.Command {
 	var f configFlags
 	cmd := &cobra.Command{
 		Use:   "config [flags] [collector...]",
@@ -34,7 +34,7 @@ and the saved metadata fill in. It contacts nothing.`,
 	return a.withSettings(cmd, noSettings)
 }
 
-func (a *app) showConfig(ctx context.Context, f configFlags) error {
+func (a *invocation) showConfig(ctx context.Context, f configFlags) error {
 	planner, err := diagnose.Inspect(ctx, a.program)
 	if err != nil {
 		return err

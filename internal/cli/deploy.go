@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 )
 
-func (a *app) deployCommand() *cobra.Command {
+func (a *invocation) deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "deploy [flags]",
 		Short: "Run Heat's software deployments and signal their results",
@@ -25,8 +25,8 @@ is pending. A script that fails is signalled as a failure, and is not an error h
 	return a.withSettings(cmd, only("deploy.", "tls."))
 }
 
-func (a *app) deploy(ctx context.Context) error {
-	applier, err := apply.New(a.program)
+func (a *invocation) deploy(ctx context.Context) error {
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}

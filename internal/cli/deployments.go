@@ -11,14 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 const oneDeployment = "the name, resource or id of one deployment"
 
-func (a *app) deploymentsCommand() *cobra.Command {
+func (a *invocation) deploymentsCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "deployments [flags]",
@@ -33,7 +33,7 @@ func (a *app) deploymentsCommand() *cobra.Command {
 	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy.deployed_dir"))
 }
 
-func (a *app) showDeploymentCommand() *cobra.Command {
+func (a *invocation) showDeploymentCommand() *cobra.Command {
 	var follow bool
 	cmd := &cobra.Command{
 		Use:   "show NAME [flags]",
@@ -48,7 +48,7 @@ name or its id. Of several with one name, it is the current one.`,
 	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy.deployed_dir"))
 }
 
-func (a *app) rerunCommand() *cobra.Command {
+func (a *invocation) rerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rerun NAME [flags]",
 		Short: "Run a deployment again now",
@@ -63,8 +63,8 @@ It exits 4 if the deployment fails, and 3 if its result has yet to reach Heat.`,
 	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy."))
 }
 
-func (a *app) listDeployments(asJSON bool) error {
-	applier, err := apply.New(a.program)
+func (a *invocation) listDeployments(asJSON bool) error {
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}
@@ -128,8 +128,8 @@ func durationOf(run results.Run) string {
 	return time.Duration(*run.Duration * float64(time.Second)).Round(100 * time.Millisecond).String()
 }
 
-func (a *app) showDeployment(ctx context.Context, name string, follow bool) error {
-	applier, err := apply.New(a.program)
+func (a *invocation) showDeployment(ctx context.Context, name string, follow bool) error {
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (a *app) showDeployment(ctx context.Context, name string, follow bool) erro
 }
 
 // printRun prints a run's output and then its state, which it returns.
-func (a *app) printRun(ctx context.Context, applier *apply.Applier, name string, follow bool) (results.Run, error) {
+func (a *invocation) printRun(ctx context.Context, applier *app.Applier, name string, follow bool) (results.Run, error) {
 	view := applier.View()
 	run, err := view.Find(name)
 	if err != nil {
@@ -180,8 +180,8 @@ func (a *app) printRun(ctx context.Context, applier *apply.Applier, name string,
 	return run, context.Cause(ctx)
 }
 
-func (a *app) rerun(ctx context.Context, name string) error {
-	applier, err := apply.New(a.program)
+func (a *invocation) rerun(ctx context.Context, name string) error {
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func (a *invocation) doctorCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor [flags] [collector...]",
@@ -27,7 +27,7 @@ itself. It exits 1 for bad settings, or if only the cache or the markers cannot 
 	return a.withSettings(cmd, noSettings)
 }
 
-func (a *app) doctor(ctx context.Context, asJSON bool) error {
+func (a *invocation) doctor(ctx context.Context, asJSON bool) error {
 	diagnosis, err := diagnose.Doctor(ctx, a.program)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func only(prefixes ...string) scope {
 }
 
 // withSettings gives cmd a flag for each setting. If its Use names collectors, its arguments are those.
-func (a *app) withSettings(cmd *cobra.Command, shown scope) *cobra.Command {
+func (a *invocation) withSettings(cmd *cobra.Command, shown scope) *cobra.Command {
 	// A hundred flags for each of ten commands would cost every run time, and the service memory.
 	if a.Args != nil && cmd.Name() != programName && !slices.Contains(a.Args, cmd.Name()) {
 		return cmd

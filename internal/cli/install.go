@@ -9,7 +9,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/provision"
 )
 
-func (a *app) installCommand() *cobra.Command {
+func (a *invocation) installCommand() *cobra.Command {
 	var root, prefix string
 	cmd := &cobra.Command{
 		Use:   "install [flags]",
@@ -31,7 +31,7 @@ Running it again changes only what is out of date.`,
 	return cmd
 }
 
-func (a *app) install(root, folder string) error {
+func (a *invocation) install(root, folder string) error {
 	// Most likely a variable was unset, and this system was not meant.
 	if root == "" {
 		return badUsage("--root is empty; leave it out to install on this system")

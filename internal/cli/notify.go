@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 )
 
-func (a *app) notifyCommand() *cobra.Command {
+func (a *invocation) notifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "notify [flags] CONFIG.json",
 		Short: "Send one deployment's result, read from standard input",
@@ -25,8 +25,8 @@ newer one has replaced.`,
 	return a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline"))
 }
 
-func (a *app) notify(ctx context.Context, path string) error {
-	applier, err := apply.New(a.program)
+func (a *invocation) notify(ctx context.Context, path string) error {
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
@@ -27,7 +27,7 @@ type refreshFlags struct {
 	timeout     string
 }
 
-func (a *app) refreshCommand() *cobra.Command {
+func (a *invocation) refreshCommand() *cobra.Command {
 	var given refreshFlags
 	cmd := &cobra.Command{
 		Use:   "refresh [flags]",
@@ -63,11 +63,11 @@ another refresh is running.`,
 	return a.withAbbreviations(cmd, "print-base", "print-phases", "log-level", "lockfile", "timeout")
 }
 
-func (a *app) isOldRefresh() bool {
+func (a *invocation) isOldRefresh() bool {
 	return len(a.Args) > 0 && filepath.Base(a.Args[0]) == refresh.OldName
 }
 
-func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {
+func (a *invocation) refresh(cmd *cobra.Command, given refreshFlags) error {
 	// Otherwise it is the agent's.
 	if cmd.Flags().Changed("log-level") {
 		if err := a.setLogLevel(given.logLevel); err != nil {
@@ -92,19 +92,19 @@ func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {
 		return nil
 	}
 
-	applier, err := apply.New(a.program)
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}
 
-	pending, err := applier.Refresh(cmd.Context(), apply.RefreshOptions{
+	pending, err := applier.Refresh(cmd.Context(), app.RefreshOptions{
 		LockFile: given.lockFile,
 		Timeout:  time.Duration(seconds) * time.Second,
 		Streams:  a.Streams,
 	})
 
 	switch {
-	case errors.Is(err, apply.ErrNestedRefresh) && !a.isOldRefresh():
+	case errors.Is(err, app.ErrNestedRefresh) && !a.isOldRefresh():
 		a.program.Log.Warn("refresh was called by a deployment that it is running, so this call does nothing")
 
 		return nil
@@ -117,7 +117,7 @@ func (a *app) refresh(cmd *cobra.Command, given refreshFlags) error {
 	return a.exitForPending(pending)
 }
 
-func (a *app) setLogLevel(name string) error {
+func (a *invocation) setLogLevel(name string) error {
 	levels := map[string]slog.Level{
 		"DEBUG":    slog.LevelDebug,
 		"INFO":     slog.LevelInfo,
@@ -136,7 +136,7 @@ func (a *app) setLogLevel(name string) error {
 }
 
 // exitForPending keeps to 0 and 1 under the old name. 1 makes any agent call again.
-func (a *app) exitForPending(pending int) error {
+func (a *invocation) exitForPending(pending int) error {
 	err := fmt.Errorf("%s still pending", diagnose.Count(pending, "deployment"))
 	if a.isOldRefresh() {
 		return err

@@ -31,7 +31,7 @@ type renderFlags struct {
 	version, help                    bool
 }
 
-func (a *app) renderCommand() *cobra.Command {
+func (a *invocation) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render [flags]",
 		Short: "Write files from templates and the metadata, or print one key",
@@ -110,7 +110,7 @@ func (f *renderFlags) over(opts render.Options) render.Options {
 	return opts
 }
 
-func (a *app) render(ctx context.Context, f *renderFlags) error {
+func (a *invocation) render(ctx context.Context, f *renderFlags) error {
 	opts := f.over(render.DefaultOptions(a.Env))
 	opts.Log = a.program.Log
 	opts.Stderr = a.program.Logs.Stderr()
@@ -151,13 +151,13 @@ func (a *app) render(ctx context.Context, f *renderFlags) error {
 }
 
 // printLine prints text as it is, for a script to read.
-func (a *app) printLine(text string) error {
+func (a *invocation) printLine(text string) error {
 	_, err := fmt.Fprintln(a.Stdout, text)
 
 	return err
 }
 
-func (a *app) printKey(opts render.Options, f *renderFlags) error {
+func (a *invocation) printKey(opts render.Options, f *renderFlags) error {
 	if f.booleanKey != "" {
 		opts.Log.Warn("--boolean-key is ignored, because --key is given")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/selftest"
 )
 
-func (a *app) selftestCommand() *cobra.Command {
+func (a *invocation) selftestCommand() *cobra.Command {
 	opts := selftest.Options{Agent: a.runAgain, TempDir: a.Env.Get("TMPDIR"), Out: a.Stdout}
 	cmd := &cobra.Command{
 		Use:   "selftest",
@@ -32,7 +32,7 @@ root, cloud or config, and reads nothing of this machine's own setup. It exits 1
 }
 
 // runAgain runs another command line in this process.
-func (a *app) runAgain(ctx context.Context, args, env []string, output *os.File) int {
+func (a *invocation) runAgain(ctx context.Context, args, env []string, output *os.File) int {
 	return Main(ctx, Process{
 		Args:    append([]string{programName}, args...),
 		Env:     env,

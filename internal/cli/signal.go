@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
@@ -26,7 +26,7 @@ type signalFlags struct {
 	hasCode bool
 }
 
-func (a *app) signalCommand() *cobra.Command {
+func (a *invocation) signalCommand() *cobra.Command {
 	var f signalFlags
 	cmd := &cobra.Command{
 		Use:   "signal [flags] URL",
@@ -37,7 +37,7 @@ cfn-signal.
 
 It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		Example: `  ./install.sh; os-collect-config signal --exit-code $? "$handle_url"
-  ` + apply.TokenVariable + `=$token os-collect-config signal --data ready "$endpoint"`,
+  ` + app.TokenVariable + `=$token os-collect-config signal --data ready "$endpoint"`,
 		Args: exactly(1, "one argument, the handle's URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.hasCode = cmd.Flags().Changed("exit-code") || cmd.Flags().Changed("exit")
@@ -56,21 +56,21 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		"What tells this signal from others. (default this server's own for an AWS-style URL, else a new one)")
 	flags.StringVarP(&f.wait.Data, "data", "d", "", "Text for the wait condition's data attribute.")
 	flags.StringVar(&f.tokenFile, "token-file", "",
-		"A file that holds a native handle's token. "+apply.TokenVariable+" gives it too.")
+		"A file that holds a native handle's token. "+app.TokenVariable+" gives it too.")
 	flags.StringVar(&f.wait.Token, "token", "",
 		"The token itself, which other users can then see in the list of processes.")
 
 	return a.withCFNSignalSpellings(a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline")))
 }
 
-func (a *app) signal(ctx context.Context, url string, f signalFlags) error {
+func (a *invocation) signal(ctx context.Context, url string, f signalFlags) error {
 	wait, err := f.toWait(url)
 	if err != nil {
 		return err
 	}
 
 	a.applyInsecure(f.cfnSignalFlags)
-	applier, err := apply.New(a.program)
+	applier, err := app.New(a.program)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func (sp spellings) normalize(_ *pflag.FlagSet, name string) pflag.NormalizedNam
 
 // withAbbreviations lets the named flags of cmd be abbreviated, as they can be for the Python program that has
 // them. They come before the settings, and a newer flag never breaks such an abbreviation.
-func (a *app) withAbbreviations(cmd *cobra.Command, names ...string) *cobra.Command {
+func (a *invocation) withAbbreviations(cmd *cobra.Command, names ...string) *cobra.Command {
 	own := spellings{exact: map[string]string{}, python: map[string]string{}}
 	for _, name := range append(names, "help") {
 		own.add(name, name, true)
@@ -108,7 +108,7 @@ func ambiguous(name string, meant []string) error {
 	return badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
 }
 
-func (a *app) explainFlagError(cmd *cobra.Command, err error) error {
+func (a *invocation) explainFlagError(cmd *cobra.Command, err error) error {
 	// The library's message would show the flag's value, which may be a secret.
 	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
 		return badUsage("a flag has too many dashes or no name")

@@ -20,7 +20,7 @@ type statusFlags struct {
 	timeout string
 }
 
-func (a *app) statusCommand() *cobra.Command {
+func (a *invocation) statusCommand() *cobra.Command {
 	var f statusFlags
 	cmd := &cobra.Command{
 		Use:   "status [flags]",
@@ -40,7 +40,7 @@ deployment's, and why a stack is waiting. It exits 1 if the service is not runni
 	return a.withSettings(cmd, only("DEFAULT.cachedir", "DEFAULT.status_dir"))
 }
 
-func (a *app) status(ctx context.Context, f statusFlags) error {
+func (a *invocation) status(ctx context.Context, f statusFlags) error {
 	limit, err := parseDuration(f.timeout)
 	if err != nil || limit < 0 {
 		return badUsage("--timeout takes seconds, or a duration such as 10m")
@@ -82,7 +82,7 @@ func parseDuration(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
-func (a *app) printStatus(s diagnose.Status) {
+func (a *invocation) printStatus(s diagnose.Status) {
 	a.printService(s.Report)
 	for _, source := range s.Sources {
 		a.printSource(source)
@@ -100,7 +100,7 @@ func (a *app) printStatus(s diagnose.Status) {
 	}
 }
 
-func (a *app) printService(report status.Report) {
+func (a *invocation) printService(report status.Report) {
 	if report.Service == status.Running {
 		state := diagnose.Paint(diagnose.OK, report.Service, a.useColour())
 		fmt.Fprintf(a.Stdout, "service: %s, pid %d, started %s\n", state, report.PID, relative(report.Started))
@@ -120,7 +120,7 @@ func (a *app) printService(report status.Report) {
 	}
 }
 
-func (a *app) printSource(source status.Source) {
+func (a *invocation) printSource(source status.Source) {
 	a.say("source %s: last success %s, next poll %s",
 		source.Name, relative(source.LastSuccess), relative(source.NextPoll))
 

@@ -13,12 +13,12 @@ import (
 )
 
 // say prints one line of output that may hold text from metadata.
-func (a *app) say(format string, args ...any) {
+func (a *invocation) say(format string, args ...any) {
 	fmt.Fprintln(a.Stdout, a.program.Logs.Clean(fmt.Sprintf(format, args...)))
 }
 
 // complain prints an error and its fix on standard error, wherever the log goes.
-func (a *app) complain(prefix string, err error) {
+func (a *invocation) complain(prefix string, err error) {
 	fmt.Fprintln(a.program.Logs.Stderr(), prefix+a.program.Logs.Clean(err.Error()))
 	if fix := problem.FixOf(err); fix != "" {
 		fmt.Fprintln(a.program.Logs.Stderr(), "  fix: "+a.program.Logs.Clean(fix))
@@ -33,7 +33,7 @@ func printJSON[T any](w io.Writer, value T) error {
 	return out.Encode(value)
 }
 
-func (a *app) useColour() bool {
+func (a *invocation) useColour() bool {
 	return a.Env.Get("NO_COLOR") == "" && a.Env.Get("TERM") != "dumb" && child.IsTerminal(a.Stdout)
 }
 
@@ -44,7 +44,7 @@ type verdict struct {
 }
 
 // printVerdict fails with code unless v is OK.
-func (a *app) printVerdict(v verdict, asJSON bool, code int) error {
+func (a *invocation) printVerdict(v verdict, asJSON bool, code int) error {
 	v.Findings = v.Findings.Clean(a.program.Logs.Clean)
 
 	if asJSON {
@@ -66,7 +66,7 @@ func (a *app) printVerdict(v verdict, asJSON bool, code int) error {
 
 // readStdin reads to the end, or gives up when a signal ends ctx. The process then exits, so the
 // reader is not waited for.
-func (a *app) readStdin(ctx context.Context, limit int64) ([]byte, error) {
+func (a *invocation) readStdin(ctx context.Context, limit int64) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
 	go func() {

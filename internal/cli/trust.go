@@ -14,7 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
-func (a *app) trustCommand() *cobra.Command {
+func (a *invocation) trustCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trust",
 		Short: "Carry a CA to a guest, or show the trusted ones",
@@ -26,7 +26,7 @@ func (a *app) trustCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) trustListCommand() *cobra.Command {
+func (a *invocation) trustListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list [flags]",
@@ -39,7 +39,7 @@ func (a *app) trustListCommand() *cobra.Command {
 	return a.withSettings(cmd, only("tls.", "cfn.ca_", "zaqar.ca_", "DEFAULT.config_drive"))
 }
 
-func (a *app) listTrust(ctx context.Context, asJSON bool) error {
+func (a *invocation) listTrust(ctx context.Context, asJSON bool) error {
 	trusted, err := diagnose.TrustedCAs(ctx, a.program)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (a *app) listTrust(ctx context.Context, asJSON bool) error {
 	return nil
 }
 
-func (a *app) trustEmbedCommand() *cobra.Command {
+func (a *invocation) trustEmbedCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:     "embed [flags] CA.pem",
@@ -75,7 +75,7 @@ func (a *app) trustEmbedCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) embed(ctx context.Context, path, format string) error {
+func (a *invocation) embed(ctx context.Context, path, format string) error {
 	certs, err := a.readCAs(ctx, path)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (a *app) embed(ctx context.Context, path, format string) error {
 }
 
 // readCAs returns the certificates in a file, unless it is unfit for user_data.
-func (a *app) readCAs(ctx context.Context, path string) ([]*x509.Certificate, error) {
+func (a *invocation) readCAs(ctx context.Context, path string) ([]*x509.Certificate, error) {
 	data, err := a.readCAFile(ctx, path)
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (a *app) readCAs(ctx context.Context, path string) ([]*x509.Certificate, er
 	return userdata.CertificatesToEmbed(path, data)
 }
 
-func (a *app) readCAFile(ctx context.Context, path string) ([]byte, error) {
+func (a *invocation) readCAFile(ctx context.Context, path string) ([]byte, error) {
 	if path == "-" {
 		return a.readStdin(ctx, certfile.MaxSize)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
@@ -165,7 +165,7 @@ func (w *newsWatcher) Fetch(ctx context.Context) (source.Result, error) {
 }
 
 func (d *doctor) examineSignals(ctx context.Context, list []deployment.Deployment) {
-	sender := apply.NewSender(d.planner.Wiring(), d.planner.Config())
+	sender := app.NewSender(d.planner.Wiring(), d.planner.Config())
 
 	examined := map[string]bool{}
 	for _, listed := range list {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
@@ -66,13 +66,13 @@ func lookAtGuest(program plan.Program, cfg *config.Config, polled results.List) 
 	g.service, g.serviceErr = status.For(cfg.StatusDir, cfg.CacheDir).Read()
 	g.commandRunning = store.CommandRunning()
 	g.unfinished = store.Unfinished()
-	g.refresh = refresh.ReadProgress(apply.LockFileOf(cfg))
-	g.deployments = apply.NewView(program, cfg, results.List{Deployments: g.list}).Statuses()
+	g.refresh = refresh.ReadProgress(app.LockFileOf(cfg))
+	g.deployments = app.NewView(program, cfg, results.List{Deployments: g.list}).Statuses()
 
 	g.warnings = map[string][]error{}
 	for i, d := range g.list {
 		if state := g.deployments[i].State; state != results.Replaced && state != results.Foreign {
-			g.warnings[d.ID] = apply.UnknownOptions(program.Env, cfg, d)
+			g.warnings[d.ID] = app.UnknownOptions(program.Env, cfg, d)
 		}
 	}
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/refresh"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -27,7 +27,7 @@ func (g guest) judgePhases(findings *Findings) {
 	// The command's own finding says how grave that is.
 	isFailing := g.service.Command.LastError != "" || !g.isServed() && g.unfinished
 	if g.refresh.Failure != "" && isFailing {
-		findings.Add("phases", Warning, apply.StepProblem(g.refresh.Failure))
+		findings.Add("phases", Warning, app.StepProblem(g.refresh.Failure))
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )

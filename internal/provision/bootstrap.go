@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )

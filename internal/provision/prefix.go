@@ -6,7 +6,7 @@ import (
 	"regexp"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfntools"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 )
 
 // A Prefix is the guest's folder whose bin and libexec hold the binary and its links. Its name needs no quotes in a

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 

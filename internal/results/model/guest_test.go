@@ -14,7 +14,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent"
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
+	"github.com/oscollectconfig/os-collect-config/internal/app"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
@@ -175,7 +175,7 @@ func (g *guest) serve(p *task) {
 	store := cache.Cache{Dir: g.dir + "/cache", BackupDir: g.dir + "/backup", Log: p.log}
 	opts := g.options(p)
 	opts.Agent = &results.Agent{Command: "deploy"}
-	host := apply.NewHostWith(true, func() (results.Options, cache.Cache, bool) { return opts, store, false })
+	host := app.NewHostWith(true, func() (results.Options, cache.Cache, bool) { return opts, store, false })
 	defer host.Stop()
 
 	// The real service gives up the socket as soon as it is told to stop.

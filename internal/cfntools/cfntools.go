@@ -14,16 +14,16 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
+	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
 // The names of the Python programs.
@@ -44,26 +44,23 @@ var ErrLogged = errors.New("see the log")
 // Tools is one run of one of the programs.
 type Tools struct {
 	plan.Program
-	applier *apply.Applier
-	cfg     *config.Config
-	store   cfnmeta.Store
-	client  *transport.Client
-	logging logging.Options
+	sendWait SendWait
+	cfg      *config.Config
+	store    cfnmeta.Store
+	client   *transport.Client
+	logging  logging.Options
 }
 
-// New reads the settings.
-func New(program plan.Program) (*Tools, error) {
-	applier, err := apply.New(program)
-	if err != nil {
-		return nil, err
-	}
+// SendWait signals a wait condition.
+type SendWait func(context.Context, signal.Wait) error
 
-	cfg := applier.Config()
+// New returns the Tools of a program whose settings are cfg.
+func New(program plan.Program, cfg *config.Config, sendWait SendWait) *Tools {
 	t := &Tools{
-		Program: program,
-		applier: applier,
-		cfg:     cfg,
-		store:   StoreOf(cfg),
+		Program:  program,
+		sendWait: sendWait,
+		cfg:      cfg,
+		store:    StoreOf(cfg),
 		logging: logging.Options{
 			Debug:           cfg.Log.Debug,
 			JSON:            cfg.Log.JSON,
@@ -76,7 +73,7 @@ func New(program plan.Program) (*Tools, error) {
 	t.Logs.Configure(t.logging)
 	t.client, _ = program.Wire(cfg).SignalClients()
 
-	return t, nil
+	return t
 }
 
 // StoreOf returns the copies of the metadata that cfg names.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
 )

@@ -8,13 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnhup"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnhup"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 )
 
 // watchedVariable tells an action's cfn-init the name of the resource that cfn-hup watches, if there is just one.

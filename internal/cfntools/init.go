@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
 )
 
 // An InitRequest is cfn-init's command line.

@@ -1,6 +1,6 @@
-// Package apply is what the agent's command does with the metadata. It builds refresh, deploy and notify, and the
-// agent's results.Manager, from the settings.
-package apply
+// Package app builds each command's parts from the settings: refresh, deploy, notify, the cfn tools, and the agent's
+// results.Manager.
+package app
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
@@ -61,6 +62,18 @@ func New(program plan.Program) (*Applier, error) {
 	}
 
 	return a, nil
+}
+
+// NewCFNTools reads the settings for one of the programs of heat-cfntools.
+func NewCFNTools(program plan.Program) (*cfntools.Tools, error) {
+	a, err := New(program)
+	if err != nil {
+		return nil, err
+	}
+
+	sendWait := func(ctx context.Context, wait signal.Wait) error { return a.Signal(ctx, wait, "") }
+
+	return cfntools.New(program, a.cfg, sendWait), nil
 }
 
 // Config returns the settings in force.

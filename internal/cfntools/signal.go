@@ -55,7 +55,7 @@ func (t *Tools) Signal(ctx context.Context, wait signal.Wait, verdict Verdict) e
 	wait.ID = cmp.Or(wait.ID, t.instanceID())
 	wait.Key = t.renewalKey
 
-	err := t.applier.Signal(ctx, wait, "")
+	err := t.sendWait(ctx, wait)
 	if code := problem.CodeOf(err); code == problem.SignalExpired || code == problem.SignalRefused {
 		// The sender's own fix is for a deployment.
 		err = problem.New(code, "%w", err).

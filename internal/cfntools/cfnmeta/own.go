@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
 )
 
 // Heat does not tell a server the name of its resource. The store learns the name from a resource whose Init block

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/apply/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -59,10 +59,14 @@ func (s *server) tools() *Tools {
 	}
 	loader := &config.Loader{Args: args, LookupEnv: s.env.Lookup}
 
-	tools, err := New(plan.Program{Loader: loader, Env: s.env, Logs: logs, Log: logs.Logger()})
+	loader.Helper = true
+	program := plan.Program{Loader: loader, Env: s.env, Logs: logs, Log: logs.Logger()}
+	settings, err := program.ReadSettings()
 	testkit.Check(s.t, err)
 
-	return tools
+	client, _ := program.Wire(settings.Config).SignalClients()
+
+	return New(program, settings.Config, signal.Sender{Client: client, Log: program.Log}.Wait)
 }
 
 // do takes one step, such as "heat R=text", "get R", "fetch R" (cfn-init with keys), "init R" or "init".
