@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 // A LinkRequest is cfn-create-aws-symlinks' command line.
@@ -66,7 +66,7 @@ func linksFor(source, dir string) ([]link, error) {
 		return linksInto(source, dir)
 	}
 
-	self, err := plan.Executable()
+	self, err := process.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("cannot find this program's own file; name its folder with --source: %w", err)
 	}

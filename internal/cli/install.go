@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/provision"
 )
 
@@ -42,7 +42,7 @@ func (a *invocation) install(root, folder string) error {
 		return badUsage("%w", err)
 	}
 
-	self, err := plan.Executable()
+	self, err := process.Executable()
 	if err != nil {
 		return fmt.Errorf("cannot find this program's own file: %w", err)
 	}

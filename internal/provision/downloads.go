@@ -12,8 +12,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 const (
@@ -34,7 +34,7 @@ type Download struct {
 
 // Self returns the running binary's architecture and SHA-256.
 func Self() (Download, error) {
-	path, err := plan.Executable()
+	path, err := process.Executable()
 	if err != nil {
 		return Download{}, fmt.Errorf("cannot find this program's own file: %w", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,7 +25,7 @@ func OldNames() []string { return []string{NotifierName, "os-apply-config", "os-
 
 // LinkDir returns the installed folder of links to this program under other names, or "".
 func LinkDir() string {
-	self, err := Executable()
+	self, err := process.Executable()
 	if err != nil {
 		return ""
 	}
@@ -105,7 +104,7 @@ func WithOldNames(env process.Env, stateDir string, log *slog.Logger) process.En
 
 // isSelf reports whether path leads to this program's file.
 func isSelf(path string) bool {
-	self, _ := Executable()
+	self, _ := process.Executable()
 
 	// To SameFile, a file that cannot be examined is a different one.
 	ours, _ := os.Stat(self)
@@ -134,7 +133,7 @@ func addLink(dirs []string, place int, path string) ([]string, error) {
 
 // linkSelf makes path a link to this program, and returns it in full.
 func linkSelf(path string) (string, error) {
-	self, err := Executable()
+	self, err := process.Executable()
 	if err != nil {
 		return "", err
 	}
@@ -152,25 +151,4 @@ func linkSelf(path string) (string, error) {
 	}
 
 	return path, durable.Symlink(self, path)
-}
-
-// Executable returns this program's file. Without /proc, as in a chroot, it goes by the name that
-// started it.
-func Executable() (string, error) {
-	self, err := os.Executable()
-	if err == nil {
-		return self, nil
-	}
-
-	self, err = exec.LookPath(os.Args[0])
-	if err != nil {
-		return "", err
-	}
-
-	self, err = filepath.EvalSymlinks(self)
-	if err != nil {
-		return "", err
-	}
-
-	return filepath.Abs(self)
 }

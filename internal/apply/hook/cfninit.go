@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfninit"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
@@ -31,7 +31,7 @@ func (cfnInit) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 		}
 	}
 
-	self, err := plan.Executable()
+	self, err := process.Executable()
 	if err != nil {
 		return jsondoc.Value{}, deployment.Fail(deployment.StatusCannotStart,
 			"cannot find this program's own file: %v", err)
