@@ -22,9 +22,9 @@ import (
 type Plan struct {
 	// Sources are in the order of OS_CONFIG_FILES. One that is listed twice is polled once.
 	Sources []source.Spec
-	// Trial has the settings that the metadata gives and that have yet to work, if there are any.
-	Trial Trial
-	Cache cache.Cache
+	// Candidate has the settings that the metadata gives and that have yet to work, if there are any.
+	Candidate Candidate
+	Cache     cache.Cache
 
 	// Command may be empty: the cache is then kept up to date, and nothing is marked as applied.
 	Command        string
@@ -51,8 +51,8 @@ type Planner interface {
 	// Learn is given a source's documents, which may hold settings, and reports whether they
 	// made a new Plan.
 	Learn(ctx context.Context, name string, docs []source.Document) (Plan, bool)
-	// Prove says that the named source of the Trial has worked, and returns the Plan that uses it.
-	Prove(ctx context.Context, name string) Plan
+	// Promote says that the named source of the Candidate has worked, and returns the Plan that uses it.
+	Promote(ctx context.Context, name string) Plan
 	// Review is called before each poll, and reports whether the guest has become another in a way that
 	// makes a new Plan. It must cost next to nothing when it has not.
 	Review(ctx context.Context) (Plan, bool)

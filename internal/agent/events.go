@@ -33,8 +33,8 @@ type (
 		// saved has the saved data of the sources that are new, which are first polled after delay.
 		saved map[string]holding
 		delay time.Duration
-		// newTrial says that any earlier Trial is over.
-		newTrial bool
+		// newCandidate says that any earlier Candidate is over.
+		newCandidate bool
 		// reloaded says that the plan comes from reading the settings again.
 		reloaded bool
 	}
@@ -54,7 +54,7 @@ type (
 		changed bool
 		err     error
 	}
-	// tried is the end of one try of the Trial. name is the source that worked.
+	// tried is the end of one try of the Candidate. name is the source that worked.
 	tried struct {
 		name string
 		err  error
@@ -124,8 +124,8 @@ type actions struct {
 	// learn, if not nil, is shown to the Planner, and reload has it read the settings again.
 	learn  *source.Collected
 	reload bool
-	// prove, if not "", names the source of the Trial that has worked.
-	prove string
+	// promote, if not "", names the source of the Candidate that has worked.
+	promote string
 
 	// checkCache may lead to cacheTouched.
 	checkCache bool

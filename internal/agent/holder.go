@@ -18,7 +18,7 @@ import (
 // A holding is a source's last good data, and how that stands to what is saved. A copy shares nothing
 // that changes.
 type holding struct {
-	source.Holding
+	source.Snapshot
 	// asOf is when the poll that gave the documents began. It is zero if they were read from disk.
 	asOf process.Moment
 	// lastSuccess is when this agent's last successful poll began.
@@ -139,7 +139,7 @@ func (h *holder) keep(ctx context.Context, result source.Result, began process.M
 }
 
 // reconcile takes in what another agent has saved, and then the news in merge if that is not nil.
-func (h *holder) reconcile(merge func(source.Holding) source.Holding) error {
+func (h *holder) reconcile(merge func(source.Snapshot) source.Snapshot) error {
 	if merge == nil {
 		return h.refresh()
 	}
@@ -149,7 +149,7 @@ func (h *holder) reconcile(merge func(source.Holding) source.Holding) error {
 		return err
 	}
 
-	merged := merge(h.Holding)
+	merged := merge(h.Snapshot)
 	if !sameDocuments(h.Documents, merged.Documents) || !jsondoc.Equal(h.Memo, merged.Memo) {
 		h.Documents = merged.Documents
 		h.Memo = merged.Memo
@@ -167,7 +167,7 @@ func (h *holder) save() error {
 		return nil
 	}
 
-	if err := h.cache.SaveHolding(h.spec, h.Holding, h.asOf); err != nil {
+	if err := h.cache.SaveSnapshot(h.spec, h.Snapshot, h.asOf); err != nil {
 		return err
 	}
 	h.version = h.cache.Version(h.spec.Name)
@@ -201,13 +201,13 @@ func (h *holder) load() error {
 	case !saved.Ours:
 		// Either the Python agent's data is being taken over, or the cache was emptied under us.
 		if !h.loaded && h.asOf.IsZero() {
-			h.Holding = saved.Holding
+			h.Snapshot = saved.Snapshot
 		}
 		h.unsaved = len(h.Documents) > 0
 	case h.isNewerThan(saved):
 		h.unsaved = !sameDocuments(h.Documents, saved.Documents) || !jsondoc.Equal(h.Memo, saved.Memo)
 	default:
-		h.Holding = saved.Holding
+		h.Snapshot = saved.Snapshot
 		h.asOf = process.Moment{}
 		h.unsaved = false
 	}

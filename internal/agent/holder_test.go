@@ -76,8 +76,8 @@ func whole(text string) source.Result { return source.One("s", jsondoc.NewString
 
 // adds is news that is appended to what was held, and noted in the memo too.
 func adds(text string) source.Result {
-	return source.Result{Merge: func(before source.Holding) source.Holding {
-		return source.Holding{
+	return source.Result{Merge: func(before source.Snapshot) source.Snapshot {
+		return source.Snapshot{
 			Documents: whole(valueOf(before.Documents) + text).Documents,
 			Memo:      jsondoc.NewString(before.Memo.Text() + text),
 		}
@@ -194,9 +194,9 @@ func TestNewsIsMergedWithWhatAnyAgentSaved(t *testing.T) {
 	a.polls(adds(""))
 	testkit.Equal(t, "after a merge that adds nothing", a.cache.Version("s"), before)
 
-	a.polls(source.Result{Merge: func(before source.Holding) source.Holding {
+	a.polls(source.Result{Merge: func(before source.Snapshot) source.Snapshot {
 		testkit.Equal(t, "it has a time", before.SavedAt.IsZero(), false)
-		return source.Holding{Documents: before.Documents, Memo: jsondoc.NewString("noted")}
+		return source.Snapshot{Documents: before.Documents, Memo: jsondoc.NewString("noted")}
 	}})
 	b.polls(adds("4"))
 	testkit.Equal(t, "a memo that changed alone", b.Memo.Text(), "noted4")
@@ -209,7 +209,7 @@ func TestNewsIsMergedUnderTheLockAndAcknowledgedOnceSaved(t *testing.T) {
 
 	var steps []string
 	news := source.Result{
-		Merge: func(before source.Holding) source.Holding {
+		Merge: func(before source.Snapshot) source.Snapshot {
 			_, err := a.cache.LockState(impatient)
 			steps = append(steps, fmt.Sprint("lock: ", err))
 
@@ -299,7 +299,7 @@ func TestOnlyDataIsSaved(t *testing.T) {
 
 func TestAPanicIsAnOutageThatShowsNothing(t *testing.T) {
 	a := newPeer(t, t.TempDir(), true)
-	panics := source.Result{Merge: func(source.Holding) source.Holding { panic("a secret") }}
+	panics := source.Result{Merge: func(source.Snapshot) source.Snapshot { panic("a secret") }}
 
 	err := a.try(func() (source.Result, error) { return panics, nil })
 

@@ -87,7 +87,7 @@ func gives(name string) polled {
 }
 
 func same(name string) polled {
-	return polled{name: name, held: holding{Holding: source.Holding{Documents: number(name, 1)}}}
+	return polled{name: name, held: holding{Snapshot: source.Snapshot{Documents: number(name, 1)}}}
 }
 
 func fails(name string) polled { return failsWith(name, errors.New("down")) }

@@ -32,8 +32,8 @@ const (
 	Print
 )
 
-// An Outcome is how one source fared.
-type Outcome struct {
+// A PollResult is how one source fared.
+type PollResult struct {
 	source.Spec
 	// Documents counts the source's own, without its deployments.
 	Documents int
@@ -43,14 +43,14 @@ type Outcome struct {
 // A Cycle is the result of Once.
 type Cycle struct {
 	Plan      Plan
-	Outcomes  []Outcome
+	Polls     []PollResult
 	Documents []source.Document
 	Ran       bool
 }
 
 // Failed reports whether a source that was asked for is down.
 func (c Cycle) Failed() bool {
-	return slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return o.Err != nil && !o.Optional })
+	return slices.ContainsFunc(c.Polls, func(o PollResult) bool { return o.Err != nil && !o.Optional })
 }
 
 // Once polls every source, retrying for a time, calls polled, and then does as mode says. Its error is
@@ -82,8 +82,8 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 			held[spec.Name] = f.holding
 		}
 
-		outcome := Outcome{Spec: spec, Documents: len(held[spec.Name].Documents), Err: f.err}
-		cycle.Outcomes = append(cycle.Outcomes, outcome)
+		outcome := PollResult{Spec: spec, Documents: len(held[spec.Name].Documents), Err: f.err}
+		cycle.Polls = append(cycle.Polls, outcome)
 	}
 
 	r, warnings := a.newRun(plan, held)
@@ -131,7 +131,7 @@ type fetched struct {
 // gather fetches from all sources at once, and then from those that their metadata adds.
 func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map[source.Source]*fetched) {
 	fetches := map[source.Source]*fetched{}
-	var failed Trial
+	var failed Candidate
 	for round := 1; ; round++ {
 		var added []*fetched
 		var wg sync.WaitGroup
@@ -160,31 +160,31 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 			}
 		}
 
-		if plan.Trial.IsSet() && !plan.Trial.isSameAs(failed) {
-			failed = plan.Trial
+		if plan.Candidate.IsSet() && !plan.Candidate.isSameAs(failed) {
+			failed = plan.Candidate
 			plan = a.tryOnce(ctx, plan, fetches, readOnly)
 		}
 	}
 }
 
-// tryOnce returns the plan that uses plan's Trial if that works, and else plan.
+// tryOnce returns the plan that uses plan's Candidate if that works, and else plan.
 func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Source]*fetched, readOnly bool) Plan {
 	hasAnswered := slices.ContainsFunc(plan.Sources, func(spec source.Spec) bool {
 		f := fetches[spec.Source]
 
-		return spec.Name == plan.Trial.Replaces && f != nil && f.err == nil
+		return spec.Name == plan.Candidate.Replaces && f != nil && f.err == nil
 	})
 
 	// The run is held up by retries only if it has nothing else.
 	trying, cancel := context.WithTimeout(ctx, cmp.Or(plan.Deadline, forever))
 	defer cancel()
-	if !hasAnswered && len(plan.Trial.Sources) > 0 {
-		trying = retry.With(trying, retry.For(cmp.Or(plan.Deadline, plan.Trial.Sources[0].Timeout), plan.Interval))
+	if !hasAnswered && len(plan.Candidate.Sources) > 0 {
+		trying = retry.With(trying, retry.For(cmp.Or(plan.Deadline, plan.Candidate.Sources[0].Timeout), plan.Interval))
 	}
 
-	name, err := plan.Trial.try(trying, plan.Cache, readOnly)
+	name, err := plan.Candidate.try(trying, plan.Cache, readOnly)
 	if err == nil {
-		return a.Planner.Prove(ctx, name)
+		return a.Planner.Promote(ctx, name)
 	}
 
 	if ctx.Err() == nil {

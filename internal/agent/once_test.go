@@ -49,7 +49,7 @@ func TestWhatEachModeDoes(t *testing.T) {
 			testkit.Check(t, err)
 			testkit.Equal(t, "saved", valueOf(saved), c.wantSaved)
 			testkit.Equal(t, "documents", len(cycle.Documents), c.wantDocs)
-			testkit.Equal(t, "those of the source that is down", cycle.Outcomes[1].Documents, c.wantDocs-1)
+			testkit.Equal(t, "those of the source that is down", cycle.Polls[1].Documents, c.wantDocs-1)
 			testkit.Equal(t, "failed", cycle.Failed(), true)
 			testkit.Equal(t, "runs", r.runs(), c.wantRuns)
 			testkit.Equal(t, "ran", cycle.Ran, c.wantRuns != "17")

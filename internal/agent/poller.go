@@ -74,10 +74,10 @@ func (p *poller) runPolls() {
 	}
 }
 
-// try tries trial once, with no retry: its next turn is the retry.
-func (p *poller) try(trial Trial, c cache.Cache) {
+// try tries candidate once, with no retry: its next turn is the retry.
+func (p *poller) try(candidate Candidate, c cache.Cache) {
 	p.running.Go(func() {
-		name, err := trial.try(p.ctx, c, false)
+		name, err := candidate.try(p.ctx, c, false)
 		p.send(tried{name: name, err: err})
 	})
 }

@@ -11,7 +11,7 @@ import (
 // report returns the state as the status command shows it. It shares nothing that changes.
 func (s *state) report(now time.Time) status.Report {
 	report := status.Report{Service: status.Running, Sources: []status.Source{}, Command: s.work.report()}
-	report.Unproven = s.trial.fault
+	report.Unproven = s.candidate.fault
 
 	isWhole := true
 	hasData := false

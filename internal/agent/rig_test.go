@@ -106,9 +106,9 @@ func (r *rig) Learn(_ context.Context, name string, _ []source.Document) (Plan, 
 
 func (r *rig) Review(context.Context) (Plan, bool) { return Plan{}, false }
 
-func (r *rig) Prove(context.Context, string) Plan {
-	r.plan.Sources = r.plan.Trial.Sources
-	r.plan.Trial = Trial{}
+func (r *rig) Promote(context.Context, string) Plan {
+	r.plan.Sources = r.plan.Candidate.Sources
+	r.plan.Candidate = Candidate{}
 
 	return r.plan
 }

@@ -29,8 +29,8 @@ type Controls struct {
 	Alive     func()
 	// Rested is called when a burst of work is over.
 	Rested func()
-	// Tell is given how a source or the command stands, again and again, for the console.
-	Tell func(logging.Notice)
+	// ToConsole is given how a source or the command stands, again and again, for the console.
+	ToConsole func(logging.Notice)
 	// Claim is called before each attempt to apply, and reports false if the cache has another service.
 	Claim func() bool
 }
@@ -42,7 +42,7 @@ type Service struct {
 	began    time.Time
 	events   chan event
 	pollers  map[string]*poller
-	// trier runs the tries of the plan's Trial.
+	// trier runs the tries of the plan's Candidate.
 	trier *poller
 
 	// Only Run's goroutine changes the state. It holds mu to do so, and the others hold mu to read.
@@ -167,8 +167,8 @@ func (s *Service) handle(ctx context.Context, e event) {
 		s.Log.LogAttrs(ctx, line.level, line.message, line.attrs...)
 	}
 	for _, notice := range do.notices {
-		if s.controls.Tell != nil {
-			s.controls.Tell(notice)
+		if s.controls.ToConsole != nil {
+			s.controls.ToConsole(notice)
 		}
 	}
 	s.tellResults(do)
@@ -180,7 +180,7 @@ func (s *Service) handle(ctx context.Context, e event) {
 		s.pollers[next.spec.Name].start(next)
 	}
 	if do.try {
-		s.trier.try(s.state.plan.Trial, s.state.plan.Cache)
+		s.trier.try(s.state.plan.Candidate, s.state.plan.Cache)
 	}
 	if do.apply {
 		c := s.state.plan.Cache
@@ -190,8 +190,8 @@ func (s *Service) handle(ctx context.Context, e event) {
 	if do.learn != nil {
 		s.learn(ctx, *do.learn)
 	}
-	if do.prove != "" {
-		s.adopt(ctx, planned{plan: s.Planner.Prove(ctx, do.prove)})
+	if do.promote != "" {
+		s.adopt(ctx, planned{plan: s.Planner.Promote(ctx, do.promote)})
 	}
 	if do.reload {
 		s.reload(ctx)

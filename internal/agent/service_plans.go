@@ -33,8 +33,8 @@ func (s *Service) adopt(ctx context.Context, e planned) {
 	// The old ones stop first, so that none saves over its successor's data.
 	s.stopPollers(e.plan)
 
-	e.newTrial = s.trier == nil || !e.plan.Trial.isSameAs(s.state.plan.Trial)
-	if e.newTrial {
+	e.newCandidate = s.trier == nil || !e.plan.Candidate.isSameAs(s.state.plan.Candidate)
+	if e.newCandidate {
 		s.replaceTrier(ctx)
 	}
 

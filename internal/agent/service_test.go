@@ -55,7 +55,7 @@ func TestErrorsNeverMakePollingFaster(t *testing.T) {
 		a.pauses()
 
 		a.set(func(f *fake) {
-			f.err = retry.Later(errors.New("busy"), 24*time.Hour)
+			f.err = retry.Retryable(errors.New("busy"), 24*time.Hour)
 			f.retries = nil
 		})
 		r.after(25*time.Minute, "1")

@@ -13,11 +13,11 @@ const writeLimit = 10 * time.Minute
 
 // A state is all that a service knows. Only handle changes it.
 type state struct {
-	plan    Plan
-	sources []*sourceState
-	work    workState
-	trial   trialState
-	// lastTried is when any Trial was last tried.
+	plan      Plan
+	sources   []*sourceState
+	work      workState
+	candidate candidateState
+	// lastTried is when any Candidate was last tried.
 	lastTried time.Time
 
 	// settleBy is how long a source that has not answered holds up the command.
@@ -59,7 +59,7 @@ func (s *state) handle(now time.Time, e event) actions {
 		s.work.retryNow()
 		t.do.retry = true
 		t.nudgeAll(pollNow)
-		t.hurryTrial()
+		t.hurryCandidate()
 	case reloadAsked:
 		s.reloadWanted = true
 		t.do.retry = true
@@ -83,7 +83,7 @@ func (s *state) handle(now time.Time, e event) actions {
 	case polled:
 		t.finishPoll(e)
 	case tried:
-		t.finishTrial(e)
+		t.finishCandidate(e)
 
 	case lockTaken:
 		s.work.writingSince = now
@@ -126,7 +126,7 @@ func (s *state) untilTick(now time.Time) time.Duration {
 		return 0
 	}
 
-	pause := min(s.untilAttempt(now), s.untilTrial(now))
+	pause := min(s.untilAttempt(now), s.untilCandidate(now))
 	for _, src := range s.sources {
 		if !src.isPolling() {
 			pause = min(pause, src.nextPoll.Sub(now))
@@ -141,8 +141,8 @@ func (t *step) startWhatIsDue() {
 		return
 	}
 
-	if t.untilTrial(t.now) == 0 {
-		t.startTrial()
+	if t.untilCandidate(t.now) == 0 {
+		t.startCandidate()
 	}
 
 	for _, src := range t.sources {
@@ -184,8 +184,8 @@ func (t *step) adopt(e planned) {
 	}
 	t.sources = sources
 
-	if e.newTrial {
-		t.adoptTrial(e.delay)
+	if e.newCandidate {
+		t.adoptCandidate(e.delay)
 	}
 	t.work.due = true
 	t.do.changed = true
@@ -200,7 +200,7 @@ func (t *step) adopt(e planned) {
 	}
 	if t.reloadWanted {
 		t.nudgeAll(pollNow)
-		t.hurryTrial()
+		t.hurryCandidate()
 		t.log(slog.LevelInfo, "reloaded the settings")
 	}
 	t.finishReload()

@@ -185,7 +185,7 @@ func (t *step) scheduleNextPoll(src *sourceState, e polled, took time.Duration) 
 		src.pause = backOff{}
 	}
 
-	asked, _ := retry.Passing(e.err)
+	asked, _ := retry.IsRetryable(e.err)
 	pause := max(t.nextPause(src, took), min(asked, t.plan.Interval))
 	src.nextPoll = t.now.Add(pause)
 

@@ -14,7 +14,7 @@ import (
 )
 
 func TestThePausesBetweenPolls(t *testing.T) {
-	busy := func(after time.Duration) polled { return failsWith("cfn", retry.Later(errors.New("busy"), after)) }
+	busy := func(after time.Duration) polled { return failsWith("cfn", retry.Retryable(errors.New("busy"), after)) }
 	unsaved := fails("cfn")
 	unsaved.changed = true
 	eager := func(more ...event) []event {

@@ -180,7 +180,7 @@ func TestWhenTheFirstAttemptStarts(t *testing.T) {
 func TestANewPlanKeepsOnlyTheSourcesThatAreTheSame(t *testing.T) {
 	m := resting()
 	next := reloaded(func(p *Plan) { p.Sources[1].Source = source.Down{Err: os.ErrClosed} })
-	next.saved = map[string]holding{"ec2": {Holding: source.Holding{Documents: number("ec2", 7)}}}
+	next.saved = map[string]holding{"ec2": {Snapshot: source.Snapshot{Documents: number("ec2", 7)}}}
 
 	do := m.give(next, tick{})
 

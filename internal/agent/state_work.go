@@ -72,7 +72,7 @@ func (s *state) untilAttempt(now time.Time) time.Duration {
 			wait = max(wait, s.settleBy.Sub(now))
 		}
 	}
-	if s.awaitsTrial() {
+	if s.awaitsCandidate() {
 		wait = max(wait, s.settleBy.Sub(now))
 	}
 

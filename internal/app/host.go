@@ -185,7 +185,7 @@ func peek(ctx context.Context, store cache.Cache, spec source.Spec) (results.Lis
 	}
 
 	// The attempt that needs this poll is itself repeated, so it only waits longer for a Heat that is slow.
-	ctx = retry.With(ctx, retry.Policy{OutwaitUntil: time.Now().Add(5 * time.Minute)})
+	ctx = retry.With(ctx, retry.Policy{LongerTimeoutUntil: time.Now().Add(5 * time.Minute)})
 	docs, err := agent.Peek(ctx, store, spec)
 
 	return results.ListIn(docs), err

@@ -53,7 +53,7 @@ func optionsOf(program plan.Program, cfg *config.Config) results.Options {
 		},
 		Hooks: hooks{finder: finderOf(program.Env, cfg)},
 		Log:   program.Log,
-		Tell:  program.Logs.Tell,
+		Tell:  program.Logs.ToConsole,
 	}
 }
 

@@ -80,7 +80,7 @@ func (a *invocation) collect(ctx context.Context, request collectFlags) error {
 
 	settings, err := a.program.ReadSettings()
 	if err != nil {
-		daemon.TellOfBadSettings(a.program, settings.Config, err)
+		daemon.ReportBadSettings(a.program, settings.Config, err)
 
 		return err
 	}
@@ -158,7 +158,7 @@ func (a *invocation) pythonExit(err error) error {
 }
 
 func (a *invocation) warnOfSources(cycle agent.Cycle, _ []string) {
-	for _, outcome := range cycle.Outcomes {
+	for _, outcome := range cycle.Polls {
 		if outcome.Err != nil {
 			a.program.Log.Warn(outcome.Name + ": " + problem.Describe(outcome.Err))
 		}
@@ -171,14 +171,14 @@ func (a *invocation) printSources(cycle agent.Cycle, collectors []string) {
 			continue
 		}
 
-		at := slices.IndexFunc(cycle.Outcomes, func(o agent.Outcome) bool { return o.Name == name })
+		at := slices.IndexFunc(cycle.Polls, func(o agent.PollResult) bool { return o.Name == name })
 		if at < 0 {
 			fmt.Fprintf(a.program.Logs.Stderr(), "%s: not configured\n", name)
 
 			continue
 		}
 
-		switch outcome := cycle.Outcomes[at]; {
+		switch outcome := cycle.Polls[at]; {
 		case outcome.Err == nil:
 			fmt.Fprintf(a.program.Logs.Stderr(), "%s: ok, %s\n", name, diagnose.Count(outcome.Documents, "document"))
 		case outcome.Optional:

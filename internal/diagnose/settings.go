@@ -46,18 +46,18 @@ func (g guest) judgeSettings(findings *Findings) {
 
 // examineTrial tries the settings that have yet to work, and goes on with them if they do.
 func (d *doctor) examineTrial(ctx context.Context) {
-	if !d.plan.Trial.IsSet() {
+	if !d.plan.Candidate.IsSet() {
 		return
 	}
 
-	name, err := d.plan.Trial.Try(ctx, d.plan.Cache)
+	name, err := d.plan.Candidate.Try(ctx, d.plan.Cache)
 	if err != nil {
 		d.findings.Add("settings", Warning, err)
 
 		return
 	}
 
-	d.plan = d.planner.Prove(ctx, name)
+	d.plan = d.planner.Promote(ctx, name)
 }
 
 // withoutRepeats returns those of more that do not say again what findings say about the settings in force.

@@ -252,7 +252,7 @@ func (m *Manager) noteUndelivered(e *entry, began time.Time, err error) {
 // scheduleRetry gives up on no refusal, since Heat also answers 403 while Keystone is down.
 func (m *Manager) scheduleRetry(e *entry, began time.Time, err error) {
 	a := &e.attempts
-	asked, isPassing := retry.Passing(err)
+	asked, isPassing := retry.IsRetryable(err)
 
 	pause := max(m.MinPause<<min(a.count, 20), asked)
 	pause = min(pause+rand.N(pause/5+1), longestPause*m.Interval)

@@ -32,7 +32,7 @@ type Result struct {
 	// Merge, if not nil, takes the place of Documents, for a source whose news must be added to what
 	// it gave before. It is called with what is saved, while no other process can save, so that two
 	// agents never undo each other. It may be called more than once, and must not block.
-	Merge func(before Holding) Holding
+	Merge func(before Snapshot) Snapshot
 	// Ack, if not nil, consumes what was fetched. It is called only once the documents are on disk.
 	Ack func(ctx context.Context) error
 	// Dated, if not nil, says how old Documents are, for a source whose replicas may lag. The agent then
@@ -50,8 +50,8 @@ type Dated interface {
 	Ignore()
 }
 
-// A Holding is all that is kept of a source between polls.
-type Holding struct {
+// A Snapshot is all that is kept of a source between polls.
+type Snapshot struct {
 	Documents []Document
 	// Memo is the source's own note for its next Merge. It is absent in what older versions and the
 	// Python agent saved.
@@ -81,9 +81,9 @@ type Spec struct {
 	// Server identifies the boot metadata, or is "" if there is none. Data saved under another is not
 	// used either: a stack that is made again from a snapshot may well have the same names.
 	Server string
-	// Marks are the settings that name the resource. They tell whether a cache left by the Python
+	// ResourceSettings are the settings that name the resource. They tell whether a cache left by the Python
 	// agent, which records no identity, is this server's.
-	Marks map[string]string
+	ResourceSettings map[string]string
 	// DeploymentKeys name the lists whose items become documents of their own.
 	DeploymentKeys []string
 	// Transport says that it is one of Heat's ways to reach the server, and Boot that it reads the

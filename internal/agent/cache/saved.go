@@ -16,7 +16,7 @@ import (
 
 // Saved is a source's last good data.
 type Saved struct {
-	source.Holding
+	source.Snapshot
 	// AsOf is when the poll that gave it began. It is zero in what an older version saved.
 	AsOf process.Moment
 	// Ours is false if there is no data, or it was left by the Python agent.
@@ -35,12 +35,12 @@ func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Documen
 	}
 	defer unlock()
 
-	return c.SaveHolding(spec, source.Holding{Documents: docs}, process.Now())
+	return c.SaveSnapshot(spec, source.Snapshot{Documents: docs}, process.Now())
 }
 
-// SaveHolding records what a source gave to the poll that began at asOf. The caller holds the state
+// SaveSnapshot records what a source gave to the poll that began at asOf. The caller holds the state
 // lock, and has made sure that nothing newer is saved.
-func (c Cache) SaveHolding(spec source.Spec, held source.Holding, asOf process.Moment) error {
+func (c Cache) SaveSnapshot(spec source.Spec, held source.Snapshot, asOf process.Moment) error {
 	moment, err := encode(asOf)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (c Cache) Saved(spec source.Spec) (Saved, error) {
 		return Saved{}, err
 	}
 	if !state.IsSet() {
-		return Saved{Holding: c.adopt(spec)}, nil
+		return Saved{Snapshot: c.adopt(spec)}, nil
 	}
 
 	server := state.Get("server").Text()
@@ -94,7 +94,7 @@ func (c Cache) Saved(spec source.Spec) (Saved, error) {
 
 	boot := state.Get("boot").Text()
 	saved := Saved{
-		Holding: source.Holding{
+		Snapshot: source.Snapshot{
 			Documents: documentsIn(state),
 			Memo:      state.Get("memo"),
 			SavedAt:   modified(c.state(sourceFile(spec.Name))),
@@ -153,24 +153,24 @@ func (c Cache) Version(name string) Version {
 
 // adopt takes over the document that the Python agent left, unless it says that it is another
 // server's. For Zaqar it is the only copy: that agent consumed the message.
-func (c Cache) adopt(spec source.Spec) source.Holding {
+func (c Cache) adopt(spec source.Spec) source.Snapshot {
 	path := c.Path(spec.Name)
 	isOurs := func(listed string) bool { return filepath.Base(listed) == filepath.Base(path) }
 	if !slices.ContainsFunc(c.Listed(), isOurs) {
-		return source.Holding{}
+		return source.Snapshot{}
 	}
 
 	value, err := ReadDocument(path)
 	if err != nil {
-		return source.Holding{}
+		return source.Snapshot{}
 	}
 
-	for key, ours := range spec.Marks {
+	for key, ours := range spec.ResourceSettings {
 		theirs := value.Get("os-collect-config", spec.Name, key).Text()
 		if theirs != "" && theirs != ours {
-			return source.Holding{}
+			return source.Snapshot{}
 		}
 	}
 
-	return source.Holding{Documents: source.One(spec.Name, value).Documents, SavedAt: modified(path)}
+	return source.Snapshot{Documents: source.One(spec.Name, value).Documents, SavedAt: modified(path)}
 }

@@ -30,15 +30,15 @@ func (f fixture) latest(name string) string {
 	return describe(docs)
 }
 
-func TestAHoldingComesBackAsItWasSaved(t *testing.T) {
+func TestASnapshotComesBackAsItWasSaved(t *testing.T) {
 	f := newFixture(t)
 	spec := source.Spec{Name: "s"}
 	deepest := strings.Repeat("[", jsondoc.MaxDepth) + strings.Repeat("]", jsondoc.MaxDepth)
-	held := source.Holding{Documents: f.documents("a=1 b=" + deepest), Memo: testkit.JSON(t, `{"n":1}`)}
+	held := source.Snapshot{Documents: f.documents("a=1 b=" + deepest), Memo: testkit.JSON(t, `{"n":1}`)}
 	asOf := process.Now()
 	savedAt := time.Unix(1_000_000_000, 0)
 
-	testkit.Check(t, f.SaveHolding(spec, held, asOf))
+	testkit.Check(t, f.SaveSnapshot(spec, held, asOf))
 	testkit.Check(t, os.Chtimes(f.state("source-s.json"), savedAt, savedAt))
 
 	saved := f.saved(spec)
@@ -127,7 +127,7 @@ func TestThePythonAgentsDocumentIsAdopted(t *testing.T) {
 		f.write("cache/s.json", c.text)
 		f.write("cache/os_config_files.json", `["/elsewhere/`+c.listed+`.json"]`)
 
-		saved := f.saved(source.Spec{Name: "s", Marks: map[string]string{"queue": "ours"}})
+		saved := f.saved(source.Spec{Name: "s", ResourceSettings: map[string]string{"queue": "ours"}})
 		testkit.Equal(t, c.name, describe(saved.Documents) == "s="+c.text, c.want)
 		testkit.Equal(t, c.name+" has a time", !saved.SavedAt.IsZero(), c.want)
 		testkit.Equal(t, c.name+" is ours", saved.Ours, false)

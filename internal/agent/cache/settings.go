@@ -81,8 +81,8 @@ type Grant struct {
 	Instance string `json:"instance"`
 	// Boot is the digest of its settings.
 	Boot string `json:"boot"`
-	// Marks are hashes of its credentials and other values, and of those that Heat sent after it.
-	Marks []string `json:"marks"`
+	// Fingerprints are hashes of its credentials and other values, and of those that Heat sent after it.
+	Fingerprints []string `json:"marks"`
 }
 
 // InstancesFile returns the file that holds the Instances.

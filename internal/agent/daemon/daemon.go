@@ -40,12 +40,12 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	defer rester.Stop()
 
 	controls := agent.Controls{
-		Reload:   d.Reload,
-		PollNow:  d.PollNow,
-		Requests: d.Requests,
-		Rested:   rester.Request,
-		Tell:     d.Planner.Logs.Tell,
-		Alive:    func() { tellSystemd(systemd.SdNotifyWatchdog) },
+		Reload:    d.Reload,
+		PollNow:   d.PollNow,
+		Requests:  d.Requests,
+		Rested:    rester.Request,
+		ToConsole: d.Planner.Logs.ToConsole,
+		Alive:     func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {
 		heartbeat := time.NewTicker(limit / 3)
@@ -53,7 +53,7 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 		controls.Heartbeat = heartbeat.C
 	}
 
-	controls.Tell(logging.Notice{Kind: startNotice, Headline: "the agent has now started"})
+	controls.ToConsole(logging.Notice{Kind: startNotice, Headline: "the agent has now started"})
 
 	// A service's memory is paid for in every guest for ever, and its garbage is little and rare.
 	debug.SetGCPercent(10)
@@ -72,11 +72,11 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	}
 }
 
-// TellOfBadSettings says on the console why the agent cannot start. cfg has defaults in place of the
+// ReportBadSettings says on the console why the agent cannot start. cfg has defaults in place of the
 // mistakes.
-func TellOfBadSettings(program plan.Program, cfg *config.Config, err error) {
+func ReportBadSettings(program plan.Program, cfg *config.Config, err error) {
 	program.ConfigureLog(cfg, plan.ToStderr)
-	program.Logs.Tell(logging.Notice{Kind: startNotice, Headline: "the agent cannot start", Err: problem.Split(err)[0]})
+	program.Logs.ToConsole(logging.Notice{Kind: startNotice, Headline: "the agent cannot start", Err: problem.Split(err)[0]})
 }
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.

@@ -85,7 +85,7 @@ func (h History) Compare(boot jsondoc.Value, userData func() userdata.Reader) Hi
 
 	for _, grant := range h.record.Grants {
 		if grant.Instance == h.instance || slices.Contains(h.carried, grant.Boot) {
-			h.ours = append(h.ours, grant.Marks...)
+			h.ours = append(h.ours, grant.Fingerprints...)
 		} else {
 			h.foreign = append(h.foreign, grant)
 		}
@@ -96,7 +96,7 @@ func (h History) Compare(boot jsondoc.Value, userData func() userdata.Reader) Hi
 	isRecorded := slices.ContainsFunc(h.record.Grants, func(grant cache.Grant) bool { return grant.Boot == digest })
 	isKnown := isRecorded || slices.Contains(h.carried, digest)
 	if !isKnown && h.isCFNBootForeign() && slices.Contains(h.cfg.HeatLocal, cfnBootFile(h.cfg)) {
-		grant := cache.Grant{Instance: h.cfnOwner.Instance, Boot: digest, Marks: fingerprint.Settings(boot)}
+		grant := cache.Grant{Instance: h.cfnOwner.Instance, Boot: digest, Fingerprints: fingerprint.Settings(boot)}
 		h.foreign = append(h.foreign, grant)
 	}
 
@@ -151,7 +151,7 @@ func (h History) IsForeignBoot(object jsondoc.Value) bool {
 
 // IsForeignValue reports whether another instance was given the value that has this fingerprint.
 func (h History) IsForeignValue(hash string) bool {
-	return slices.ContainsFunc(h.foreign, func(grant cache.Grant) bool { return slices.Contains(grant.Marks, hash) })
+	return slices.ContainsFunc(h.foreign, func(grant cache.Grant) bool { return slices.Contains(grant.Fingerprints, hash) })
 }
 
 // ForeignCredentials names the transports for which cfg has another instance's credentials.
@@ -268,9 +268,9 @@ func (h History) Record(ctx context.Context, live jsondoc.Value) error {
 	record.Carried = h.carried
 	if h.boot.IsSet() && !h.IsForeignBoot(h.boot) {
 		record.Grants = withGrant(record.Grants, cache.Grant{
-			Instance: h.instance,
-			Boot:     fingerprint.Digest(h.boot),
-			Marks:    slices.Concat(fingerprint.Settings(live), fingerprint.Settings(h.boot)),
+			Instance:     h.instance,
+			Boot:         fingerprint.Digest(h.boot),
+			Fingerprints: slices.Concat(fingerprint.Settings(live), fingerprint.Settings(h.boot)),
 		})
 	}
 	if reflect.DeepEqual(record, h.record) {
@@ -287,7 +287,7 @@ func withGrant(grants []cache.Grant, next cache.Grant) []cache.Grant {
 
 	at := slices.IndexFunc(grants, func(grant cache.Grant) bool { return grant.Boot == next.Boot })
 	if at >= 0 {
-		grants[at].Marks = fingerprint.Remember(grants[at].Marks, next.Marks)
+		grants[at].Fingerprints = fingerprint.Remember(grants[at].Fingerprints, next.Fingerprints)
 
 		return grants
 	}

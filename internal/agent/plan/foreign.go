@@ -160,16 +160,16 @@ func (p Program) OwnerCheck(ctx context.Context, settings Settings) OwnerCheck {
 
 		document := strings.TrimSuffix(filepath.Base(path), ".json")
 
-		return cmp.Or(planner.Vouch(sources, document, isUnderAgent), planner.Refusal())
+		return cmp.Or(planner.CheckOwner(sources, document, isUnderAgent), planner.Refusal())
 	}
 }
 
 // Refusal returns why the latest plan cannot reach Heat, if that is because the guest is a copy.
 func (p *Planner) Refusal() error { return p.refusal }
 
-// Vouch returns an error if the named document of the cache may be another instance's. current is the
+// CheckOwner returns an error if the named document of the cache may be another instance's. current is the
 // latest plan's sources. isFresh says that an agent has just written the document.
-func (p *Planner) Vouch(current []source.Spec, document string, isFresh bool) error {
+func (p *Planner) CheckOwner(current []source.Spec, document string, isFresh bool) error {
 	kind, _ := catalog.Lookup(document)
 	if !p.history.HasForeign() || kind.Role != catalog.Transport && !kind.NamesServer {
 		return nil

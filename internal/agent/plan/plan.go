@@ -70,7 +70,7 @@ type Planner struct {
 	// that Heat has sent to that server.
 	owner owner
 	saved cache.Settings
-	// candidate is cfg as it will be once the plan's Trial has worked. It is nil if there is none.
+	// candidate is cfg as it will be once the plan's Candidate has worked. It is nil if there is none.
 	candidate *config.Config
 
 	// history tells what on the disk is another instance's, and reviewed stamps the files that decide that.
@@ -197,7 +197,7 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 	wiring.refusals = resolved.refusals
 	plan := agent.Plan{
 		Sources:        wiring.specs(p.owner.boot, probes),
-		Trial:          wiring.trial(resolved, p.owner.boot),
+		Candidate:      wiring.candidate(resolved, p.owner.boot),
 		Cache:          p.CacheOf(cfg),
 		Command:        cfg.Command,
 		CommandTimeout: cfg.CommandTimeout.Duration(),

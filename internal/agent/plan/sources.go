@@ -79,16 +79,16 @@ func collectorsAreNamed(cfg *config.Config) bool {
 
 func (w *Wiring) spec(kind catalog.Kind, description catalog.Description, server string) source.Spec {
 	spec := source.Spec{
-		Name:           kind.Name,
-		Identity:       fmt.Sprintf("%x", sha256.Sum256([]byte(description.Identity))),
-		Marks:          description.Marks,
-		DeploymentKeys: description.DeploymentKeys,
-		Transport:      kind.Role == catalog.Transport,
-		Boot:           kind.Role == catalog.Boot,
-		NamesDocuments: kind.NamesDocuments,
-		Queue:          kind.Queue,
-		Optional:       description.Optional && !collectorsAreNamed(w.cfg),
-		Timeout:        description.Timeout,
+		Name:             kind.Name,
+		Identity:         fmt.Sprintf("%x", sha256.Sum256([]byte(description.Identity))),
+		ResourceSettings: description.ResourceSettings,
+		DeploymentKeys:   description.DeploymentKeys,
+		Transport:        kind.Role == catalog.Transport,
+		Boot:             kind.Role == catalog.Boot,
+		NamesDocuments:   kind.NamesDocuments,
+		Queue:            kind.Queue,
+		Optional:         description.Optional && !collectorsAreNamed(w.cfg),
+		Timeout:          description.Timeout,
 	}
 	// A queue's name is unique, and its saved data is the only copy.
 	if !kind.Queue {

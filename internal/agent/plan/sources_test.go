@@ -93,7 +93,7 @@ func TestWhatTheAgentIsToldOfEachSource(t *testing.T) {
 	// This is the one in testdata/transcripts/format-1.txtar.
 	request := specOf(t, plan, "request")
 	testkit.Equal(t, "identity", request.Identity, "84b67464c0aba141bdb2e7daaf7e01e4c25f1d21e52a1d0ca9f3a3339028fcb3")
-	testkit.Contains(t, request.Marks["metadata_url"], "swift.test")
+	testkit.Contains(t, request.ResourceSettings["metadata_url"], "swift.test")
 }
 
 func TestASourceIsBuiltAgainOnlyIfItsSettingsChange(t *testing.T) {

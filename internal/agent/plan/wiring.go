@@ -50,10 +50,10 @@ type Wiring struct {
 
 	refusals refusals
 
-	// sources are those in force, and onTrial those of the Trial, by name. earlier may be taken over.
-	sources map[string]*builtSource
-	onTrial map[string]*builtSource
-	earlier []*builtSource
+	// sources are those in force, and candidateSources those of the Candidate, by name. earlier may be taken over.
+	sources          map[string]*builtSource
+	candidateSources map[string]*builtSource
+	earlier          []*builtSource
 
 	stores   map[string]*tlspolicy.Store
 	dirs     *tlspolicy.DirCache
@@ -66,13 +66,13 @@ func (p Program) Wire(cfg *config.Config) *Wiring { return p.wire(cfg, false, ni
 // wire returns a Wiring that reuses what it can of previous, which may be nil.
 func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiring {
 	w := &Wiring{
-		Program:  p,
-		cfg:      cfg,
-		readOnly: readOnly,
-		sources:  map[string]*builtSource{},
-		onTrial:  map[string]*builtSource{},
-		stores:   map[string]*tlspolicy.Store{},
-		dirs:     &tlspolicy.DirCache{},
+		Program:          p,
+		cfg:              cfg,
+		readOnly:         readOnly,
+		sources:          map[string]*builtSource{},
+		candidateSources: map[string]*builtSource{},
+		stores:           map[string]*tlspolicy.Store{},
+		dirs:             &tlspolicy.DirCache{},
 	}
 	if previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg) {
 		w.dirs = previous.dirs
@@ -103,7 +103,7 @@ func sharedSettings(cfg *config.Config) string {
 
 // built returns every source that w has.
 func (w *Wiring) built() []*builtSource {
-	return slices.AppendSeq(slices.Collect(maps.Values(w.sources)), maps.Values(w.onTrial))
+	return slices.AppendSeq(slices.Collect(maps.Values(w.sources)), maps.Values(w.candidateSources))
 }
 
 // takeOver closes what w has not kept of previous, and reports whether any source is different.

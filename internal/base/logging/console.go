@@ -35,10 +35,10 @@ type Notice struct {
 	Err error
 }
 
-// Tell writes n to the console if there is one, and n is news: a fault that is not the last one told, or
+// ToConsole writes n to the console if there is one, and n is news: a fault that is not the last one told, or
 // the end of one that was. That holds across processes, so callers may repeat themselves at next to no
 // cost. A notice that the rate limit holds back is still news when it is repeated.
-func (l *Log) Tell(n Notice) {
+func (l *Log) ToConsole(n Notice) {
 	l.mu.Lock()
 	opts := l.opts
 	l.mu.Unlock()

@@ -90,7 +90,7 @@ func TestALineOnTheConsole(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := newMachine(t)
-			m.process().Tell(Notice{Headline: c.headline, Err: c.err})
+			m.process().ToConsole(Notice{Headline: c.headline, Err: c.err})
 
 			line := strings.TrimPrefix(strings.Join(m.lines(), "|"), "os-collect-config: ")
 			testkit.Equal(t, "the line", strings.TrimSpace(line), c.want)
@@ -101,7 +101,7 @@ func TestALineOnTheConsole(t *testing.T) {
 func TestALongLineKeepsItsCodeAndItsFix(t *testing.T) {
 	m := newMachine(t)
 	long := strings.Repeat("x", 100_000)
-	m.process().Tell(Notice{Headline: long, Err: problem.New(problem.Rejected, "%s", long).WithFix("do %s", long)})
+	m.process().ToConsole(Notice{Headline: long, Err: problem.New(problem.Rejected, "%s", long).WithFix("do %s", long)})
 
 	line := m.lines()[0]
 	testkit.Contains(t, line, "[resource.rejected]", "Fix: do x")
@@ -127,19 +127,19 @@ func TestOnlyNewsIsToldWhicheverProcessHasIt(t *testing.T) {
 		{by: service, notice: cfnIsBack()},
 		{by: service, notice: down("cfn", problem.Expired), isNews: true},
 	} {
-		step.by.Tell(step.notice)
+		step.by.ToConsole(step.notice)
 		testkit.Equal(t, fmt.Sprint("step ", i, " is told"), len(m.lines()) == 1, step.isNews)
 	}
 
 	m.now.Boot = "second"
-	m.process().Tell(down("cfn", problem.Expired))
+	m.process().ToConsole(down("cfn", problem.Expired))
 	testkit.Equal(t, "lines after a reboot", len(m.lines()), 1)
 }
 
 func TestTheConsoleIsRateLimitedAcrossProcesses(t *testing.T) {
 	m := newMachine(t)
 	for i := range 100 {
-		m.process().Tell(down(fmt.Sprint(i), problem.UnknownCA))
+		m.process().ToConsole(down(fmt.Sprint(i), problem.UnknownCA))
 	}
 
 	lines := m.lines()
@@ -147,12 +147,12 @@ func TestTheConsoleIsRateLimitedAcrossProcesses(t *testing.T) {
 	testkit.Contains(t, lines[burst], "too many lines about sources")
 
 	service := m.process()
-	service.Tell(Notice{Kind: "deployment", Err: os.ErrInvalid})
+	service.ToConsole(Notice{Kind: "deployment", Err: os.ErrInvalid})
 	testkit.Equal(t, "lines of another kind", len(m.lines()), 1)
 
 	// What was held back is still news.
 	for _, want := range []int{0, 1, 0} {
-		service.Tell(down("99", problem.UnknownCA))
+		service.ToConsole(down("99", problem.UnknownCA))
 		testkit.Equal(t, "lines a minute later", len(m.lines()), want)
 		m.now.Uptime += spacing
 	}
@@ -164,8 +164,8 @@ func TestASourceThatFlapsForADayGetsALineAMinute(t *testing.T) {
 	service := m.process()
 
 	for range 24 * 60 * 2 {
-		service.Tell(down("cfn", problem.UnknownCA))
-		service.Tell(cfnIsBack())
+		service.ToConsole(down("cfn", problem.UnknownCA))
+		service.ToConsole(cfnIsBack())
 		m.now.Uptime += 30 * time.Second
 	}
 
@@ -175,11 +175,11 @@ func TestASourceThatFlapsForADayGetsALineAMinute(t *testing.T) {
 func TestAtRestTheConsoleCostsNoFile(t *testing.T) {
 	m := newMachine(t)
 	service := m.process()
-	service.Tell(cfnIsBack())
+	service.ToConsole(cfnIsBack())
 
 	dir := strings.TrimSuffix(m.opts.ConsoleState, "/console.json")
 	testkit.Check(t, os.RemoveAll(dir))
-	service.Tell(cfnIsBack())
+	service.ToConsole(cfnIsBack())
 
 	_, err := os.Stat(dir)
 	testkit.Equal(t, "is untouched", os.IsNotExist(err), true)
@@ -190,8 +190,8 @@ func TestAConsoleThatIsMissingIsNotMade(t *testing.T) {
 	testkit.Check(t, os.Remove(m.opts.Console))
 
 	service := m.process()
-	service.Tell(down("cfn", problem.UnknownCA))
-	service.Tell(cfnIsBack())
+	service.ToConsole(down("cfn", problem.UnknownCA))
+	service.ToConsole(cfnIsBack())
 	service.Close()
 
 	_, err := os.Stat(m.opts.Console)
@@ -213,8 +213,8 @@ func TestAConsoleThatTakesNothingBlocksNothing(t *testing.T) {
 	}
 
 	service := m.process()
-	service.Tell(down("cfn", problem.UnknownCA))
-	service.Tell(cfnIsBack())
+	service.ToConsole(down("cfn", problem.UnknownCA))
+	service.ToConsole(cfnIsBack())
 
 	// Both calls have returned, and the lines arrive once there is room.
 	var got []byte

@@ -15,8 +15,8 @@ type Policy struct {
 	Retries int
 	// Until, if set, is when retrying stops. An attempt that has begun keeps its own timeout.
 	Until time.Time
-	// OutwaitUntil is how late a request that timed out may be made again with a longer timeout.
-	OutwaitUntil time.Time
+	// LongerTimeoutUntil is how late a request that timed out may be made again with a longer timeout.
+	LongerTimeoutUntil time.Time
 	// MaxWait caps each wait, including one that a server asks for.
 	MaxWait time.Duration
 	// Slow says that the server is known to be slow, so that the first attempt gets the longest timeout.
@@ -28,7 +28,7 @@ type Policy struct {
 func For(window, maxWait time.Duration) Policy {
 	until := time.Now().Add(window)
 
-	return Policy{Retries: math.MaxInt32, Until: until, OutwaitUntil: until.Add(window), MaxWait: maxWait}
+	return Policy{Retries: math.MaxInt32, Until: until, LongerTimeoutUntil: until.Add(window), MaxWait: maxWait}
 }
 
 // Wait returns how long to wait before retry number n, counting from 0, or false if there is to be
@@ -55,20 +55,20 @@ func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
 	return wait, hasRetries && wait > 0
 }
 
-// Outwaits reports whether a request that failed with err is to be made again at once. A one-shot run
+// RetryWithLongerTimeout reports whether a request that failed with err is to be made again at once. A one-shot run
 // has no later request that could profit from a longer timeout.
-func (p Policy) Outwaits(err error) bool {
-	_, gotLonger := errors.AsType[longerError](err)
+func (p Policy) RetryWithLongerTimeout(err error) bool {
+	_, wasRaised := errors.AsType[timeoutRaisedError](err)
 
-	return gotLonger && time.Now().Before(p.OutwaitUntil)
+	return wasRaised && time.Now().Before(p.LongerTimeoutUntil)
 }
 
-type longerError struct{ error }
+type timeoutRaisedError struct{ error }
 
-func (e longerError) Unwrap() error { return e.error }
+func (e timeoutRaisedError) Unwrap() error { return e.error }
 
-// Longer marks err as the timeout of a server that was reached, and that the next attempt gives more time.
-func Longer(err error) error { return longerError{error: err} }
+// TimeoutRaised marks err as the timeout of a server that was reached, and that the next attempt gives more time.
+func TimeoutRaised(err error) error { return timeoutRaisedError{error: err} }
 
 type policyKey struct{}
 
@@ -84,23 +84,23 @@ func From(ctx context.Context) Policy {
 	return policy
 }
 
-type laterError struct {
+type retryableError struct {
 	error
 	after time.Duration
 }
 
-func (e laterError) Unwrap() error { return e.error }
+func (e retryableError) Unwrap() error { return e.error }
 
-// Later marks err as a fault that may pass. after is how long the server asked us to wait, or 0.
-func Later(err error, after time.Duration) error {
-	return laterError{error: err, after: after}
+// Retryable marks err as a fault that may pass. after is how long the server asked us to wait, or 0.
+func Retryable(err error, after time.Duration) error {
+	return retryableError{error: err, after: after}
 }
 
-// Passing reports whether err was marked by Later, and with what wait.
-func Passing(err error) (after time.Duration, ok bool) {
-	later, ok := errors.AsType[laterError](err)
+// IsRetryable reports whether err was marked by Retryable, and with what wait.
+func IsRetryable(err error) (after time.Duration, ok bool) {
+	retryable, ok := errors.AsType[retryableError](err)
 
-	return later.after, ok
+	return retryable.after, ok
 }
 
 // Sleep waits for d, and reports false if ctx ends first.

@@ -66,14 +66,14 @@ func TestAOneShotPolicyEndsWithItsWindow(t *testing.T) {
 }
 
 func TestLaterSurvivesWrapping(t *testing.T) {
-	err := fmt.Errorf("poll: %w", retry.Later(io.EOF, time.Second))
+	err := fmt.Errorf("poll: %w", retry.Retryable(io.EOF, time.Second))
 
-	after, passing := retry.Passing(err)
+	after, passing := retry.IsRetryable(err)
 	testkit.Equal(t, "passing", passing, true)
 	testkit.Equal(t, "after", after, time.Second)
 	testkit.Equal(t, "keeps the cause", errors.Is(err, io.EOF), true)
 
-	_, passing = retry.Passing(io.EOF)
+	_, passing = retry.IsRetryable(io.EOF)
 	testkit.Equal(t, "an unmarked error passes", passing, false)
 }
 

@@ -160,7 +160,7 @@ func TestLoginFaults(t *testing.T) {
 			_, err := poll(t, cloud.session())
 			testkit.Problem(t, err, test.code, "log in to Keystone: ", test.says)
 			testkit.Lacks(t, problem.Describe(err), password)
-			_, passing := retry.Passing(err)
+			_, passing := retry.IsRetryable(err)
 			testkit.Equal(t, "passing", passing, test.passing)
 			testkit.Equal(t, "logins", len(cloud.logins), 1)
 			testkit.Equal(t, "requests", len(cloud.requests), 0)

@@ -125,12 +125,12 @@ func (c *call) checkRetry(ctx context.Context, _ *http.Response, err error) (boo
 		c.fail(err)
 	}
 
-	asked, passing := retry.Passing(c.failure)
+	asked, passing := retry.IsRetryable(c.failure)
 	if !passing || ctx.Err() != nil {
 		return false, nil
 	}
 
-	if c.policy.Outwaits(c.failure) {
+	if c.policy.RetryWithLongerTimeout(c.failure) {
 		c.wait = 0
 		return true, nil
 	}

@@ -26,7 +26,7 @@ func (r *route) explain(p *progress, err error) error {
 	if problem.CodeOf(err) != problem.Other { // from the proxy's answer
 		return err
 	}
-	return retry.Later(r.explainConnection(p, err), 0)
+	return retry.Retryable(r.explainConnection(p, err), 0)
 }
 
 // explainTLS returns nil if err is no fault of TLS.
@@ -106,9 +106,9 @@ func explainBody(err error) error {
 	if isTimeout(err) {
 		timeout := problem.New(problem.ConnectionTimeout, "timed out reading the reply").
 			WithFix("raise the source's timeout if the link is slow")
-		return retry.Later(timeout, 0)
+		return retry.Retryable(timeout, 0)
 	}
-	return retry.Later(problem.New(problem.ConnectionFailed, "the reply was cut off: %s", cause(err)), 0)
+	return retry.Retryable(problem.New(problem.ConnectionFailed, "the reply was cut off: %s", cause(err)), 0)
 }
 
 // cause returns the heart of err, without the addresses and operations around it.

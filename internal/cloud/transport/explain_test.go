@@ -81,7 +81,7 @@ func TestFaultsAreExplained(t *testing.T) {
 				_, err := client.Get(t.Context(), "http://heat.test"+query)
 				testkit.Problem(t, err, test.code, test.says, "http://heat.test")
 				testkit.Lacks(t, problem.Describe(err), "the-signature")
-				_, passing := retry.Passing(err)
+				_, passing := retry.IsRetryable(err)
 				testkit.Equal(t, "passing", passing, test.passing)
 			})
 		})

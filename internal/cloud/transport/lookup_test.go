@@ -93,7 +93,7 @@ func TestLookupFaults(t *testing.T) {
 			_, err := client.Get(t.Context(), "http://heat.test")
 			testkit.Problem(t, err, test.code, test.says...)
 			testkit.Lacks(t, problem.Describe(err), "security groups")
-			_, passing := retry.Passing(err)
+			_, passing := retry.IsRetryable(err)
 			testkit.Equal(t, "passing", passing, true)
 		})
 	}

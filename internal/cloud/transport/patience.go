@@ -80,7 +80,7 @@ func (c *call) noteFailure(err error, reached bool) error {
 	}
 
 	if c.client.patience.ranOut(c.allowed.length) && reached {
-		return retry.Longer(err)
+		return retry.TimeoutRaised(err)
 	}
 
 	return err

@@ -79,7 +79,7 @@ func checkTunnel(_ context.Context, proxy *url.URL, _ *http.Request, response *h
 	if status >= http.StatusInternalServerError {
 		err := problem.New(problem.ProxyRefused,
 			"the proxy %s answered %d %s: it could not reach the server", proxy.Host, status, http.StatusText(status))
-		return retry.Later(err, 0)
+		return retry.Retryable(err, 0)
 	}
 	return proxyRefusal(proxy.Host, status)
 }

@@ -98,7 +98,7 @@ func TestProxyFaults(t *testing.T) {
 			_, err := client.Get(t.Context(), "https://heat.test")
 			testkit.Problem(t, err, test.code, "proxy", test.says)
 			testkit.Lacks(t, problem.Describe(err), "hunter2")
-			_, passing := retry.Passing(err)
+			_, passing := retry.IsRetryable(err)
 			testkit.Equal(t, "passing", passing, test.passing)
 		})
 	}

@@ -64,7 +64,7 @@ func explainStatus(reply *Reply, secrets []string) error {
 	err := &problem.Error{Code: problemCode(reply), Err: &statusError{reply: reply, text: text}}
 	err.Brief = strings.TrimSpace(fmt.Sprintf("the server answered %d %s", reply.Status, http.StatusText(reply.Status)))
 	if err.Code == problem.Unavailable {
-		return retry.Later(err, retryAfter(reply.Header))
+		return retry.Retryable(err, retryAfter(reply.Header))
 	}
 	return err
 }

@@ -43,7 +43,7 @@ func TestEachStatusHasItsCode(t *testing.T) {
 			testkit.Problem(t, err, code, fmt.Sprint("answered ", status))
 			testkit.Equal(t, "status", reply.Status, status)
 
-			_, passing := retry.Passing(err)
+			_, passing := retry.IsRetryable(err)
 			testkit.Equal(t, fmt.Sprint(status, " is passing"), passing, code == problem.Unavailable)
 		}
 	}

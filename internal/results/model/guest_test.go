@@ -364,7 +364,7 @@ func (hooks) Phases() results.Phases                 { return results.Phases{} }
 type planner struct{ plan agent.Plan }
 
 func (p planner) Reload(context.Context) (agent.Plan, error) { return p.plan, nil }
-func (p planner) Prove(context.Context, string) agent.Plan   { return p.plan }
+func (p planner) Promote(context.Context, string) agent.Plan { return p.plan }
 
 func (planner) Review(context.Context) (agent.Plan, bool) { return agent.Plan{}, false }
 

@@ -45,7 +45,7 @@ type givenList struct {
 	when time.Time
 }
 
-func refused() error { return retry.Later(problem.New(problem.ConnectionRefused, "refused"), 0) }
+func refused() error { return retry.Retryable(problem.New(problem.ConnectionRefused, "refused"), 0) }
 
 // call has the cloud act halfway through a request.
 func (p *task) call(ctx context.Context, fails *bool, act func()) (err error) {
@@ -138,7 +138,7 @@ func (p *task) Deliver(ctx context.Context, s signal.Signal) (jsondoc.Value, err
 
 	retry.Sleep(ctx, lostReplyWait)
 
-	return s.Result, retry.Later(problem.New(problem.ConnectionTimeout, "timed out"), 0)
+	return s.Result, retry.Retryable(problem.New(problem.ConnectionTimeout, "timed out"), 0)
 }
 
 // excuse returns the one excuse for a signal of a config that is replaced: a list that the guest has just fetched did

@@ -202,7 +202,7 @@ func (s Sender) endpoint(ctx context.Context, target Target) (string, error) {
 // IsRefusal reports whether a server answered err, and did not say that it is busy or broken. Even a
 // refusal may pass: Heat answers 403 while Keystone is down, and Swift throttles with 498.
 func IsRefusal(err error) bool {
-	_, passing := retry.Passing(err)
+	_, passing := retry.IsRetryable(err)
 
 	return !passing && transport.Failure(err) != nil
 }

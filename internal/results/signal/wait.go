@@ -93,11 +93,11 @@ func (s Sender) waitAtAWSURL(ctx context.Context, request transport.Request, bod
 			err = sendJSON(once, s, request, body)
 		}
 
-		if policy.Outwaits(err) && ctx.Err() == nil {
+		if policy.RetryWithLongerTimeout(err) && ctx.Err() == nil {
 			continue
 		}
 
-		asked, passing := retry.Passing(err)
+		asked, passing := retry.IsRetryable(err)
 		pause, again := policy.Wait(round, asked)
 		if !passing || !again || !retry.Sleep(ctx, pause) {
 			return err

@@ -70,9 +70,9 @@ type Description struct {
 	Optional bool
 
 	// Identity names the endpoint and the resource. Saved data is tied to its hash, so its form must
-	// not change. Marks are the settings that name the resource alone.
-	Identity string
-	Marks    map[string]string
+	// not change. ResourceSettings are the settings that name the resource alone.
+	Identity         string
+	ResourceSettings map[string]string
 	// Names are the values that tell this server from another, whichever way Heat is reached, and
 	// Credential is what lets its holder pass for the server. Any of them may be "".
 	Names      []string

@@ -144,7 +144,7 @@ func TestIdentities(t *testing.T) {
 	}
 }
 
-func TestMarksKeysAndTimeouts(t *testing.T) {
+func TestResourceSettingsKeysAndTimeouts(t *testing.T) {
 	cfg := settings(t, everySource)
 
 	for name, want := range map[string]string{
@@ -157,7 +157,7 @@ func TestMarksKeysAndTimeouts(t *testing.T) {
 		"local":      "map[] [] 10s",
 	} {
 		described := kindOf(t, name).Describe(cfg)
-		testkit.Equal(t, name, fmt.Sprint(described.Marks, described.DeploymentKeys, described.Timeout), want)
+		testkit.Equal(t, name, fmt.Sprint(described.ResourceSettings, described.DeploymentKeys, described.Timeout), want)
 	}
 }
 

@@ -55,12 +55,12 @@ func (s *Source) failOver(ctx context.Context, urls []string, resource string) (
 			if err == nil {
 				err = problem.New(problem.Malformed, "%s: %w", redact.URL(address), notHeat(reply.Body))
 			}
-			_, passing := retry.Passing(err)
+			_, passing := retry.IsRetryable(err)
 			worthRetrying = worthRetrying || passing
 			failures = addFailure(failures, err)
 		}
 
-		if policy.Outwaits(failures) && ctx.Err() == nil {
+		if policy.RetryWithLongerTimeout(failures) && ctx.Err() == nil {
 			continue
 		}
 

@@ -31,7 +31,7 @@ func (b *backlog) add(m message, c clock) {
 
 // merge is a source.Result's Merge. Another agent may have merged some of the messages already, or
 // this one may have, and then failed to delete them.
-func (b *backlog) merge(before source.Holding) source.Holding {
+func (b *backlog) merge(before source.Snapshot) source.Snapshot {
 	held, receipts := b.open(before)
 
 	news := b.sum
@@ -53,14 +53,14 @@ func (b *backlog) merge(before source.Holding) source.Holding {
 
 	sum := held.plus(news)
 
-	return source.Holding{
+	return source.Snapshot{
 		Documents: source.One(Name, sum.document()).Documents,
 		Memo:      writeMemo(sum.entries, receipts.with(fresh)),
 	}
 }
 
 // open returns what a holding stands for, and the messages that went into it.
-func (b *backlog) open(holding source.Holding) (ledger, receipts) {
+func (b *backlog) open(holding source.Snapshot) (ledger, receipts) {
 	if len(holding.Documents) == 0 {
 		return ledger{}, nil
 	}

@@ -54,7 +54,7 @@ func fetched(messages ...message) *backlog {
 	return b
 }
 
-func idsIn(holding source.Holding) []string {
+func idsIn(holding source.Snapshot) []string {
 	var ids []string
 	for _, d := range deployment.List(holding.Documents[0].Value.Get(deployment.Key)) {
 		ids = append(ids, d.ID)
@@ -64,7 +64,7 @@ func idsIn(holding source.Holding) []string {
 }
 
 // summary returns the number of the message that gave the other keys, and the ids.
-func summary(holding source.Holding) string {
+func summary(holding source.Snapshot) string {
 	return holding.Documents[0].Value.Get("n").Text() + ": " + strings.Join(idsIn(holding), " ")
 }
 
@@ -100,9 +100,9 @@ func TestWhichConfigsStay(t *testing.T) {
 			}
 			want := fmt.Sprintf("%d: %s", len(messages)-1, test.want)
 
-			testkit.Equal(t, "all at once", summary(fetched(messages...).merge(source.Holding{})), want)
+			testkit.Equal(t, "all at once", summary(fetched(messages...).merge(source.Snapshot{})), want)
 
-			var singly, undeleted source.Holding
+			var singly, undeleted source.Snapshot
 			for i, m := range messages {
 				b := fetched(m)
 				b.clock.now = 1000
@@ -123,7 +123,7 @@ func TestAMessageThatLacksNothingComesOutAsItIs(t *testing.T) {
 		`{"z":1.0,"deployments":[` + config("b1") + "," + config("a2") + "," + config("a1") + `],"a":2}`,
 		`{"deployments":[7,{"name":"z"},{"id":"../x"},` + config("a1") + "," + config("a1") + `]}`,
 	} {
-		first := fetched(raw(1, 0, body)).merge(source.Holding{})
+		first := fetched(raw(1, 0, body)).merge(source.Snapshot{})
 		testkit.Equal(t, "over nothing", first.Documents[0].Value.Compact(), body)
 
 		second := fetched(raw(2, 1, body)).merge(first)
@@ -138,7 +138,7 @@ func TestTheNewestMessageGivesEverythingElse(t *testing.T) {
 		`{"name":"no id","config":"new"}],"new":2}`)
 	silent := raw(3, 2, `{"new":3}`)
 
-	holding := fetched(older, newer).merge(source.Holding{})
+	holding := fetched(older, newer).merge(source.Snapshot{})
 	const tracked = `{"id":"2","name":"a"},{"id":"3","name":"a"},{"id":"1","name":"b","config":"new"}`
 	testkit.Equal(t, "document", holding.Documents[0].Value.Compact(),
 		`{"deployments":[`+tracked+`,{"name":"no id","config":"new"}],"new":2}`)
@@ -150,7 +150,7 @@ func TestTheNewestMessageGivesEverythingElse(t *testing.T) {
 func TestMessagesThatWereMergedAreSkipped(t *testing.T) {
 	first := post(1, 0, "a1")
 	second := post(2, 100, "b1")
-	both := fetched(first, second).merge(source.Holding{})
+	both := fetched(first, second).merge(source.Snapshot{})
 
 	for _, slower := range []*backlog{fetched(first), fetched(second), fetched(first, second)} {
 		again := slower.merge(both)
@@ -171,11 +171,11 @@ func TestMessagesThatWereMergedAreSkipped(t *testing.T) {
 	sameBody := message{id: "9", posted: 200, body: first.body}
 	testkit.Equal(t, "a body that is repeated", summary(fetched(sameBody).merge(both)), "1: a1")
 
-	emptied := source.Holding{Memo: both.Memo}
+	emptied := source.Snapshot{Memo: both.Memo}
 	testkit.Equal(t, "with the document gone", summary(fetched(second).merge(emptied)), "2: b1")
 }
 
-func TestAHoldingWithNoMemoWasListedWhenItWasSaved(t *testing.T) {
+func TestASnapshotWithNoMemoWasListedWhenItWasSaved(t *testing.T) {
 	tests := []struct {
 		name    string
 		savedAt time.Time
@@ -194,7 +194,7 @@ func TestAHoldingWithNoMemoWasListedWhenItWasSaved(t *testing.T) {
 	for _, test := range tests {
 		b := fetched(post(2, 1000, "b1"))
 		b.clock.ahead = test.ahead
-		before := source.Holding{
+		before := source.Snapshot{
 			Documents: source.One(Name, post(1, 0, "a1").body).Documents,
 			Memo:      testkit.JSON(t, test.memo),
 			SavedAt:   test.savedAt,
@@ -216,7 +216,7 @@ func manyMessages() []message {
 
 func TestTheMemoIsBoundedAndOldMessagesStillDoNoHarm(t *testing.T) {
 	messages := manyMessages()
-	all := fetched(messages...).merge(source.Holding{})
+	all := fetched(messages...).merge(source.Snapshot{})
 	memo := readMemo(all.Memo)
 	testkit.Equal(t, "receipts", len(memo.Merged), maxReceipts)
 	testkit.Equal(t, "configs", len(memo.Listed), 1)
@@ -236,7 +236,7 @@ func TestTheMemoIsBoundedAndOldMessagesStillDoNoHarm(t *testing.T) {
 }
 
 func TestAClockThatIsSetBackHidesNoMessageAndKeepsNoConfigForEver(t *testing.T) {
-	holding := fetched(manyMessages()...).merge(source.Holding{})
+	holding := fetched(manyMessages()...).merge(source.Snapshot{})
 
 	holding = fetched(post(1000, 0, "b1")).merge(holding)
 	testkit.Equal(t, "at once", summary(holding), fmt.Sprintf("1000: a1-%d b1", 3*maxReceipts-1))
@@ -270,7 +270,7 @@ func TestNoOrderAndNoBatchingLosesADeployment(t *testing.T) {
 		}
 		slices.SortStableFunc(messages, func(a, b message) int { return int(a.posted - b.posted) })
 
-		var holding source.Holding
+		var holding source.Snapshot
 		deleted := 0
 		for posted := 0; posted < len(messages); {
 			early := rapid.IntRange(posted+1, len(messages)).Draw(t, "posted at one read")

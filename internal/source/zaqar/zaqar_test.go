@@ -47,7 +47,7 @@ func sourceOf(t *testing.T, handler http.HandlerFunc) *Source {
 }
 
 // poll does what the agent does with a fetch.
-func poll(t *testing.T, s *Source, before source.Holding) source.Holding {
+func poll(t *testing.T, s *Source, before source.Snapshot) source.Snapshot {
 	t.Helper()
 	result, err := s.Fetch(t.Context())
 	testkit.Check(t, err)
@@ -102,7 +102,7 @@ func TestAnOlderListAfterANewerOneLosesNothing(t *testing.T) {
 	for _, together := range []bool{true, false} {
 		cloud := testkit.NewCloud(t)
 		s, _ := newSource(t, cloud)
-		var holding source.Holding
+		var holding source.Snapshot
 
 		cloud.Post(t, bodies[0])
 		if !together {
@@ -121,7 +121,7 @@ func TestTheMinuteIsBetweenPostingsAndNotBetweenPolls(t *testing.T) {
 
 	cloud.PostMessage(t, testkit.Message{Body: post(1, 0, "a1").body.Compact(), Age: time.Hour})
 	cloud.PostMessage(t, testkit.Message{Body: post(2, 0, "b1").body.Compact(), Age: time.Hour})
-	holding := poll(t, s, source.Holding{})
+	holding := poll(t, s, source.Snapshot{})
 	testkit.Equal(t, "posted together", summary(holding), "2: a1 b1")
 
 	cloud.Post(t, post(3, 0, "b1").body.Compact())
@@ -166,7 +166,7 @@ func TestManyLargeMessagesAreNotAllKept(t *testing.T) {
 		t.Errorf("%d bytes are kept for messages of %d", kept, size)
 	}
 
-	testkit.Equal(t, "deployments", len(idsIn(result.Merge(source.Holding{}))), count)
+	testkit.Equal(t, "deployments", len(idsIn(result.Merge(source.Snapshot{}))), count)
 }
 
 func TestRepliesThatAreNoListing(t *testing.T) {

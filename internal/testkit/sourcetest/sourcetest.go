@@ -44,7 +44,7 @@ func Gives(t testing.TB, s source.Source, want string) source.Result {
 
 	documents := result.Documents
 	if result.Merge != nil {
-		documents = result.Merge(source.Holding{}).Documents
+		documents = result.Merge(source.Snapshot{}).Documents
 	}
 
 	var got []string

@@ -148,26 +148,26 @@ func (r resolution) checkAnswer(name string, docs []source.Document) error {
 	return errors.New("it answers with a JSON object that has none of the keys of this server's metadata")
 }
 
-// trial builds the sources of r's candidate. server is source.Spec.Server.
-func (w *Wiring) trial(r resolution, server string) agent.Trial {
-	trial := agent.Trial{Replaces: r.working, Check: r.checkAnswer}
+// candidate builds the sources of r's candidate. server is source.Spec.Server.
+func (w *Wiring) candidate(r resolution, server string) agent.Candidate {
+	candidate := agent.Candidate{Replaces: r.working, Check: r.checkAnswer}
 
-	candidate := *w
-	candidate.cfg = r.candidate
-	candidate.sources = w.onTrial
+	wiring := *w
+	wiring.cfg = r.candidate
+	wiring.sources = w.candidateSources
 
 	for _, kind := range r.toTry {
 		description := kind.Describe(r.candidate)
-		spec := candidate.spec(kind, description, server)
-		spec.Source = candidate.source(kind, description, spec, nil)
-		trial.Sources = append(trial.Sources, spec)
+		spec := wiring.spec(kind, description, server)
+		spec.Source = wiring.source(kind, description, spec, nil)
+		candidate.Sources = append(candidate.Sources, spec)
 	}
 
-	return trial
+	return candidate
 }
 
-// Prove implements agent.Planner.
-func (p *Planner) Prove(ctx context.Context, name string) agent.Plan {
+// Promote implements agent.Planner.
+func (p *Planner) Promote(ctx context.Context, name string) agent.Plan {
 	kind, _ := catalog.Lookup(name)
 
 	history := p.historyWith(p.saved.Live)

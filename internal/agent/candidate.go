@@ -12,9 +12,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// A Trial is a new way to reach Heat. If it were used at once and were wrong, the correction could never
-// arrive, so the source that it would replace stays until it has worked. The zero Trial is none.
-type Trial struct {
+// A Candidate is a new way to reach Heat. If it were used at once and were wrong, the correction could never
+// arrive, so the source that it would replace stays until it has worked. The zero Candidate is none.
+type Candidate struct {
 	// Replaces names that source.
 	Replaces string
 	// Sources are tried in order. There are none if the new settings leave no way to reach Heat.
@@ -24,23 +24,23 @@ type Trial struct {
 	Check func(name string, docs []source.Document) error
 }
 
-// IsSet reports whether there is a Trial.
-func (t Trial) IsSet() bool { return t.Replaces != "" }
+// IsSet reports whether there is a Candidate.
+func (t Candidate) IsSet() bool { return t.Replaces != "" }
 
-func (t Trial) isSameAs(other Trial) bool {
+func (t Candidate) isSameAs(other Candidate) bool {
 	isSameSource := func(a, b source.Spec) bool { return a.Source == b.Source }
 
 	return t.Replaces == other.Replaces && slices.EqualFunc(t.Sources, other.Sources, isSameSource)
 }
 
 // Try returns the name of the first source that gives metadata. It writes and consumes nothing.
-func (t Trial) Try(ctx context.Context, c cache.Cache) (name string, err error) {
+func (t Candidate) Try(ctx context.Context, c cache.Cache) (name string, err error) {
 	return t.try(ctx, c, true)
 }
 
 // try is Try that, unless readOnly, saves that metadata. If the source then goes down before its first poll,
 // the command still gets Heat's data, and a template of the config does not fall back on the boot metadata.
-func (t Trial) try(ctx context.Context, c cache.Cache, readOnly bool) (name string, err error) {
+func (t Candidate) try(ctx context.Context, c cache.Cache, readOnly bool) (name string, err error) {
 	for _, spec := range t.Sources {
 		failure := t.tryOne(ctx, c, spec, readOnly)
 		if failure == nil {
@@ -58,7 +58,7 @@ func (t Trial) try(ctx context.Context, c cache.Cache, readOnly bool) (name stri
 			"the agent goes on trying both")
 }
 
-func (t Trial) tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
+func (t Candidate) tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
 	ctx, cancel := context.WithTimeout(ctx, pollLimit(spec))
 	defer cancel()
 

@@ -11,19 +11,19 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-// newTrialRig returns a rig that polls old, with next on trial.
-func newTrialRig(t *testing.T, old, next *fake) *rig {
+// newCandidateRig returns a rig that polls old, with next on candidate.
+func newCandidateRig(t *testing.T, old, next *fake) *rig {
 	r := newRig(t, old)
-	r.plan.Trial = Trial{Replaces: old.name, Sources: []source.Spec{next.spec()}}
+	r.plan.Candidate = Candidate{Replaces: old.name, Sources: []source.Spec{next.spec()}}
 
 	return r
 }
 
-func TestATrialAddsNoPollsAndEndsWhenItWorks(t *testing.T) {
+func TestACandidateAddsNoPollsAndEndsWhenItWorks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old := &fake{name: "a", value: 1}
 		next := &fake{name: "a", value: 2, err: errors.New("wrong")}
-		r := newTrialRig(t, old, next).start(Controls{})
+		r := newCandidateRig(t, old, next).start(Controls{})
 		r.after(10*time.Minute, "1")
 		old.pauses()
 		next.pauses()
@@ -44,10 +44,10 @@ func TestATrialAddsNoPollsAndEndsWhenItWorks(t *testing.T) {
 	})
 }
 
-func TestATrialThatHangsDelaysNothingForLong(t *testing.T) {
+func TestACandidateThatHangsDelaysNothingForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old := &fake{name: "a", value: 1}
-		r := newTrialRig(t, old, &fake{name: "a", delay: time.Hour}).start(Controls{})
+		r := newCandidateRig(t, old, &fake{name: "a", delay: time.Hour}).start(Controls{})
 		r.after(4*time.Second, "")
 		r.after(2*time.Second, "1")
 
@@ -61,7 +61,7 @@ func TestAPollThatIsAskedForTriesBoth(t *testing.T) {
 		old := &fake{name: "a", value: 1}
 		next := &fake{name: "a", err: errors.New("wrong")}
 		pollNow := make(chan struct{})
-		r := newTrialRig(t, old, next).start(Controls{PollNow: pollNow})
+		r := newCandidateRig(t, old, next).start(Controls{PollNow: pollNow})
 		r.after(10*time.Minute, "1")
 		old.pauses()
 		next.pauses()
@@ -76,10 +76,10 @@ func TestAPollThatIsAskedForTriesBoth(t *testing.T) {
 	})
 }
 
-func TestTheCommandWaitsForATrialThatWorks(t *testing.T) {
+func TestTheCommandWaitsForACandidateThatWorks(t *testing.T) {
 	for _, isService := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newTrialRig(t, &fake{name: "a", value: 1}, &fake{name: "a", value: 2, delay: time.Second})
+			r := newCandidateRig(t, &fake{name: "a", value: 1}, &fake{name: "a", value: 2, delay: time.Second})
 
 			if isService {
 				r.start(Controls{})
