@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, vm, stress, bench]
+  build-tags: [lab, compat, packages, vm, stress, bench]
 linters:
   default: standard
   enable:

@@ -37,7 +37,7 @@ test:
 	go test $(RACE) ./...
 
 lint: $(LINT)
-	go vet -tags e2e,vm,stress,bench ./...
+	go vet -tags lab,compat,packages,vm,stress,bench ./...
 	$(LINT) run
 	shellcheck $(SCRIPTS)
 	flake8 --max-line-length 120 testdata/lab/lab testdata/lab/*.py
@@ -45,26 +45,27 @@ lint: $(LINT)
 # The next four need root on Debian 12, and install packages. RUN picks tests by name.
 e2e: build package
 	testdata/lab/prepare
-	go test -tags e2e -exec true ./internal/e2e >/dev/null
-	$(ISOLATED) --lab go test -tags e2e -count=1 -timeout 45m -parallel 4 -v -run '$(RUN)' ./internal/e2e
+	go test -tags lab,compat,packages -exec true ./internal/e2e/... >/dev/null
+	$(ISOLATED) --lab go test -tags lab,compat,packages -count=1 -timeout 45m -p 1 -parallel 4 -v -run '$(RUN)' \
+		$(addprefix ./internal/e2e/,lab compat packages)
 
 # Each test that runs beside another has one virtual machine. QUICK=1 runs only the quickest.
 vm: build package
 	testdata/lab/prepare-vm
-	go test -tags vm -exec true ./internal/e2e >/dev/null
+	go test -tags vm -exec true ./internal/e2e/vm >/dev/null
 	$(ISOLATED) --lab go test -tags vm -count=1 -timeout 120m -parallel 2 -v \
-		-run '$(if $(QUICK),TestTheConsoleNamesAMissingCA,$(RUN))' ./internal/e2e
+		-run '$(if $(QUICK),TestTheConsoleNamesAMissingCA,$(RUN))' ./internal/e2e/vm
 
 # QUICK=1 runs the short forms.
 stress: build $(if $(QUICK),,fuzz)
-	go test -tags stress -exec true ./internal/e2e >/dev/null
-	$(ISOLATED) go test -tags stress -count=1 -timeout 45m -v -run '$(RUN)' ./internal/e2e $(if $(QUICK),-short)
+	go test -tags stress -exec true ./internal/e2e/stress >/dev/null
+	$(ISOLATED) go test -tags stress -count=1 -timeout 45m -v -run '$(RUN)' ./internal/e2e/stress $(if $(QUICK),-short)
 
 bench: build
 	testdata/lab/prepare
 	go test -count=1 -v -run Fleet ./internal/agent -guests 10000
-	go test -tags bench -exec true ./internal/e2e >/dev/null
-	$(ISOLATED) --lab go test -tags bench -timeout 45m -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x ./internal/e2e
+	go test -tags bench -exec true ./internal/e2e/bench >/dev/null
+	$(ISOLATED) --lab go test -tags bench -timeout 45m -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x ./internal/e2e/bench
 
 FUZZTIME ?= 20s
 fuzz:
