@@ -8,7 +8,7 @@ import (
 const exampleHeader = `# Every setting of os-collect-config, with its default. Remove the # before a key to set it.
 #
 # Images often rewrite /etc/os-collect-config.conf from a template, so put your own settings in a
-# file such as /etc/os-collect-config.conf.d/50-tls.conf. See docs/configuration.md.
+# file such as /etc/os-collect-config.conf.d/50-tls.conf. See docs/settings.md.
 `
 
 // Example returns a config file that documents every setting and sets none.
