@@ -15,7 +15,7 @@ func doc(t *testing.T, name string) string { return repoFile(t, "docs/"+name) }
 func TestEveryCodeIsDocumented(t *testing.T) {
 	declaration := regexp.MustCompile(`Code = "(.*)"`)
 	codes := declaration.FindAllStringSubmatch(repoFile(t, "internal/base/problem/codes.go"), -1)
-	page := doc(t, "troubleshooting.md")
+	page := doc(t, "codes.md")
 
 	for _, code := range codes {
 		testkit.Equal(t, "entries for "+code[1], strings.Count(page, "\n| `"+code[1]+"` |"), 1)

@@ -3,7 +3,7 @@ package problem
 import "strings"
 
 // A Code identifies a kind of failure for good: scripts match on it. The part before the dot is
-// the step at which it happens. Each code has an entry in docs/troubleshooting.md.
+// the step at which it happens. Each code has an entry in docs/codes.md.
 type Code string
 
 // Step returns the part of c before the dot.
