@@ -1,96 +1,13 @@
-// Command os-collect-config is the agent in an OpenStack guest that polls Heat for metadata and
-// applies it. This package only connects the command line to the real process.
+// Command os-collect-config is the agent in an OpenStack guest that polls Heat for metadata and applies it.
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"os"
-	"os/signal"
-	"runtime"
-	"runtime/debug"
-	"syscall"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/child"
-	"github.com/oscollectconfig/os-collect-config/internal/cli"
+	"github.com/oscollectconfig/os-collect-config/internal/cli/entry"
 )
 
 // The linker sets these; see the Makefile.
 var version, commit string
 
-func main() { os.Exit(run()) }
-
-func run() int {
-	if os.Getpid() == 1 {
-		if code, ok := runAsInit(); ok {
-			return code
-		}
-	}
-
-	// The work is nearly all waiting, and each further processor costs memory and idle spinning.
-	runtime.GOMAXPROCS(1)
-
-	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
-
-	reload := make(chan struct{}, 1)
-	pollNow := make(chan struct{}, 1)
-	signals := catchSignals()
-	go func() {
-		for sig := range signals {
-			switch sig {
-			case syscall.SIGTERM:
-				cancel(errors.New("terminated"))
-			case syscall.SIGINT:
-				cancel(child.ErrInterrupt)
-			case syscall.SIGHUP:
-				request(reload)
-			case syscall.SIGUSR1:
-				request(pollNow)
-			}
-		}
-	}()
-
-	p := cli.Process{
-		Args:    os.Args,
-		Env:     os.Environ(),
-		Streams: child.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
-		Reload:  reload,
-		PollNow: pollNow,
-	}
-	p.Version, p.Commit = identity()
-
-	return cli.Main(ctx, p)
-}
-
-// catchSignals returns a channel of the signals that the agent answers.
-func catchSignals() chan os.Signal {
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1)
-
-	return signals
-}
-
-// request leaves a request, unless one is already waiting.
-func request(requests chan<- struct{}) {
-	select {
-	case requests <- struct{}{}:
-	default:
-	}
-}
-
-// identity falls back on what the toolchain recorded, for a binary from `go install`.
-func identity() (string, string) {
-	var module, revision string
-	if info, ok := debug.ReadBuildInfo(); ok {
-		module = info.Main.Version
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				revision = setting.Value
-			}
-		}
-	}
-
-	return cmp.Or(version, module, "unknown"), cmp.Or(commit, revision, "unknown")
-}
+func main() { os.Exit(entry.Main(version, commit)) }
