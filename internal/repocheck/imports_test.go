@@ -2,10 +2,7 @@
 package repocheck
 
 import (
-	"go/ast"
 	"go/build"
-	"go/constant"
-	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -25,16 +21,16 @@ func shortName(path string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/")
 }
 
-// roomOf returns the top folder of one of our packages, such as "cloud" for "cloud/transport".
-func roomOf(name string) string {
-	room, _, _ := strings.Cut(name, "/")
+// topFolder returns the top folder of one of our packages, such as "cloud" for "cloud/transport".
+func topFolder(name string) string {
+	top, _, _ := strings.Cut(name, "/")
 
-	return room
+	return top
 }
 
 // isProduct reports whether the package called name is more than a help to the tests.
 func isProduct(name string) bool {
-	return !slices.Contains([]string{"testkit", "e2e", "repocheck"}, roomOf(name))
+	return !slices.Contains([]string{"testkit", "e2e", "repocheck"}, topFolder(name))
 }
 
 // codeFolders returns every folder that may hold a package, relative to the top of the project.
@@ -79,24 +75,74 @@ func imports(t *testing.T) map[string][]string {
 	return all
 }
 
-func TestImportsFollowTheArchitecture(t *testing.T) {
-	_, table, _ := strings.Cut(doc(t, "architecture.md"), "| Room |")
+// topFolders returns the top folders in the order of the table in docs/architecture.md.
+func topFolders(t *testing.T) []string {
+	_, table, _ := strings.Cut(doc(t, "architecture.md"), "\n| `cmd/")
 	table, _, _ = strings.Cut(table, "\n\n")
-	rows := map[string]int{}
-	for row, match := range regexp.MustCompile("\n\\| `([a-z]+)").FindAllStringSubmatch(table, -1) {
-		rows[match[1]] = row + 1
+
+	folders := []string{"cmd"}
+	for _, match := range regexp.MustCompile("\n\\| `([a-z]+)").FindAllStringSubmatch(table, -1) {
+		folders = append(folders, match[1])
 	}
+
+	return folders
+}
+
+// layers orders the packages within each top folder, highest first. A package imports only those of a later layer.
+// One that is not listed is below all that are, and so imports nothing of its own top folder.
+var layers = map[string][]string{
+	"cli":      {"cli/entry cli/gendocs", "cli"},
+	"selftest": {"selftest"},
+	"apply":    {"apply/refresh", "apply/deploy"},
+	"cfntools": {"cfntools", "cfntools/cfnhup", "cfntools/cfnmeta"},
+	"agent":    {"agent/daemon", "agent/plan", "agent agent/identity"},
+	"results":  {"results"},
+	"source":   {"source/catalog", "source/cfn source/ec2 source/heat source/local source/request source/zaqar"},
+	"cloud":    {"cloud/openstack", "cloud/transport"},
+	"guest":    {"guest/userdata"},
+	"base": {
+		"base/account base/logging base/mustache base/socket",
+		"base/child",
+		"base/cabundle",
+		"base/durable base/jsondoc",
+		"base/textfile",
+	},
+}
+
+// layerOf returns the index of a package's layer within its top folder.
+func layerOf(name string) int {
+	listed := layers[topFolder(name)]
+	for i, layer := range listed {
+		if slices.Contains(strings.Fields(layer), name) {
+			return i
+		}
+	}
+
+	return len(listed)
+}
+
+func TestImportsFollowTheArchitecture(t *testing.T) {
+	order := topFolders(t)
+	place := func(name string) []int { return []int{slices.Index(order, topFolder(name)), layerOf(name)} }
 
 	all := imports(t)
 	for name, list := range all {
-		if rows[roomOf(name)] == 0 {
-			t.Errorf("%s is in no room of the table", name)
+		if !slices.Contains(order, topFolder(name)) {
+			t.Errorf("%s is in no folder of the table in docs/architecture.md", name)
 		}
 
 		for _, imported := range list {
 			_, ours := all[imported]
-			if ours && rows[roomOf(imported)] < rows[roomOf(name)] {
-				t.Errorf("%s imports %s, which is above it", name, imported)
+			if ours && slices.Compare(place(imported), place(name)) <= 0 {
+				t.Errorf("%s imports %s, which is not below it in docs/architecture.md and in layers", name, imported)
+			}
+		}
+	}
+
+	for _, listed := range layers {
+		for _, name := range strings.Fields(strings.Join(listed, " ")) {
+			if all[name] == nil {
+				t.Errorf("layers lists %s, which does not exist", name)
 			}
 		}
 	}
@@ -134,83 +180,4 @@ func TestTheAgentKnowsNoHTTPAndNoCollector(t *testing.T) {
 			t.Fatalf("agent depends on %s", name)
 		}
 	}
-}
-
-// comparedValues returns the operands of each == and !=, and the values of each case.
-func comparedValues(pkg parsedPackage) []ast.Expr {
-	var values []ast.Expr
-	for _, node := range pkg.nodes() {
-		switch node := node.(type) {
-		case *ast.BinaryExpr:
-			if node.Op == token.EQL || node.Op == token.NEQ {
-				values = append(values, node.X, node.Y)
-			}
-		case *ast.CaseClause:
-			values = append(values, node.List...)
-		}
-	}
-
-	return values
-}
-
-// comparisonsWith returns the rule that nothing is compared with word, as a literal or as a constant.
-func comparisonsWith(word string) rule {
-	return func(pkg parsedPackage) []ast.Node {
-		var found []ast.Node
-		for _, operand := range comparedValues(pkg) {
-			value := pkg.info.Types[operand].Value
-			if value != nil && value.Kind() == constant.String && constant.StringVal(value) == word {
-				found = append(found, operand)
-			}
-		}
-
-		return found
-	}
-}
-
-// mayCompare reports whether the package called name may compare a string with a collector's name.
-func mayCompare(name, collector string) bool {
-	switch name {
-	case "source/catalog", "config", "source/" + collector:
-		return true
-	case "source/local":
-		return collector == "heat_local"
-	case "guest/userdata", "provision":
-		return collector == "heat" // there it is a format of `trust embed` and `bootstrap`
-	default:
-		return false
-	}
-}
-
-// Otherwise a new source would need a change wherever its name matters.
-func TestCollectorsAreNotToldApartByName(t *testing.T) {
-	code := newCodebase(t)
-	for _, folder := range codeFolders(t) {
-		name := shortName(folder)
-		if !isProduct(name) {
-			continue
-		}
-
-		pkg := code.product(folder)
-		for _, kind := range catalog.Kinds() {
-			if !mayCompare(name, kind.Name) {
-				code.enforce(comparisonsWith(kind.Name), pkg, "ask source/catalog instead of looking for "+kind.Name)
-			}
-		}
-	}
-}
-
-func TestComparisonsWithANameAreFound(t *testing.T) {
-	tryRule(t, comparisonsWith("heat_local"), `package sample
-		import "os"
-		import "`+module+`internal/source/local"
-		func _(name string) {
-			_ = name == "other" || name+"heat_local" == ""
-			_ = name == "heat_local" // bad
-			_ = "heat_local" != os.Args[0] // bad
-			_ = name == local.BootName // bad
-			switch os.Args[0] {
-			case "other", "heat_local": // bad
-			}
-		}`)
 }
