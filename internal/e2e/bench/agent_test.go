@@ -167,7 +167,7 @@ func BenchmarkAtRest(b *testing.B) {
 	for _, size := range []int{10_000, 1_000_000} {
 		heat := testkit.NewHeat(b, metadataOf(b, size))
 
-		var cpu, resident, written []float64
+		var cpu, private, written []float64
 		for _, g := range contestants(b, heat) {
 			agent := g.Start("--polling-interval=0.02", "--min-polling-interval=0.02", "cfn")
 			before := readAfter(b, warmUp, agent, heat)
@@ -176,14 +176,14 @@ func BenchmarkAtRest(b *testing.B) {
 			polls := after.polls - before.polls
 			cpu = append(cpu, (after.nanoseconds-before.nanoseconds)/1e6/polls)
 			written = append(written, (after.bytesWritten-before.bytesWritten)/polls)
-			resident = append(resident, field(b, agent.PID(), "status", "VmRSS:")/1024)
+			private = append(private, field(b, agent.PID(), "status", "RssAnon:")/1024)
 			agent.Stop(syscall.SIGKILL)
 		}
 
 		printRow(fmt.Sprintf("unchanged poll, %d KB, CPU", size/1000), "ms", cpu)
 		fmt.Printf("%-32s Python %8.0f B    ours %7.0f; CA in user_data %.0f\n",
 			"  written per poll", written[0], written[1], written[2])
-		printRow(fmt.Sprintf("resident at rest, %d KB", size/1000), "MiB", resident)
+		printRow(fmt.Sprintf("private memory at rest, %d KB", size/1000), "MiB", private)
 	}
 }
 

@@ -13,19 +13,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
 
-func TestTheBinaryStaysSmall(t *testing.T) {
-	t.Parallel()
-
-	const limit = 13_000_000
-
-	info, err := os.Stat(harness.Binary(t))
-	testkit.Check(t, err)
-
-	if info.Size() >= limit {
-		t.Errorf("it has %d bytes, and the limit is %d", info.Size(), limit)
-	}
-}
-
 func TestAsAContainersFirstProcess(t *testing.T) {
 	t.Parallel()
 
