@@ -16,7 +16,8 @@ NFPM := .tools/nfpm-2.48.0
 ISOLATED := testdata/lab/isolated
 SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci internal/provision packaging testdata/lab)
 
-.PHONY: build demo test lint e2e vm stress fuzz bench manuals install install-files package clean
+.PHONY: build demo test lint lint-go lint-scripts modules prepare prepare-vm releases
+.PHONY: e2e e2e-compat e2e-packages e2e-lab vm stress fuzz bench manuals install install-files package clean
 
 # The binary must stay under 13 MB. Inlining adds a megabyte, so only the packages that have hot loops
 # get it, and the usual padding between functions adds a quarter.
@@ -36,36 +37,59 @@ demo: build
 test:
 	go test $(RACE) ./...
 
-lint: $(LINT)
+lint: lint-go lint-scripts
+
+lint-go: $(LINT)
 	go vet -tags lab,compat,packages,vm,stress,bench ./...
 	$(LINT) run
+
+lint-scripts:
 	shellcheck $(SCRIPTS)
 	flake8 --max-line-length 120 testdata/lab/lab testdata/lab/*.py
 
-# The next four need root on Debian 12, and install packages. RUN picks tests by name.
-e2e: build package
-	testdata/lab/prepare
-	go test -tags lab,compat,packages -exec true ./internal/e2e/... >/dev/null
-	$(ISOLATED) --lab go test -tags lab,compat,packages -count=1 -timeout 45m -p 1 -parallel 4 -v -run '$(RUN)' \
-		$(addprefix ./internal/e2e/,lab compat packages)
+# The suites need root on Debian 12. They have no network, so these targets first fetch what they use.
+modules:
+	go mod download
+
+prepare prepare-vm:
+	testdata/lab/$@
+
+# The releases that the tests upgrade from: the packages of the first, and the binary of the second.
+releases: .tools/release-220f68d .tools/release-80ca1d1
+
+.tools/release-220f68d: | $(NFPM)
+	testdata/lab/build-release 220f68d package
+
+.tools/release-80ca1d1:
+	testdata/lab/build-release 80ca1d1 build
+
+# This tests the folder of internal/e2e that it is called with. RUN picks tests by name.
+SUITE = go test -tags $(1) ./internal/e2e/$(1) -count=1 -timeout 45m
+
+e2e: e2e-compat e2e-packages e2e-lab
+
+e2e-compat: modules build prepare
+	$(ISOLATED) $(call SUITE,compat) -v -run '$(RUN)'
+
+e2e-packages: modules build package prepare releases
+	$(ISOLATED) $(call SUITE,packages) -v -run '$(RUN)'
+
+# These tests mostly wait for Heat, so more of them run at once than there are cores.
+e2e-lab: modules build package prepare releases
+	$(ISOLATED) --lab $(call SUITE,lab) -parallel 4 -v -run '$(RUN)'
 
 # Each test that runs beside another has one virtual machine. QUICK=1 runs only the quickest.
-vm: build package
-	testdata/lab/prepare-vm
-	go test -tags vm -exec true ./internal/e2e/vm >/dev/null
-	$(ISOLATED) --lab go test -tags vm -count=1 -timeout 120m -parallel 2 -v \
-		-run '$(if $(QUICK),TestTheConsoleNamesAMissingCA,$(RUN))' ./internal/e2e/vm
+vm: modules build package prepare-vm
+	$(ISOLATED) --lab $(call SUITE,vm) -timeout 120m -parallel 2 -v \
+		-run '$(if $(QUICK),TestTheConsoleNamesAMissingCA,$(RUN))'
 
 # QUICK=1 runs the short forms.
-stress: build $(if $(QUICK),,fuzz)
-	go test -tags stress -exec true ./internal/e2e/stress >/dev/null
-	$(ISOLATED) go test -tags stress -count=1 -timeout 45m -v -run '$(RUN)' ./internal/e2e/stress $(if $(QUICK),-short)
+stress: modules build $(if $(QUICK),,fuzz)
+	$(ISOLATED) $(call SUITE,stress) -v -run '$(RUN)' $(if $(QUICK),-short)
 
-bench: build
-	testdata/lab/prepare
+bench: modules build prepare
 	go test -count=1 -v -run Fleet ./internal/agent -guests 10000
-	go test -tags bench -exec true ./internal/e2e/bench >/dev/null
-	$(ISOLATED) --lab go test -tags bench -timeout 45m -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x ./internal/e2e/bench
+	$(ISOLATED) --lab $(call SUITE,bench) -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 
 FUZZTIME ?= 20s
 fuzz:
@@ -73,9 +97,13 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$(dirname "$$file")" || exit; \
 	done
 
+# Two builds that run at once in one checkout need a folder each.
+MANUALS := bin/share
+
+# With the flags of `build`, no package is compiled twice.
 manuals:
-	rm -rf bin/share
-	go run ./internal/cli/gendocs bin/share
+	rm -rf $(MANUALS)
+	CGO_ENABLED=0 go run -trimpath -tags nethttpomithttp2 ./internal/cli/gendocs $(MANUALS)
 
 install: build manuals
 	$(MAKE) install-files
@@ -93,7 +121,7 @@ install-files:
 		>"$(DESTDIR)$(PREFIX)/lib/systemd/system/os-collect-config.service"
 	install -D -m 644 packaging/os-collect-config.preset \
 		"$(DESTDIR)$(PREFIX)/lib/systemd/system-preset/80-os-collect-config.preset"
-	cd bin/share && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;
+	cd $(MANUALS) && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config" README.md os-collect-config.conf.example
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/docs" docs/*.md
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/examples" examples/stack.yaml examples/environment.yaml

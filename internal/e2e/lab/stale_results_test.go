@@ -95,9 +95,8 @@ func TestAnOldResourcesDeleteDoesNotSettleItsSuccessor(t *testing.T) {
 func TestADeploymentUpgradesTheAgent(t *testing.T) {
 	t.Parallel()
 
-	source := harness.CheckOut(t, "80ca1d1")
-	testkit.Tool(t, "make", "-C", source, "build", "VERSION=0.0.1", "COMMIT=80ca1d1")
-	installed := source + "/bin/os-collect-config"
+	installed := t.TempDir() + "/os-collect-config"
+	testkit.Tool(t, "cp", testkit.Repo(t, ".tools/release-80ca1d1/bin/os-collect-config"), installed)
 
 	upgrade := "#!/bin/sh\ninstall " + harness.Binary(t) + " " + installed + "\n" + gate + harness.Echo
 	s := harness.Create(t, harness.Server("cfn", "hello"),

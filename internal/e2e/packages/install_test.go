@@ -71,9 +71,7 @@ func TestPackageContents(t *testing.T) {
 			"/usr/share/bash-completion/completions/os-collect-config\n")
 	}
 
-	again := t.TempDir()
-	testkit.Tool(t, "make", "-C", testkit.Repo(t, ""), "package", "DIST="+again)
-	checksums := testkit.Read(t, again+"/SHA256SUMS")
+	checksums := testkit.Read(t, makePackages(t)+"/SHA256SUMS")
 	testkit.Equal(t, "checksums of a second build", checksums, testkit.Read(t, harness.Dist(t, "SHA256SUMS")))
 }
 

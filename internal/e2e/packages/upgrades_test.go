@@ -89,6 +89,15 @@ func packageIn(t *testing.T, dir, format string) string {
 	return found[0]
 }
 
+// makePackages runs `make package` with variables, and returns the folder of the packages.
+func makePackages(t *testing.T, variables ...string) string {
+	dir := t.TempDir()
+	args := []string{"-C", testkit.Repo(t, ""), "package", "DIST=" + dir + "/dist", "MANUALS=" + dir + "/share"}
+	testkit.Tool(t, "make", append(args, variables...)...)
+
+	return dir + "/dist"
+}
+
 func current(t *testing.T, format string) string {
 	return packageIn(t, testkit.Repo(t, "dist"), format)
 }
@@ -126,20 +135,10 @@ func TestInstallAndRemoval(t *testing.T) {
 	}
 }
 
-// buildRelease returns a folder with the packages of releasedCommit, under a version below any other.
-func buildRelease(t *testing.T) string {
-	dir := harness.CheckOut(t, releasedCommit)
-	testkit.Tool(t, "sed", "-i", "s/in amd64 arm64/in "+runtime.GOARCH+"/", dir+"/packaging/build")
-	testkit.Check(t, os.Symlink(testkit.Repo(t, ".tools"), dir+"/.tools"))
-	testkit.Tool(t, "make", "-C", dir, "package", "VERSION=0.0.1", "COMMIT="+releasedCommit)
-
-	return dir + "/dist"
-}
-
 func TestAnUpgradeFromOurReleaseChangesNothing(t *testing.T) {
 	t.Parallel()
 
-	released := buildRelease(t)
+	released := testkit.Repo(t, ".tools/release-"+releasedCommit+"/dist")
 	const snapshot = "grep -r '' /etc/os-collect-config*; " +
 		"ls -l /etc/os-collect-config.conf* /etc/systemd/system/*.wants"
 
@@ -312,7 +311,7 @@ func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
 
 	dir := t.TempDir()
 	base := buildBaseRPM(t, dir)
-	testkit.Tool(t, "make", "-C", testkit.Repo(t, ""), "package", "VERSION=99.0.0", "DIST="+dir+"/next")
+	next := makePackages(t, "VERSION=99.0.0")
 
 	im := newImage(t)
 	im.write(presets+"99-default-disable.preset", "disable *\n")
@@ -331,7 +330,7 @@ func TestTheRPMWithItsDependenciesUnderDNF(t *testing.T) {
 	testkit.Equal(t, "enabled after the presets", im.has(unitLink), true)
 
 	im.write(mainConfig, pythonConfig)
-	dnf("upgrade", packageIn(t, dir+"/next", "rpm"))
+	dnf("upgrade", packageIn(t, next, "rpm"))
 	testkit.Contains(t, im.run("os-collect-config --version"), "99.0.0")
 	testkit.Equal(t, "config", im.read(mainConfig), pythonConfig)
 	testkit.Equal(t, "enabled after an upgrade", im.has(unitLink), true)
