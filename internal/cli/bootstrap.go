@@ -24,7 +24,7 @@ func (a *invocation) bootstrapCommand() *cobra.Command {
 		Use:   "bootstrap --url URL [flags]",
 		Short: "Print boot configuration that installs the agent in a stock image",
 		Long: `Print boot configuration with which a server downloads the agent from where you host it, checks
-its SHA-256, installs it and starts it. A failure is told on the server's console. This command contacts nothing.
+its SHA-256, installs it and starts it. A failure is printed on the server's console. This command contacts nothing.
 
 The default format is the template of the resource type Heat::InstallConfigAgent, whose attribute "config" is
 the server's user_data. Its first lines say how to use it.

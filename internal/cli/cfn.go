@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,16 +13,6 @@ import (
 )
 
 const cfnGroup = "cfn"
-
-// withCFNCommand puts the words of the command into a command line that calls us by one of heat-cfntools' names.
-func withCFNCommand(args []string) []string {
-	name := filepath.Base(args[0])
-	if !slices.Contains(cfntools.Names(), name) {
-		return args
-	}
-
-	return slices.Insert(slices.Clone(args), 1, cfnGroup, strings.TrimPrefix(name, "cfn-"))
-}
 
 // addCFNGroup adds the group of commands, unless the command line has "cfn" as the collector's name, as the
 // Python agent's does.
@@ -39,6 +28,7 @@ func (a *invocation) addCFNGroup(root *cobra.Command, title string) {
 		Long: `Apply a resource's AWS::CloudFormation::Init, signal its wait condition, and keep its services running.
 Each command also answers to its old name, such as cfn-init. With no command after it, cfn is the
 name of a collector.`,
+		Example: `  os-collect-config cfn init --dry-run`,
 		GroupID: title,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -57,7 +47,7 @@ func callsCFNGroup(args []string) bool {
 	if at < 1 {
 		return false
 	}
-	if args[at-1] == "help" || strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) {
+	if args[at-1] == "help" || isCompletion(args) {
 		return true
 	}
 	if at == len(args)-1 {
@@ -68,9 +58,6 @@ func callsCFNGroup(args []string) bool {
 
 	return next == "--help" || next == "-h" || slices.Contains(cfntools.Names(), "cfn-"+next)
 }
-
-// cfnSettings is the scope of the settings that the commands which reach Heat show.
-func cfnSettings() scope { return only("cfntools.", "tls.", "deploy.timeout", "DEFAULT.deadline") }
 
 // addOriginFlags adds the flags that say where the metadata comes from.
 func addOriginFlags(flags *pflag.FlagSet, origin *cfntools.Origin) {
@@ -144,7 +131,7 @@ user or service that fails, it first takes the remaining steps. A command that f
 	flags.BoolVar(&dryRun, "dry-run", false, "List the steps, and take none.")
 	flags.BoolP("verbose", "v", false, "Accepted: each step is logged with or without it.")
 
-	a.withSettings(cmd, cfnSettings())
+	a.withSettings(cmd)
 
 	return a.withAbbreviations(cmd, "stack", "resource", "access-key", "secret-key", "region", "configsets")
 }
@@ -161,7 +148,8 @@ cron or a timer.
 
 It exits 1 if its config is wrong, Heat cannot be asked, or a service or an action fails. A post.update
 action that fails is run again by the next pass, and then after pauses that grow to an hour.`,
-		Args: exactly(0, "no arguments"),
+		Example: `  cfn-hup -f`,
+		Args:    exactly(0, "no arguments"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.runTool(func(tools *cfntools.Tools) error { return tools.Hup(cmd.Context(), request) })
 		},
@@ -174,7 +162,7 @@ action that fails is run again by the next pass, and then after pauses that grow
 		"Expect one pass, and do not warn that there is only one.")
 	flags.BoolVarP(&request.Verbose, "verbose", "v", false, "Log what is checked, too.")
 
-	a.withSettings(cmd, cfnSettings())
+	a.withSettings(cmd)
 
 	return a.withAbbreviations(cmd, "config", "no-daemon", "verbose")
 }
@@ -207,7 +195,7 @@ func (a *invocation) cfnGetMetadataCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&query, "key", "k", "",
 		"Print only what is at these `keys`, with dots between them. Put one that holds a dot in single quotes.")
 
-	a.withSettings(cmd, cfnSettings())
+	a.withSettings(cmd)
 
 	return a.withAbbreviations(cmd,
 		"stack", "resource", "access-key", "secret-key", "region", "credential-file", "url", "key")
@@ -216,9 +204,10 @@ func (a *invocation) cfnGetMetadataCommand() *cobra.Command {
 func (a *invocation) cfnLinksCommand() *cobra.Command {
 	var request cfntools.LinkRequest
 	cmd := &cobra.Command{
-		Use:   "create-aws-symlinks [flags]",
-		Short: "Link cfn-init and the other names in /opt/aws/bin to this program",
-		Args:  exactly(0, "no arguments"),
+		Use:     "create-aws-symlinks [flags]",
+		Short:   "Link cfn-init and the other names in /opt/aws/bin to this program",
+		Example: `  os-collect-config cfn create-aws-symlinks --force`,
+		Args:    exactly(0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
 			return a.runTool(func(tools *cfntools.Tools) error {
 				return tools.CreateLinks(request, func(line string) { a.say("%s", line) })

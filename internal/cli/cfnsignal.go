@@ -105,5 +105,5 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 		flags.Lookup(name).Hidden = true
 	}
 
-	return a.withCFNSignalSpellings(a.withSettings(cmd, cfnSettings()))
+	return a.withCFNSignalSpellings(a.withSettings(cmd))
 }

@@ -16,15 +16,16 @@ func (a *invocation) checkCommand() *cobra.Command {
 	var f checkFlags
 	cmd := &cobra.Command{
 		Use:   "check [flags]",
-		Short: "Judge an image offline",
+		Short: "Check an image offline",
 		Long: `Check that the config parses, the shell and the command exist, the binary suits the image, CA files load
 and are not near expiry, modes are safe, the unit is enabled, and nothing is left from another server. It
-contacts and runs nothing. On a running server, its own files are let be unless --root / is given.
+contacts and runs nothing. On a running server, its own files are accepted unless --root / is given.
 
 It exits 1 for errors, which would stop the agent from working once started, and with --strict for
 warnings too.`,
-		Args: exactly(0, "no arguments; name the image's folder with --root"),
-		RunE: func(*cobra.Command, []string) error { return a.check(f) },
+		Example: `  os-collect-config check --root /mnt/image --strict`,
+		Args:    exactly(0, "no arguments; name the image's folder with --root"),
+		RunE:    func(*cobra.Command, []string) error { return a.check(f) },
 	}
 
 	flags := cmd.Flags()
@@ -33,7 +34,7 @@ warnings too.`,
 	flags.BoolVar(&f.strict, "strict", false, "Fail on warnings too.")
 	flags.BoolVar(&f.asJSON, "json", false, "Print JSON.")
 
-	return a.withSettings(cmd, noSettings)
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) check(f checkFlags) error {

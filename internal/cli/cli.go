@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
+	"github.com/oscollectconfig/os-collect-config/internal/cfntools"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
@@ -44,24 +46,15 @@ type invocation struct {
 	Process
 	program   plan.Program
 	declared  []*config.Setting
-	spellings spellings
+	spellings *spellings
 }
 
 // Main runs the command line and returns the exit code. The cause of ctx's end should be
 // child.ErrInterrupt after SIGINT.
 func Main(ctx context.Context, p Process) int {
-	if filepath.Base(p.Args[0]) == plan.NotifierName {
-		p.Args = slices.Insert(slices.Clone(p.Args), 1, "notify")
-	}
-	if filepath.Base(p.Args[0]) == rendererName {
-		p.Args = slices.Insert(slices.Clone(p.Args), 1, "render")
-	}
-	if filepath.Base(p.Args[0]) == refresh.OldName {
-		p.Args = slices.Insert(slices.Clone(p.Args), 1, "refresh")
-	}
-	p.Args = withCFNCommand(p.Args)
+	p.Args = slices.Concat(p.Args[:1], commandFor(filepath.Base(p.Args[0])), p.Args[1:])
 
-	a := newApp(p)
+	a := newInvocation(p)
 	defer a.program.Logs.Close()
 
 	root := a.root()
@@ -88,10 +81,31 @@ func Main(ctx context.Context, p Process) int {
 	return failure.code
 }
 
-// Command returns the tree of commands, for making manual pages and completions.
-func Command() *cobra.Command { return newApp(Process{}).root() }
+// commandFor returns the words of the command that stands in for the named Python program, or nil.
+func commandFor(program string) []string {
+	if slices.Contains(cfntools.Names(), program) {
+		return []string{cfnGroup, strings.TrimPrefix(program, "cfn-")}
+	}
 
-func newApp(p Process) *invocation {
+	return map[string][]string{
+		plan.NotifierName: {"notify"},
+		rendererName:      {"render"},
+		refresh.OldName:   {"refresh"},
+	}[program]
+}
+
+// mayRun reports whether the command line has the word name. Parts that cost time and memory are built only then.
+func (a *invocation) mayRun(name string) bool { return a.Args == nil || slices.Contains(a.Args, name) }
+
+// isCompletion reports whether a command line is a shell's request for completions.
+func isCompletion(args []string) bool {
+	return len(args) > 1 && strings.HasPrefix(args[1], cobra.ShellCompRequestCmd)
+}
+
+// Command returns the tree of commands, for making manual pages and completions.
+func Command() *cobra.Command { return newInvocation(Process{}).root() }
+
+func newInvocation(p Process) *invocation {
 	logs := logging.New(p.Stderr)
 	declared := config.Declared()
 
@@ -107,7 +121,7 @@ func newApp(p Process) *invocation {
 			StderrIsJournal: p.stderrIsJournal(),
 		},
 		declared:  declared,
-		spellings: newSpellings(declared),
+		spellings: spellingsOf(declared),
 	}
 }
 
@@ -132,7 +146,7 @@ func (a *invocation) root() *cobra.Command {
 	root.SilenceUsage = true
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
-	root.SetFlagErrorFunc(a.explainFlagError)
+	root.SetFlagErrorFunc(a.spellings.explainError)
 	root.SetUsageFunc(printUsage)
 
 	addGroup(root, "Collect", a.collectCommand())
@@ -143,6 +157,9 @@ func (a *invocation) root() *cobra.Command {
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.deploymentsCommand(), a.configCommand())
 	addGroup(root, "Get into a guest",
 		a.bootstrapCommand(), a.installCommand(), a.trustCommand(), a.checkCommand(), a.selftestCommand())
+	if a.mayRun(settingsTopic) {
+		root.AddCommand(a.settingsHelp())
+	}
 
 	return root
 }

@@ -31,18 +31,15 @@ command when it changes. With 'os-collect-config refresh' as that command, it ru
 software deployments and signals their results.
 
 With no subcommand it takes the Python agent's flags and exits as that does: it prints the metadata
-if no command is set, and a source that is down is not an error. 'collect --help' lists every setting.
-
+if no command is set, and a source that is down is not an error.
 Collectors: ` + strings.Join(config.Collectors(), ", ") + ".",
-		Example: `  os-collect-config selftest          # prove the binary, with no cloud
+		Example: `  os-collect-config selftest          # test the binary, with no cloud
   os-collect-config doctor            # why is the stack stuck?
   os-collect-config collect --once    # one cycle, with strict exit codes`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), collectFlags{}) },
 	}
 
-	common := only("DEFAULT.command", "DEFAULT.one_time", "DEFAULT.force", "DEFAULT.print", "DEFAULT.debug")
-
-	return a.withSettings(cmd, common)
+	return a.withSettings(cmd, "command", "one-time", "force", "print", "debug")
 }
 
 // collectFlags are those of collect that are not settings.
@@ -61,6 +58,8 @@ SIGHUP rereads the settings, SIGUSR1 polls now, and SIGTERM stops but leaves a r
 
 With --once, do one cycle and exit: 0 on success, 1 for bad settings, 2 for bad usage, 3 if a source
 or a signal failed, 4 if the command failed.`,
+		Example: `  os-collect-config collect --once cfn    # poll one source, and apply what has changed
+  os-collect-config collect --dry-run     # only show what has changed`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.collect(cmd.Context(), request) },
 	}
 
@@ -70,7 +69,7 @@ or a signal failed, 4 if the command failed.`,
 		"Do one cycle that shows what changed and what would run, and writes nothing.")
 	flags.BoolVar(&request.showSecrets, "show-secrets", false, "With --dry-run, show the values of strings.")
 
-	return a.withSettings(cmd, allSettings)
+	return a.withSettings(cmd, "command", "force", "print", "debug")
 }
 
 func (a *invocation) collect(ctx context.Context, request collectFlags) error {

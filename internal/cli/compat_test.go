@@ -35,7 +35,7 @@ func (c pythonCase) readSettings(t *testing.T) (*config.Config, error) {
 	for name, value := range c.Env {
 		p.Env = append(p.Env, name+"="+value)
 	}
-	a := newApp(p)
+	a := newInvocation(p)
 	a.program.Loader.Root = textfile.Root(root)
 
 	var cfg *config.Config

@@ -24,14 +24,15 @@ func (a *invocation) configCommand() *cobra.Command {
 		Short: "Print the settings in force and where each came from",
 		Long: `Print every setting as the agent would see it with the same flags, including what the boot metadata
 and the saved metadata fill in. It contacts nothing.`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.showConfig(cmd.Context(), f) },
+		Example: `  os-collect-config config | grep polling_interval`,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.showConfig(cmd.Context(), f) },
 	}
 
 	flags := cmd.Flags()
 	flags.BoolVar(&f.asJSON, "json", false, "Print JSON.")
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Show passwords, secret keys and the queries of URLs.")
 
-	return a.withSettings(cmd, noSettings)
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) showConfig(ctx context.Context, f configFlags) error {

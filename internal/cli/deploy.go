@@ -18,11 +18,12 @@ configs that Heat lists for one resource, only the newest is run or signalled.
 
 Under the service it exits 0 once the results are handed over. Otherwise it exits 3 while a deployment
 is pending. A script that fails is signalled as a failure, and is not an error here.`,
-		Args: exactly(0, "no arguments"),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.deploy(cmd.Context()) },
+		Example: `  os-collect-config collect --once --command 'os-collect-config deploy'`,
+		Args:    exactly(0, "no arguments"),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.deploy(cmd.Context()) },
 	}
 
-	return a.withSettings(cmd, only("deploy.", "tls."))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) deploy(ctx context.Context) error {

@@ -24,13 +24,15 @@ func (a *invocation) deploymentsCommand() *cobra.Command {
 		Use:   "deployments [flags]",
 		Short: "List the deployments that ran, show one's output, or run one again",
 		Long:  "List the deployments that ran here, replaced ones too, and those that have yet to. The newest is last.",
-		Args:  exactly(0, "no arguments but a subcommand: show NAME or rerun NAME"),
-		RunE:  func(*cobra.Command, []string) error { return a.listDeployments(asJSON) },
+		Example: `  os-collect-config deployments
+  os-collect-config deployments show install_app`,
+		Args: exactly(0, "no arguments but a subcommand: show NAME or rerun NAME"),
+		RunE: func(*cobra.Command, []string) error { return a.listDeployments(asJSON) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "Print JSON.")
 	cmd.AddCommand(a.showDeploymentCommand(), a.rerunCommand())
 
-	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy.deployed_dir"))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) showDeploymentCommand() *cobra.Command {
@@ -40,12 +42,13 @@ func (a *invocation) showDeploymentCommand() *cobra.Command {
 		Short: "Show a deployment's output",
 		Long: `Show how a deployment ended and what it printed, but never its inputs. NAME is its name, its resource's
 name or its id. Of several with one name, it is the current one.`,
-		Args: exactly(1, oneDeployment),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.showDeployment(cmd.Context(), args[0], follow) },
+		Example: `  os-collect-config deployments show install_app --follow`,
+		Args:    exactly(1, oneDeployment),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.showDeployment(cmd.Context(), args[0], follow) },
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "Go on showing the output until the run ends.")
 
-	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy.deployed_dir"))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) rerunCommand() *cobra.Command {
@@ -56,11 +59,12 @@ func (a *invocation) rerunCommand() *cobra.Command {
 first result that it took, so a stack that has failed needs an update all the same.
 
 It exits 4 if the deployment fails, and 3 if its result has yet to reach Heat.`,
-		Args: exactly(1, oneDeployment),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.rerun(cmd.Context(), args[0]) },
+		Example: `  os-collect-config deployments rerun install_app`,
+		Args:    exactly(1, oneDeployment),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.rerun(cmd.Context(), args[0]) },
 	}
 
-	return a.withSettings(cmd, only("DEFAULT.cachedir", "deploy."))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) listDeployments(asJSON bool) error {

@@ -20,11 +20,13 @@ bug report.
 
 It exits 3 if a source or a signal endpoint failed, or if a stack is waiting and will not finish by
 itself. It exits 1 for bad settings, or if only the cache or the markers cannot be written.`,
+		Example: `  os-collect-config doctor
+  os-collect-config doctor --json cfn`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), asJSON) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "Print JSON.")
 
-	return a.withSettings(cmd, noSettings)
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) doctor(ctx context.Context, asJSON bool) error {

@@ -11,24 +11,10 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
-// A scope says which settings a command's help shows. Every command accepts them all, so that one
-// set of flags can be given to any.
-type scope func(*config.Setting) bool
-
-func allSettings(*config.Setting) bool { return true }
-func noSettings(*config.Setting) bool  { return false }
-
-// only returns the scope of the settings whose names start with one of prefixes.
-func only(prefixes ...string) scope {
-	return func(s *config.Setting) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.Name(), prefix) })
-	}
-}
-
-// withSettings gives cmd a flag for each setting. If its Use names collectors, its arguments are those.
-func (a *invocation) withSettings(cmd *cobra.Command, shown scope) *cobra.Command {
-	// A hundred flags for each of ten commands would cost every run time, and the service memory.
-	if a.Args != nil && cmd.Name() != programName && !slices.Contains(a.Args, cmd.Name()) {
+// withSettings gives cmd a flag for each setting, so that one set of flags can be given to any command. Its help
+// lists only the flags named in shown. If cmd.Use names collectors, the arguments are collectors.
+func (a *invocation) withSettings(cmd *cobra.Command, shown ...string) *cobra.Command {
+	if cmd.Name() != programName && !a.mayRun(cmd.Name()) {
 		return cmd
 	}
 
@@ -42,7 +28,8 @@ func (a *invocation) withSettings(cmd *cobra.Command, shown scope) *cobra.Comman
 		"Read the *.conf files here in place of those in /etc/os-collect-config.conf.d. Repeatable.")
 	for _, s := range a.declared {
 		if s.Flag != "" {
-			r.addSetting(s, shown(s))
+			// A shell is offered no hidden flag.
+			r.addSetting(s, slices.Contains(shown, s.Flag) || isCompletion(a.Args))
 		}
 	}
 	flags.BoolP("help", "h", false, "Show this help.")
@@ -50,7 +37,7 @@ func (a *invocation) withSettings(cmd *cobra.Command, shown scope) *cobra.Comman
 
 	takesCollectors := strings.Contains(cmd.Use, "[collector...]")
 	if takesCollectors {
-		cmd.Args = cobra.ArbitraryArgs
+		cmd.Args = checkCommandName
 		cmd.ValidArgs = config.Collectors()
 	}
 
@@ -92,13 +79,8 @@ func (r *recorder) addSetting(s *config.Setting, shown bool) {
 		short = ""
 	}
 
-	help := s.Help
-	if len(s.Defaults) > 0 && len(s.Defaults) <= 3 && s.Defaults[0] != "false" {
-		help += " (default " + strings.Join(s.Defaults, ", ") + ")"
-	}
-
 	value := recordedFlag{recorder: r, name: s.Name(), flag: s.Flag, kind: s.Type()}
-	flag := r.flags.VarPF(value, s.Flag, short, help)
+	flag := r.flags.VarPF(value, s.Flag, short, s.Help)
 	flag.Hidden = !shown
 	if s.Type() != "bool" {
 		return
@@ -155,8 +137,4 @@ func (f recordedFlag) Set(value string) error {
 	r.positions = append(r.positions, r.flags.NArg())
 
 	return nil
-}
-
-func (f recordedFlag) isSetting() bool {
-	return f.name != config.ConfigFile && f.name != config.ConfigDir
 }

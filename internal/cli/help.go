@@ -6,14 +6,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 // helpWidth is where the descriptions of flags wrap.
 const helpWidth = 110
 
-// printUsage prints the part of --help that follows the description. A command's own flags come first,
-// apart from the many that are settings.
+// printUsage prints the part of --help that follows the description.
 func printUsage(cmd *cobra.Command) error {
 	out := cmd.OutOrStderr()
 
@@ -28,9 +28,11 @@ func printUsage(cmd *cobra.Command) error {
 	}
 	printSection(out, "Commands:", listCommands(cmd, ""))
 
-	printSection(out, "Flags:", listFlags(cmd, false))
-	printSection(out, "Settings, which the config file can give too:", listFlags(cmd, true))
+	printSection(out, "Flags:", cmd.Flags().FlagUsagesWrapped(helpWidth))
 
+	if cmd.Flags().Lookup(config.ConfigFile) != nil {
+		fmt.Fprintf(out, "\nThe settings can be given as flags too. '%s help settings' lists them.\n", programName)
+	}
 	if cmd.HasAvailableSubCommands() {
 		fmt.Fprintf(out, "\nRun '%s COMMAND --help' for more about a command.\n", cmd.CommandPath())
 	}
@@ -53,19 +55,4 @@ func listCommands(parent *cobra.Command, groupID string) string {
 	}
 
 	return lines.String()
-}
-
-// listFlags describes either the flags that are settings, or the others.
-func listFlags(cmd *cobra.Command, settings bool) string {
-	chosen := pflag.NewFlagSet("", pflag.ContinueOnError)
-	chosen.SortFlags = false
-
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		value, isRecorded := flag.Value.(recordedFlag)
-		if isSetting := isRecorded && value.isSetting(); isSetting == settings {
-			chosen.AddFlag(flag)
-		}
-	})
-
-	return chosen.FlagUsagesWrapped(helpWidth)
 }

@@ -18,11 +18,12 @@ if there is none. Called by the name heat-config-notify, the program does just t
 
 It exits 3 if the signal was refused, could not be sent by the deadline, or is for a config that a
 newer one has replaced.`,
-		Args: exactly(1, "one argument, the deployment's JSON file"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.notify(cmd.Context(), args[0]) },
+		Example: `  echo '{"deploy_status_code": 0}' | os-collect-config notify /var/lib/heat-config/deployed/ID.json`,
+		Args:    exactly(1, "one argument, the deployment's JSON file"),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.notify(cmd.Context(), args[0]) },
 	}
 
-	return a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline"))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) notify(ctx context.Context, path string) error {

@@ -42,8 +42,9 @@ script of that name is installed: 20-os-apply-config renders, 55-heat-config dep
 
 It exits 1 if a step fails, 3 while a deployment is pending that no service will finish, and 11 if
 another refresh is running.`,
-		Args: exactly(0, "no arguments"),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd, given) },
+		Example: `  os-collect-config refresh --timeout 1800`,
+		Args:    exactly(0, "no arguments"),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.refresh(cmd, given) },
 	}
 
 	flags := cmd.Flags()
@@ -57,7 +58,7 @@ another refresh is running.`,
 		"Kill what is running, and fail, after this many `seconds`. 0 means never.")
 
 	if !a.isOldRefresh() {
-		return a.withSettings(cmd, only("deploy.", "tls."))
+		return a.withSettings(cmd)
 	}
 
 	return a.withAbbreviations(cmd, "print-base", "print-phases", "log-level", "lockfile", "timeout")

@@ -48,7 +48,7 @@ It exits 1 if a template or a query fails, a named file is missing, or the metad
 
 	flags := newRenderFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := parseAsArgparse(flags.set, args); err != nil {
+		if err := parseWithWordLists(cmd, args); err != nil {
 			return err
 		}
 		if flags.help {
@@ -58,7 +58,8 @@ It exits 1 if a template or a query fails, a named file is missing, or the metad
 		return a.render(cmd.Context(), flags)
 	}
 
-	return cmd
+	return a.withAbbreviations(cmd, "templates", "output", "metadata", "fallback-metadata", "os-config-files",
+		"subhash", "validate", "print-templates", "key", "type", "key-default", "boolean-key", "version")
 }
 
 func newRenderFlags(set *pflag.FlagSet) *renderFlags {

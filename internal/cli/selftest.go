@@ -19,7 +19,8 @@ func (a *invocation) selftestCommand() *cobra.Command {
 		Long: `Poll a built-in TLS endpoint on loopback that verifies signatures, with a new CA delivered through
 user_data, then run a deployment and signal it, all in a temporary folder. It needs /bin/sh, but no
 root, cloud or config, and reads nothing of this machine's own setup. It exits 1 if a step fails.`,
-		Args: exactly(0, "no arguments"),
+		Example: `  TMPDIR=/var/tmp os-collect-config selftest --verbose`,
+		Args:    exactly(0, "no arguments"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			opts.Name = a.Args[0]
 

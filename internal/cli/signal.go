@@ -60,7 +60,7 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 	flags.StringVar(&f.wait.Token, "token", "",
 		"The token itself, which other users can then see in the list of processes.")
 
-	return a.withCFNSignalSpellings(a.withSettings(cmd, only("tls.", "deploy.timeout", "DEFAULT.deadline")))
+	return a.withCFNSignalSpellings(a.withSettings(cmd))
 }
 
 func (a *invocation) signal(ctx context.Context, url string, f signalFlags) error {

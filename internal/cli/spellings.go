@@ -12,21 +12,28 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
-// spellings knows the other ways to write a flag.
+// spellings maps the other ways to write a flag to the flag's own name.
 type spellings struct {
-	// exact maps each flag, its aliases and its forms with dashes or underscores to its own name.
+	// exact has each flag and alias, written with dashes.
 	exact map[string]string
-	// python maps the Python agent's flags likewise. Only these may be abbreviated, so that a new
-	// flag never breaks an abbreviation.
+	// python has the flags of a Python program. Only these may be abbreviated, so that a new flag never breaks an
+	// abbreviation.
 	python map[string]string
+	// fallback, if not nil, resolves the names that match nothing here.
+	fallback *spellings
 }
 
-func newSpellings(settings []*config.Setting) spellings {
-	sp := spellings{exact: map[string]string{}, python: map[string]string{}}
-	for _, name := range []string{config.ConfigFile, config.ConfigDir, "help", "version"} {
+func newSpellings(fallback *spellings, pythonFlags ...string) *spellings {
+	sp := &spellings{exact: map[string]string{}, python: map[string]string{}, fallback: fallback}
+	for _, name := range append(pythonFlags, "help") {
 		sp.add(name, name, true)
 	}
 
+	return sp
+}
+
+func spellingsOf(settings []*config.Setting) *spellings {
+	sp := newSpellings(nil, config.ConfigFile, config.ConfigDir, "version")
 	for _, s := range settings {
 		sp.add(s.Flag, s.Flag, s.IsPython())
 		for _, alias := range s.Aliases {
@@ -40,7 +47,7 @@ func newSpellings(settings []*config.Setting) spellings {
 	return sp
 }
 
-func (sp spellings) add(name, meant string, isPython bool) {
+func (sp *spellings) add(name, meant string, isPython bool) {
 	sp.exact[withDashes(name)] = meant
 	if isPython {
 		sp.python[name] = meant
@@ -50,7 +57,7 @@ func (sp spellings) add(name, meant string, isPython bool) {
 func withDashes(name string) string { return strings.ReplaceAll(name, "_", "-") }
 
 // resolve returns the flags that name could mean.
-func (sp spellings) resolve(name string) []string {
+func (sp *spellings) resolve(name string) []string {
 	if meant, ok := sp.exact[withDashes(name)]; ok {
 		return []string{meant}
 	}
@@ -61,12 +68,15 @@ func (sp spellings) resolve(name string) []string {
 			matches[meant] = true
 		}
 	}
+	if len(matches) == 0 && sp.fallback != nil {
+		return sp.fallback.resolve(name)
+	}
 
 	return slices.Sorted(maps.Keys(matches))
 }
 
 // normalize gives pflag the one flag that name means, if there is just one.
-func (sp spellings) normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+func (sp *spellings) normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	if meant := sp.resolve(name); len(meant) == 1 {
 		return pflag.NormalizedName(meant[0])
 	}
@@ -74,41 +84,23 @@ func (sp spellings) normalize(_ *pflag.FlagSet, name string) pflag.NormalizedNam
 	return pflag.NormalizedName(name)
 }
 
-// withAbbreviations lets the named flags of cmd be abbreviated, as they can be for the Python program that has
-// them. They come before the settings, and a newer flag never breaks such an abbreviation.
+// withAbbreviations lets the named flags of cmd be abbreviated, as the Python program allows. An abbreviation of
+// such a flag wins over an abbreviation of a setting.
 func (a *invocation) withAbbreviations(cmd *cobra.Command, names ...string) *cobra.Command {
-	own := spellings{exact: map[string]string{}, python: map[string]string{}}
-	for _, name := range append(names, "help") {
-		own.add(name, name, true)
-	}
-
-	cmd.Flags().SetNormalizeFunc(func(flags *pflag.FlagSet, name string) pflag.NormalizedName {
-		if len(own.resolve(name)) == 0 {
-			return a.spellings.normalize(flags, name)
-		}
-
-		return own.normalize(flags, name)
-	})
-
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		unknown, ok := errors.AsType[*pflag.NotExistError](err)
-		if ok && unknown.GetSpecifiedShortnames() == "" {
-			if meant := own.resolve(unknown.GetSpecifiedName()); len(meant) > 1 {
-				return ambiguous(unknown.GetSpecifiedName(), meant)
-			}
-		}
-
-		return a.explainFlagError(cmd, err)
-	})
+	own := newSpellings(a.spellings, names...)
+	cmd.Flags().SetNormalizeFunc(own.normalize)
+	cmd.SetFlagErrorFunc(own.explainError)
 
 	return cmd
 }
 
-func ambiguous(name string, meant []string) error {
-	return badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
-}
+// explainError rewrites an error of the flag parser.
+func (sp *spellings) explainError(cmd *cobra.Command, err error) error {
+	// The flag may belong to the command that was meant.
+	if mistyped := checkCommandName(cmd, cmd.Flags().Args()); mistyped != nil {
+		return mistyped
+	}
 
-func (a *invocation) explainFlagError(cmd *cobra.Command, err error) error {
 	// The library's message would show the flag's value, which may be a secret.
 	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
 		return badUsage("a flag has too many dashes or no name")
@@ -123,8 +115,10 @@ func (a *invocation) explainFlagError(cmd *cobra.Command, err error) error {
 	if unknown.GetSpecifiedShortnames() != "" {
 		return badUsage("unknown flag -%s", name)
 	}
-	if meant := a.spellings.resolve(name); len(meant) > 1 {
-		return ambiguous(name, meant)
+
+	meant := slices.DeleteFunc(sp.resolve(name), func(flag string) bool { return cmd.Flags().Lookup(flag) == nil })
+	if len(meant) > 1 {
+		return badUsage("the flag --%s is ambiguous: it could be --%s", name, strings.Join(meant, ", --"))
 	}
 	if glued := flagBeforeValue(cmd, name); glued != "" {
 		return badUsage("the flag --%s needs a space or = before its value", glued)
@@ -133,10 +127,10 @@ func (a *invocation) explainFlagError(cmd *cobra.Command, err error) error {
 	return badUsage("unknown flag --%s%s", name, hintFor(cmd, name))
 }
 
-// flagBeforeValue returns the flag that unknown starts with, if the rest is too long for a slip of the finger.
-// That is its value, and may be a secret.
+// flagBeforeValue returns the flag that unknown starts with, if the rest is too long to be a typo.
+// The rest is then the flag's value, which may be a secret.
 func flagBeforeValue(cmd *cobra.Command, unknown string) string {
-	const longestSlip = 7
+	const longestTypo = 7
 
 	var longest string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -144,7 +138,7 @@ func flagBeforeValue(cmd *cobra.Command, unknown string) string {
 			longest = f.Name
 		}
 	})
-	if len(unknown) <= len(longest)+longestSlip {
+	if len(unknown) <= len(longest)+longestTypo {
 		return ""
 	}
 
@@ -163,4 +157,26 @@ func hintFor(cmd *cobra.Command, unknown string) string {
 	}
 
 	return ""
+}
+
+// checkCommandName refuses a first argument that looks more like a mistyped command than like a collector.
+func checkCommandName(cmd *cobra.Command, args []string) error {
+	if cmd.HasParent() || len(args) == 0 {
+		return nil
+	}
+
+	names := slices.Concat(config.Collectors(), []string{"version", settingsTopic})
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+
+	meant := config.Nearest(args[0], names)
+	if meant == "" || slices.Contains(config.Collectors(), meant) {
+		return nil
+	}
+	if meant == "version" {
+		meant = "--version"
+	}
+
+	return badUsage("unknown command %q; did you mean `%s %s`?", args[0], programName, meant)
 }

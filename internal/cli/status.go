@@ -27,8 +27,9 @@ func (a *invocation) statusCommand() *cobra.Command {
 		Short: "Show what the running service is doing",
 		Long: `Show each source's last success, last error and next poll, what is pending, the command's state, each
 deployment's, and why a stack is waiting. It exits 1 if the service is not running, or if --wait failed.`,
-		Args: exactly(0, "no arguments"),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), f) },
+		Example: `  os-collect-config status --wait --timeout 5m`,
+		Args:    exactly(0, "no arguments"),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), f) },
 	}
 
 	flags := cmd.Flags()
@@ -37,7 +38,7 @@ deployment's, and why a stack is waiting. It exits 1 if the service is not runni
 		"First wait until the metadata is applied and Heat has its results, even for a service that has yet to start.")
 	flags.StringVar(&f.timeout, "timeout", "10m", "How long --wait waits, in seconds or as a duration.")
 
-	return a.withSettings(cmd, only("DEFAULT.cachedir", "DEFAULT.status_dir"))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) status(ctx context.Context, f statusFlags) error {

@@ -18,8 +18,10 @@ func (a *invocation) trustCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trust",
 		Short: "Carry a CA to a guest, or show the trusted ones",
-		Args:  cobra.ArbitraryArgs,
-		RunE:  func(*cobra.Command, []string) error { return badUsage("trust needs a subcommand: list or embed") },
+		Example: `  os-collect-config trust embed cloud-ca.pem >user-data.yaml
+  os-collect-config trust list`,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(*cobra.Command, []string) error { return badUsage("trust needs a subcommand: list or embed") },
 	}
 	cmd.AddCommand(a.trustListCommand(), a.trustEmbedCommand())
 
@@ -29,14 +31,15 @@ func (a *invocation) trustCommand() *cobra.Command {
 func (a *invocation) trustListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list [flags]",
-		Short: "List every trusted CA and where it came from",
-		Args:  exactly(0, "no arguments"),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return a.listTrust(cmd.Context(), asJSON) },
+		Use:     "list [flags]",
+		Short:   "List every trusted CA and where it came from",
+		Example: `  os-collect-config trust list --json`,
+		Args:    exactly(0, "no arguments"),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.listTrust(cmd.Context(), asJSON) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "Print JSON.")
 
-	return a.withSettings(cmd, only("tls.", "cfn.ca_", "zaqar.ca_", "DEFAULT.config_drive"))
+	return a.withSettings(cmd)
 }
 
 func (a *invocation) listTrust(ctx context.Context, asJSON bool) error {

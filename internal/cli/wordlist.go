@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"errors"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
@@ -28,42 +28,11 @@ func (l *wordList) Set(joined string) error {
 	return nil
 }
 
-// parseAsArgparse parses a command line of flags only, which may be abbreviated and may be wordLists.
-func parseAsArgparse(flags *pflag.FlagSet, args []string) error {
-	var spelled []string
-	for len(args) > 0 {
-		arg, err := spellOut(flags, args[0])
-		if err != nil {
-			return err
-		}
-		spelled = append(spelled, arg)
-		args = args[1:]
-
-		flag := awaitingValue(flags, arg)
-		if flag == nil || flag.Value.Type() != "words" {
-			// The next word is its value, even if that looks like a flag.
-			if flag != nil && len(args) > 0 {
-				spelled = append(spelled, args[0])
-				args = args[1:]
-			}
-
-			continue
-		}
-
-		var joined strings.Builder
-		for len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-			joined.WriteString(args[0] + wordEnd)
-			args = args[1:]
-		}
-		spelled = append(spelled, joined.String())
-	}
-
-	err := flags.Parse(spelled)
-	if _, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
-		return badUsage("a flag has too many dashes or no name")
-	}
-	if err != nil {
-		return badUsage("%w", err)
+// parseWithWordLists parses a command line that has only flags, some of which are wordLists.
+func parseWithWordLists(cmd *cobra.Command, args []string) error {
+	flags := cmd.Flags()
+	if err := flags.Parse(joinWordLists(flags, args)); err != nil {
+		return cmd.FlagErrorFunc()(cmd, err)
 	}
 	if flags.NArg() > 0 {
 		return badUsage("there is an argument that belongs to no flag")
@@ -72,29 +41,31 @@ func parseAsArgparse(flags *pflag.FlagSet, args []string) error {
 	return nil
 }
 
-// spellOut gives an abbreviated flag its whole name.
-func spellOut(flags *pflag.FlagSet, arg string) (string, error) {
-	given, isLong := strings.CutPrefix(arg, "--")
-	name, _, _ := strings.Cut(given, "=")
-	if !isLong || name == "" || flags.Lookup(name) != nil {
-		return arg, nil
-	}
+// joinWordLists returns args with the words of each wordList as one argument.
+func joinWordLists(flags *pflag.FlagSet, args []string) []string {
+	var joined []string
+	for len(args) > 0 {
+		flag := awaitingValue(flags, args[0])
+		joined = append(joined, args[0])
+		args = args[1:]
 
-	var meant []string
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if strings.HasPrefix(flag.Name, name) {
-			meant = append(meant, flag.Name)
+		switch {
+		case flag == nil:
+		case flag.Value.Type() == "words":
+			var words strings.Builder
+			for len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+				words.WriteString(args[0] + wordEnd)
+				args = args[1:]
+			}
+			joined = append(joined, words.String())
+		case len(args) > 0:
+			// The next word is the flag's value, even if the word looks like a flag.
+			joined = append(joined, args[0])
+			args = args[1:]
 		}
-	})
-
-	switch len(meant) {
-	case 0:
-		return "", badUsage("unknown flag --%s", name)
-	case 1:
-		return "--" + meant[0] + given[len(name):], nil
 	}
 
-	return "", ambiguous(name, meant)
+	return joined
 }
 
 // awaitingValue returns the flag that arg ends in, if that needs a value which arg does not hold.

@@ -64,7 +64,7 @@ func writeManuals(dir string, cmd *cobra.Command) error {
 	}
 
 	for _, sub := range cmd.Commands() {
-		if !sub.IsAvailableCommand() {
+		if !sub.IsAvailableCommand() && !sub.IsAdditionalHelpTopicCommand() {
 			continue
 		}
 		if err := writeManuals(dir, sub); err != nil {
