@@ -18,14 +18,12 @@ func (a *invocation) selftestCommand() *cobra.Command {
 		Short: "Do the whole job against a built-in Heat endpoint",
 		Long: `Poll a built-in TLS endpoint on loopback that verifies signatures, with a new CA delivered through
 user_data, then run a deployment and signal it, all in a temporary folder. It needs /bin/sh, but no
-root, cloud or config, and reads nothing of this machine's own setup. It exits 1 if a step fails.`,
+root, cloud or config, and reads nothing of this machine's own setup.
+
+It exits 1 if a step fails, or takes over two minutes.`,
 		Example: `  TMPDIR=/var/tmp os-collect-config selftest --verbose`,
 		Args:    exactly(0, "no arguments"),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts.Name = a.Args[0]
-
-			return selftest.Run(cmd.Context(), opts)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return selftest.Run(cmd.Context(), opts) },
 	}
 	cmd.Flags().BoolVarP(&opts.Verbose, "verbose", "v", false, "Show what the agent prints at each step.")
 

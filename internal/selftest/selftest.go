@@ -23,8 +23,6 @@ type Options struct {
 	// Agent runs the program with args and nothing but env, sends all that it prints to output, and
 	// returns its exit code.
 	Agent func(ctx context.Context, args, env []string, output *os.File) int
-	// Name is what the program was called as.
-	Name string
 	// TempDir is "" for the system's.
 	TempDir string
 	// Out gets a line for each step and, with Verbose, what the agent printed.

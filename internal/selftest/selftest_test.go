@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
@@ -71,6 +72,25 @@ func TestTheFirstStepThatFailsEndsTheTest(t *testing.T) {
 		testkit.Contains(t, out, "FAIL  "+a.steps[1].title+"\n        first line\n")
 		testkit.Equal(t, "steps", len(a.args), 2)
 	}
+}
+
+func TestAStepThatHangsFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		hang := func(_ context.Context, _, _ []string, output *os.File) int {
+			fmt.Fprintln(output, "last line")
+			<-release
+
+			return 0
+		}
+		r := &rehearsal{Options: Options{Agent: hang}, dir: t.TempDir(), heat: &heatsim.Heat{}}
+
+		output, err := r.run(t.Context(), step{})
+
+		testkit.Equal(t, "error", fmt.Sprint(err), "the step timed out after 2m0s")
+		testkit.Contains(t, output, "last line")
+	})
 }
 
 // The default collectors would ask the real metadata service.

@@ -1,20 +1,28 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 )
 
-// sourceFailed is the exit code of `collect --once` when Heat cannot be reached.
-const sourceFailed = 3
+const (
+	// sourceFailed is the exit code of `collect --once` when Heat cannot be reached.
+	sourceFailed = 3
+	// commandTimeout allows for an emulated processor. The agent ends a command that takes longer.
+	commandTimeout = time.Minute
+	// stepTimeout is for an agent that itself hangs.
+	stepTimeout = 2 * commandTimeout
+)
 
 // A step is one `collect --once`, and what must come of it.
 type step struct {
@@ -95,10 +103,7 @@ func (r *rehearsal) read(name string) string {
 
 // run returns what the agent printed, indented.
 func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
-	self, err := os.Executable()
-	if err != nil { // /proc is not mounted, as in many image builds
-		self, err = exec.LookPath(r.Name)
-	}
+	self, err := process.Executable()
 	if err != nil {
 		return "", err
 	}
@@ -123,11 +128,27 @@ func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
 		"OS_REFRESH_CONFIG_BASE_DIR=" + r.path("phases"),
 		"OS_CONFIG_APPLIER_TEMPLATES=" + r.path("no-templates"),
 	}
-	exit := r.Agent(ctx, args, env, output)
+	exit, err := r.runAgent(ctx, args, env, output)
 
 	printed := r.read("output")
 
-	return indent(printed), s.check(exit, len(r.read("runs")), printed)
+	return indent(printed), cmp.Or(err, s.check(exit, len(r.read("runs")), printed))
+}
+
+// runAgent returns the agent's exit code. After stepTimeout it stops waiting, since a hung agent may ignore ctx.
+func (r *rehearsal) runAgent(ctx context.Context, args, env []string, output *os.File) (int, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	exited := make(chan int, 1)
+	go func() { exited <- r.Agent(ctx, args, env, output) }()
+
+	select {
+	case exit := <-exited:
+		return exit, nil
+	case <-time.After(stepTimeout):
+		return 0, fmt.Errorf("the step timed out after %s", stepTimeout)
+	}
 }
 
 // flags keep the agent away from all of this machine's own setup.
@@ -141,6 +162,7 @@ func (r *rehearsal) flags() []string {
 		"--tls-export-bundle=false",
 		"--deploy-hooks-dir=none",
 		"--log-date-format=%T",
+		fmt.Sprint("--command-timeout=", commandTimeout.Seconds()),
 		`--command=printf . >> "$$RUNS" && "$$SELF" refresh`,
 	}
 
