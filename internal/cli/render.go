@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/render"
+	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
 
 const (
@@ -129,10 +131,22 @@ func (a *invocation) render(ctx context.Context, f *renderFlags) error {
 		}
 	}
 
-	// The settings only say where the records of the instance are, so a mistake in them stops nothing here.
+	// Templates can be rendered without the settings, so a mistake in the settings stops nothing here.
 	a.program.Loader.Helper = true
-	settings, _ := a.program.ReadSettings()
+	settings, settingsErr := a.program.ReadSettings()
 	opts.CheckOwner = a.program.OwnerCheck(ctx, settings)
+	opts.ExportTrust = func(ctx context.Context, env process.Env) process.Env {
+		switch {
+		case env.Get(cabundle.Variable) != "": // the agent has written the bundle
+			return env
+		case settingsErr != nil: // the defaults might trust more than the settings were meant to
+			opts.Log.Warn("executable templates get no CA bundle: " + settingsErr.Error())
+
+			return env
+		}
+
+		return a.program.Wire(settings.Config).ExportTrust(ctx, env)
+	}
 
 	switch {
 	case f.key != "":

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"os"
@@ -37,6 +38,8 @@ type Options struct {
 
 	// Env is the environment of executable templates.
 	Env process.Env
+	// ExportTrust, if not nil, returns Env with a CA bundle. It is called once, and only if a template is executable.
+	ExportTrust func(context.Context, process.Env) process.Env
 	// Log, if not nil, is told of each file that is written, removed or left out.
 	Log *slog.Logger
 	// Stderr, if not nil, gets the standard error of an executable template that fails.

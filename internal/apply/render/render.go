@@ -81,6 +81,11 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 		return nil, err
 	}
 
+	isProgram := func(name string) bool { return isExecutable(filepath.Join(opts.Templates, name)) }
+	if opts.ExportTrust != nil && slices.ContainsFunc(names, isProgram) {
+		opts.Env = opts.ExportTrust(ctx, opts.Env)
+	}
+
 	var files []file
 	room := maxOutput
 	for _, name := range names {
