@@ -38,7 +38,7 @@ const (
 // Names returns every name that the binary answers to for these programs.
 func Names() []string { return []string{InitName, SignalName, HupName, GetMetadataName, LinksName} }
 
-// ErrLogged is in the chain of an error that standard error and the log have already been given.
+// ErrLogged wraps an error that has already been written to standard error and the log.
 var ErrLogged = errors.New("see the log")
 
 // Tools is one run of one of the programs.
@@ -125,7 +125,7 @@ func (t *Tools) runner() cfninit.Runner {
 	limit := t.cfg.CFNTools.MaxDownloadSize
 	_, err := os.Stat(filepath.Join(t.cfg.Deploy.SystemdDir, "system"))
 
-	// It can be read only by being set.
+	// The umask can be read only by setting it.
 	umask := syscall.Umask(0o077)
 	syscall.Umask(umask)
 
@@ -163,8 +163,8 @@ func withSystemPath(env process.Env) process.Env {
 	return env.With("PATH", strings.Join(dirs, ":"))
 }
 
-// withTrust names a bundle of our CAs in env, unless an agent has. The file is not the agent's, whose command
-// may be reading that one.
+// withTrust adds a CA bundle to env, unless the agent has added one. It writes a file of its own, since the agent's
+// command may be reading the agent's bundle.
 func (t *Tools) withTrust(ctx context.Context, env process.Env) process.Env {
 	if env.Get(cabundle.Variable) != "" {
 		return env

@@ -88,7 +88,7 @@ func (t *Tools) hupConfig(hooksDir string) (cfnhup.Config, error) {
 	return cfnhup.ReadConfig(dir, cmp.Or(hooksDir, filepath.Join(dir, "hooks.d")))
 }
 
-// originalsKeyFile holds an access key that a snapshot has from its original.
+// originalsKeyFile holds an access key that this server has inherited from the server that it is a snapshot of.
 func (t *Tools) originalsKeyFile() string { return filepath.Join(t.store.CacheDir, "cfn-hup.refused") }
 
 // noteOriginalsKey records the key that cfn-hup would use on a snapshot, unless the new server was given that key
@@ -120,8 +120,8 @@ func (t *Tools) checkNotOriginals(origin Origin) error {
 		WithFix("remove cfn-hup's cron job or give it keys of its own; to use these, delete %s", t.originalsKeyFile())
 }
 
-// watchedConfigs returns the one that the Python program watches, and those that cfn-init has applied. While
-// that is at work, the services are its business.
+// watchedConfigs returns the configs whose services cfn-hup keeps running: the default config, as in the Python
+// program, and the configs that cfn-init has applied. It returns none while cfn-init is running.
 func (t *Tools) watchedConfigs(resource string) []string {
 	record, _ := LastInit(t.cfg)
 	if record.Running() {

@@ -27,7 +27,7 @@ func (r InitRequest) leavesNoTrace() bool { return r.File != "" || r.DryRun != n
 
 // Init applies a resource's AWS::CloudFormation::Init.
 func (t *Tools) Init(ctx context.Context, request InitRequest) error {
-	// The Python program prints nothing, so no script expects it to end with whatever reads its output.
+	// The Python program prints nothing, so scripts do not expect a closed pipe to kill cfn-init.
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
@@ -83,7 +83,7 @@ func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Ou
 	return outcome, err
 }
 
-// setUpSnapshot makes the cache this instance's, if it is still its original's.
+// setUpSnapshot replaces a cache that was inherited from a snapshot with this instance's metadata.
 func (t *Tools) setUpSnapshot(resource string, metadata jsondoc.Value) error {
 	if !t.history().IsCFNCacheForeign() {
 		return nil
@@ -98,8 +98,8 @@ func (t *Tools) setUpSnapshot(resource string, metadata jsondoc.Value) error {
 	return cmp.Or(t.store.NoteApplied(resource, metadata), t.save(resource, metadata))
 }
 
-// resourceOfHook makes the one resource that cfn-hup watches the server's own, and returns its name, if the server
-// knows no name and a hook's action has called cfn-init with none. Such an action asks for that resource's update.
+// resourceOfHook handles a hook's action that calls cfn-init with no resource. If the server's own resource is unknown
+// and cfn-hup watches just one, it records that resource as the server's own and returns its name.
 func (t *Tools) resourceOfHook(request InitRequest) string {
 	watched := t.Env.Get(watchedVariable)
 	if watched == "" || request.Resource != "" || request.leavesNoTrace() || t.store.Own() != "" {

@@ -21,7 +21,7 @@ type LinkRequest struct {
 	Force bool
 }
 
-// A link is one to make.
+// A link is a symbolic link to create.
 type link struct {
 	name   string
 	target string

@@ -19,8 +19,8 @@ import (
 // maxInitWait is how long a cfn-init waits for another to end.
 const maxInitWait = time.Hour
 
-// lockInit waits until no other cfn-init is at work, unless that one has called this one. The lock's file names
-// the process that holds it.
+// lockInit waits until no other cfn-init is running, unless the other cfn-init is this one's caller. The lock file
+// names the process that holds the lock.
 func (t *Tools) lockInit(ctx context.Context) (unlock func(), err error) {
 	path := filepath.Join(t.stateDir(), "cfn-init.lock")
 	if holder := holderOf(path); t.isCalledBy(holder) {
@@ -57,7 +57,8 @@ func (t *Tools) lockInit(ctx context.Context) (unlock func(), err error) {
 	}, nil
 }
 
-// recordHolder releases the lock if it fails, since a cfn-init that this one calls would then wait for it.
+// recordHolder writes holder to the lock file. On failure it releases the lock, since a nested cfn-init could not
+// recognise its caller and would wait.
 func recordHolder(path string, holder process.ID, release func()) error {
 	text, _ := json.Marshal(holder) // it has only a number and strings
 	err := os.WriteFile(path, text, 0o600)

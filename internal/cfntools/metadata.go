@@ -14,7 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/cfn"
 )
 
-// An Origin says where to get a resource's metadata. Without keys, that is this machine's newest copy.
+// An Origin says where to get a resource's metadata. Without keys, the newest local copy is read.
 type Origin struct {
 	// Stack is a name or an ARN.
 	Stack    string
@@ -56,7 +56,7 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 	return value.Line(), nil
 }
 
-// warnIfUncached takes the error of a write to the cache, which must not keep the metadata from being used.
+// warnIfUncached logs a failed write to the cache. The metadata is used all the same.
 func (t *Tools) warnIfUncached(err error) {
 	if err != nil {
 		t.Log.Warn("the metadata cannot be cached, so a later run without keys may read an older copy: " + err.Error())

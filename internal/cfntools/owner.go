@@ -63,7 +63,7 @@ func (t *Tools) save(resource string, metadata jsondoc.Value) error {
 // noteOwner records that the cache is this instance's, or else that the disk has been copied.
 func (t *Tools) noteOwner() error { return t.history().RecordCFNCache() }
 
-// takeOver ends a snapshot's refusals, once cfn-init has set it up with metadata of its own.
+// takeOver replaces an inherited cache, once cfn-init has applied this instance's own metadata.
 func (t *Tools) takeOver(resource string, metadata jsondoc.Value) error {
 	history := t.history()
 	if !history.IsCFNCacheForeign() {

@@ -24,14 +24,14 @@ type Record struct {
 	Format   int        `json:"format"`
 	Process  process.ID `json:"process"`
 	Resource string     `json:"resource"`
-	// Configs are those that it, or an earlier run for the same resource, has begun. The latest is last.
+	// Configs are the configs that this run, or an earlier run for the same resource, has started. The latest is last.
 	Configs []string `json:"configs"`
 
 	Ended bool `json:"ended"`
 	// Failure is why it failed, and Fix may say what to do about that.
 	Failure string `json:"failure,omitempty"`
 	Fix     string `json:"fix,omitempty"`
-	// FailedSteps are the failures that it went on after.
+	// FailedSteps are the failures that did not stop the run.
 	FailedSteps []string `json:"tolerated,omitempty"`
 }
 
@@ -52,8 +52,8 @@ func LastInit(cfg *config.Config) (Record, bool) {
 // Running reports whether that cfn-init is still at work.
 func (r Record) Running() bool { return !r.Ended && r.Process.Alive() }
 
-// beginRecord returns what completes the record. A cfn-init that another has called only adds its configs to the
-// caller's record.
+// beginRecord records the start of a run, and returns the function that records its end. A nested cfn-init only adds
+// its configs to the caller's record.
 func (t *Tools) beginRecord(resource string) (end func(cfninit.Outcome, error)) {
 	record, _ := LastInit(t.cfg)
 	isCalled := record.Running()
@@ -82,7 +82,7 @@ func (t *Tools) beginRecord(resource string) (end func(cfninit.Outcome, error)) 
 	}
 }
 
-// isAbout takes a run that names no resource for one about this server's own.
+// isAbout reports whether the run was for resource. An empty name matches any resource.
 func (r Record) isAbout(resource string) bool {
 	return r.Resource == resource || r.Resource == "" || resource == ""
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/results/signal"
 )
 
-// keptKeys are those with which cfn-init last fetched the metadata. Installing packages can outlast a handle's
-// URL, and Heat accepts the same request signed with any key of the stack.
+// keptKeys are the keys with which cfn-init last fetched the metadata. A handle's URL can expire while packages are
+// installed, and Heat accepts the same request signed with any key of the stack.
 type keptKeys struct {
 	Instance string       `json:"instance"`
 	URL      string       `json:"url,omitempty"`
@@ -41,8 +41,8 @@ func (t *Tools) keepKeys(origin Origin) {
 	}
 }
 
-// renewalKey returns the keys that cfn-init was given, or else those where templates put them for cfn-hup. It
-// returns none that are another instance's.
+// renewalKey returns the keys that cfn-init was given, or else the keys in cfn-hup's usual credential file. It never
+// returns another instance's keys.
 func (t *Tools) renewalKey(ctx context.Context) signal.Key {
 	var kept keptKeys
 	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {

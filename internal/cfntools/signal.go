@@ -19,7 +19,7 @@ import (
 // DefaultData is what cfn-signal sends without --data.
 const DefaultData = "Application has completed configuration."
 
-// A Verdict is cfn-signal's two ways to give an outcome, as the text that was typed.
+// A Verdict holds cfn-signal's --exit-code and --success, as they were typed.
 type Verdict struct {
 	// HasExitCode says that ExitCode was given. An empty one is a variable that the script has not set.
 	HasExitCode bool

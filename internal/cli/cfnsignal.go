@@ -35,7 +35,7 @@ func (a *invocation) withCFNSignalSpellings(cmd *cobra.Command) *cobra.Command {
 	return a.withAbbreviations(cmd, "success", "reason", "data", "id", "exit-code", "exit", "insecure")
 }
 
-// applyInsecure makes -k the setting that it stands for, which warns when it is used.
+// applyInsecure turns -k into the setting [tls] insecure.
 func (a *invocation) applyInsecure(f cfnSignalFlags) {
 	if f.insecure {
 		a.program.Log.Warn("-k turns verification off; `trust embed --format script` would carry the CA instead")

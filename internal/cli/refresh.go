@@ -69,7 +69,7 @@ func (a *invocation) isOldRefresh() bool {
 }
 
 func (a *invocation) refresh(cmd *cobra.Command, given refreshFlags) error {
-	// Otherwise it is the agent's.
+	// Without the flag, the level comes from the agent's settings.
 	if cmd.Flags().Changed("log-level") {
 		if err := a.setLogLevel(given.logLevel); err != nil {
 			return err
@@ -136,7 +136,7 @@ func (a *invocation) setLogLevel(name string) error {
 	return nil
 }
 
-// exitForPending keeps to 0 and 1 under the old name. 1 makes any agent call again.
+// exitForPending exits 1 under the old name, whose callers expect 0 or 1 and retry after 1.
 func (a *invocation) exitForPending(pending int) error {
 	err := fmt.Errorf("%s still pending", diagnose.Count(pending, "deployment"))
 	if a.isOldRefresh() {

@@ -17,7 +17,7 @@ import (
 const (
 	// rendererName is the Python program whose name, flags and exit codes render answers to.
 	rendererName = "os-apply-config"
-	// exitNotBoolean is that program's, for --boolean-key.
+	// exitNotBoolean is that program's exit code for a --boolean-key that is neither true nor false.
 	exitNotBoolean = 255
 )
 
@@ -157,7 +157,7 @@ func (a *invocation) render(ctx context.Context, f *renderFlags) error {
 
 	err := render.Apply(ctx, opts)
 	if errors.Is(err, render.ErrNoTemplates) && !f.set.Changed("templates") {
-		// An image need not have any, and os-apply-config then succeeds if the data is good.
+		// An image need not have templates, and os-apply-config then succeeds if the data is good.
 		opts.Log.Warn(err.Error())
 		_, err = render.TemplateData(opts)
 	}

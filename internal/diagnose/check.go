@@ -14,13 +14,13 @@ import (
 // An Image is a file system, and the settings that its own files give.
 type Image struct {
 	Root textfile.Root
-	// IsLive says that it is a server that is running, and not an image.
+	// IsLive says that Root is a running server, and not an image.
 	IsLive  bool
 	Command string
-	// Env is that of its service, as far as that is known.
+	// Env is the environment of the image's service, as far as that is known.
 	Env         process.Env
 	ConfigFiles []string
-	// Secrets are where the config files hold one.
+	// Secrets are the secret settings in the config files.
 	Secrets []config.FileSecret
 
 	// CAFiles are configured, and CADirs are searched.
@@ -68,7 +68,7 @@ func (im Image) Check() Findings {
 // A part collects what is wrong with one part of an image.
 type part struct {
 	subject string
-	// passed is what is said if there is no fault.
+	// passed is the message for a part with no fault.
 	passed string
 	faults Findings
 }

@@ -63,8 +63,8 @@ func (im Image) checkEarlierInstances(p *part) {
 	}
 }
 
-// copiesOfUserData returns the files in which cloud-init keeps all of it: as it came, as it was read, and with
-// the rest of what the cloud said.
+// copiesOfUserData returns the files in which cloud-init keeps an instance's user_data: raw, processed, and pickled
+// with the other metadata.
 func copiesOfUserData(instance string) []string {
 	dir := path.Join(cloudDir, "instances", instance)
 

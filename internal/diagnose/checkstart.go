@@ -36,11 +36,11 @@ func (im Image) checkCommand(p *part) {
 	}
 
 	name, found := firstProgram(im.Command)
-	// Our own binary has a finding of its own, and what only a shell can work out is let be.
+	// checkService reports a missing agent, and a name that only a shell can resolve is not checked.
 	if !found || path.Base(name) == programName || needsShell(name) {
 		return
 	}
-	// The agent puts its own on the command's PATH.
+	// The agent puts its own os-refresh-config on the command's PATH.
 	if name == refresh.OldName {
 		return
 	}

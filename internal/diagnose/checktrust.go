@@ -29,7 +29,7 @@ func (im Image) checkTrust(p *part) {
 	}
 
 	for _, dir := range im.CADirs {
-		// That one is the distribution's, and some of its CAs are always near their end.
+		// /etc/ssl/certs belongs to the distribution, and some of its CAs are always about to expire.
 		if dir != "/etc/ssl/certs" {
 			search := &caSearch{part: p, image: im, top: dir}
 			certfile.Walk(im.Root, dir, search.visit)

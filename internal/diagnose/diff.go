@@ -32,7 +32,7 @@ func Diff(before, after jsondoc.Value, reveal bool) []string {
 
 // A differ is one comparison.
 type differ struct {
-	// secret matches the words that suggest one.
+	// secret matches the keys that suggest a secret.
 	secret *regexp.Regexp
 	reveal bool
 	lines  []string
@@ -121,8 +121,8 @@ func (d *differ) below(parent place, key string, index int) place {
 	return place{path: parent.path + key, depth: parent.depth + 1, masked: parent.masked || isSecret}
 }
 
-// partsOf returns those of an object or a list. Items that have a name go by it, so that one new
-// deployment does not shift the rest.
+// partsOf returns the members of an object or the items of a list. An item with a name is keyed by the name, so that
+// one new deployment does not shift the rest.
 func partsOf(value jsondoc.Value) (keys []string, parts map[string]jsondoc.Value) {
 	parts = map[string]jsondoc.Value{}
 

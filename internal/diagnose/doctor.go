@@ -151,7 +151,7 @@ func (d *doctor) fetch(ctx context.Context, spec source.Spec) (docs []source.Doc
 	return docs, found, err
 }
 
-// A newsWatcher notes whether a source had nothing new to say.
+// A newsWatcher records whether a source reported no change.
 type newsWatcher struct {
 	source.Source
 	noNews bool

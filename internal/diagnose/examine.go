@@ -19,12 +19,12 @@ import (
 // clockLimit is how far off a clock may be before doctor mentions it.
 const clockLimit = 2 * time.Minute
 
-// A Patient is something that doctor contacts.
+// An Endpoint is a source or a signal URL that doctor contacts.
 type Patient struct {
 	Name string
 	// Try does what the service would do, and says what it found.
 	Try func(ctx context.Context) (found string, err error)
-	// Credentials says that Try proves some.
+	// Credentials says that a successful Try shows the credentials to be valid.
 	Credentials bool
 	// Optional makes a failure a warning.
 	Optional bool
@@ -61,10 +61,10 @@ func Examine(ctx context.Context, patient Patient) Findings {
 	return e.findings
 }
 
-// An examination is that of one Patient.
+// An examination collects the findings about one Endpoint.
 type examination struct {
 	Patient
-	// exchanges holds the first with each origin.
+	// exchanges holds the first exchange with each origin.
 	exchanges []transport.Exchange
 	findings  Findings
 }
@@ -190,7 +190,7 @@ func explainRefusal(refusal *tlspolicy.Refusal, err error) (details []string, sh
 	return details, &problem.Error{Code: problem.CodeOf(err), Err: errors.New(message), Fix: problem.FixOf(err)}
 }
 
-// narrowDown rules out what it can of the causes behind Heat's one 403.
+// narrowDown rules out causes of a 403, which is Heat's answer to every kind of bad signature.
 func (e *examination) narrowDown(ctx context.Context, refused error) (ruledOut []string, narrowed error) {
 	answer, _, _ := strings.Cut(refused.Error(), ". Heat says")
 	causes := []string{

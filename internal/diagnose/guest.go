@@ -35,19 +35,20 @@ type guest struct {
 
 	list        []deployment.Deployment
 	deployments []results.Status
-	// warnings are about their options, by id.
+	// warnings are about the deployments' options, by deployment id.
 	warnings map[string][]error
-	// given are those that the command has been given.
+	// given are the deployments that have been passed to the command.
 	given deployment.Ranking
-	// listErr says why those are not known.
+	// listErr says why the cached deployments could not be read.
 	listErr error
 	// markersErr says why markers could not be written in markerDir.
 	markerDir  string
 	markersErr error
 }
 
-// lookAtGuest judges the deployments in polled or, if Heat did not give those, the ones in the cache.
-// It reads in the order that work advances, so that what is done is never taken for not done.
+// lookAtGuest reads the state of the deployments in polled or, if Heat gave none, of the cached ones. It reads the
+// service, the command and then the markers, in the order that work advances, so that finished work never looks
+// unfinished.
 func lookAtGuest(program plan.Program, cfg *config.Config, polled results.List) guest {
 	store := program.CacheOf(cfg)
 	cached, listErr := results.LoadList(store.Listed())
@@ -212,7 +213,7 @@ func (g guest) judgeAbsentService(findings *Findings) {
 		state = "the service does not answer"
 	}
 
-	// A one-shot run, or the Python agent, may be at work on them.
+	// A one-shot run, or the Python agent, may be running the deployments.
 	isRunning := func(d results.Status) bool { return d.State == results.Running }
 	isAttended := g.commandRunning || slices.ContainsFunc(g.deployments, isRunning)
 
@@ -226,7 +227,7 @@ func (g guest) judgeAbsentService(findings *Findings) {
 	findings.Add("service", level, problem.New(problem.ServiceStopped, "%s, %s", state, consequence).
 		WithFix("systemctl restart os-collect-config; if it is running, give this command its cachedir and status_dir"))
 
-	// What deploy left pending is named already.
+	// A pending deployment has been reported above.
 	if g.unfinished && !isAttended && findings.Count(Error) == 0 {
 		findings.Add("service", Error, commandProblem("the last run of the command did not succeed"))
 	}

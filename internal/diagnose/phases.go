@@ -24,7 +24,7 @@ func (g guest) judgePhases(findings *Findings) {
 					"`refresh --timeout SECONDS` ends a script that hangs"))
 	}
 
-	// The command's own finding says how grave that is.
+	// This is only a warning: the finding about the command has the error.
 	isFailing := g.service.Command.LastError != "" || !g.isServed() && g.unfinished
 	if g.refresh.Failure != "" && isFailing {
 		findings.Add("phases", Warning, app.StepProblem(g.refresh.Failure))

@@ -20,8 +20,8 @@ func refusalOf(program plan.Program, settings plan.Settings) error {
 	return planner.Refusal()
 }
 
-// asCopy returns g as a guest that has refused its original's credentials, if refusal is not nil. Heat
-// then waits for none of the deployments on its disk.
+// asCopy marks g as a snapshot that has refused its inherited credentials, if refusal is not nil. Heat then waits for
+// none of the deployments on the disk.
 func (g guest) asCopy(refusal error) guest {
 	if refusal != nil {
 		g.refusal = refusal
@@ -60,7 +60,7 @@ func (d *doctor) examineTrial(ctx context.Context) {
 	d.plan = d.planner.Promote(ctx, name)
 }
 
-// withoutRepeats returns those of more that do not say again what findings say about the settings in force.
+// withoutRepeats removes from more each finding about the settings that findings already has.
 func withoutRepeats(more, findings Findings) Findings {
 	return slices.DeleteFunc(more, func(f Finding) bool {
 		isAboutSettings := f.Code == problem.OtherInstance || f.Code == problem.SettingsUnproven

@@ -47,8 +47,8 @@ func Self() (Download, error) {
 	return Download{Arch: runtime.GOARCH, SHA256: hex.EncodeToString(hash.Sum(nil))}, nil
 }
 
-// Downloads returns what each architecture that has a pin is to fetch. A pin is "ARCH=HASH", or a HASH for
-// whichever has no other. The binary self is pinned too, unless the pins already account for its URL.
+// Downloads returns a Download for each architecture that has a pin. A pin is "ARCH=HASH", or a HASH for every
+// architecture without a pin of its own. The running binary self is pinned too, unless the pins already cover its URL.
 // No error quotes the URL, which may be a secret.
 func Downloads(rawURL string, pins []string, self Download) ([]Download, error) {
 	hashes, err := parsePins(pins)

@@ -89,7 +89,7 @@ func (in *installer) checkConflicts() error {
 }
 
 func (in *installer) placeProgram() error {
-	// An administrator's link from there to our own place is no package.
+	// A link from /usr/bin to the installed binary is not a packaged agent.
 	if in.has(packagedBinary) && in.root.Resolve(packagedBinary) != in.root.Resolve(in.prefix.binary()) {
 		in.program = packagedBinary
 		in.say("kept " + packagedBinary + " as the agent; upgrade it in the way that it was installed")
@@ -143,7 +143,7 @@ func (in *installer) placeConfig() error {
 
 // writeIfMissing writes a file that is the administrator's to edit.
 func (in *installer) writeIfMissing(name, text string) error {
-	// A link that leads nowhere yet is somebody's choice too.
+	// A dangling link is an administrator's choice too, and is kept.
 	if !in.has(name) && in.linkTarget(name) == "" {
 		return in.write(name, durable.Bytes([]byte(text)), 0o644)
 	}

@@ -14,7 +14,8 @@ import (
 // maxText is more than any unit or config of ours.
 const maxText = 1 << 20
 
-// A tree is a file system that is being changed. Names are those that it has once booted, and never lead out of it.
+// A tree is a file system that is being changed. Names are paths as the booted system sees them, and never resolve
+// outside root.
 type tree struct {
 	root    textfile.Root
 	say     func(line string)

@@ -30,7 +30,7 @@ type Options struct {
 	Verbose bool
 }
 
-// A rehearsal is a guest in a folder, and the Heat that it polls.
+// A fixture is a guest in a temporary folder, and the Heat that the guest polls.
 type rehearsal struct {
 	Options
 	dir  string

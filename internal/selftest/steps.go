@@ -24,7 +24,7 @@ const (
 	stepTimeout = 2 * commandTimeout
 )
 
-// A step is one `collect --once`, and what must come of it.
+// A step is one `collect --once`, with its expected exit code, runs of the command and output.
 type step struct {
 	title    string
 	userPart string

@@ -16,7 +16,7 @@ import (
 // Linger is how long the output for Heat may go on after a child has ended, as through `exec > >(tee ...)`.
 const Linger = 500 * time.Millisecond
 
-// An ending is how a child ended, and what it printed.
+// An ending is a finished child's exit status and output.
 type ending struct {
 	child.Exit
 	stdout *Ends
@@ -35,8 +35,8 @@ func (e ending) signalRemark(who string) string {
 // run runs program with the job's user, logs, secrets and limits. If answer is not nil, it keeps the standard output
 // unmasked, to be parsed.
 //
-// The error is a *deployment.Failure if the child cannot start or was ended by us, with who as its name. It is the
-// cause of ctx's end if that comes first, and the run is then found cut short.
+// The error is a *deployment.Failure, which names the child as who, if the child cannot start, times out or is
+// stopped. If ctx ends first, the error is its cause, and the next deploy finds the run interrupted.
 func (j Job) run(ctx context.Context, who string, program child.Program, answer *Ends) (ending, error) {
 	if failure := j.stopped(); failure != nil {
 		return ending{}, failure
@@ -108,7 +108,7 @@ func (j Job) wait(ctx context.Context, running *child.Process) (child.Exit, erro
 	select {
 	case <-ctx.Done():
 		if j.Timeout > 0 {
-			// What ended us would have reached it too, had it not a group of its own.
+			// The child has a process group of its own, so the signal that stopped this process missed it.
 			running.Signal(syscall.SIGTERM)
 		}
 

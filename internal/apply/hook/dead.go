@@ -19,7 +19,7 @@ func (d deadHook) String() string {
 	return fmt.Sprintf("the hook %s cannot run, since its interpreter %.200q is not installed", d.path, d.interpreter)
 }
 
-// yieldTo returns what runs in d's place, given the next hook in line or nil.
+// yieldTo returns the hook that runs in place of d. next is the next candidate, or nil.
 func (d deadHook) yieldTo(next Hook) Hook {
 	switch {
 	case d.path == "":
@@ -33,8 +33,7 @@ func (d deadHook) yieldTo(next Hook) Hook {
 	return standIn{hook: next, dead: d}
 }
 
-// A standIn is a hook that runs in place of a dead one. It warns when it runs and not when it is
-// found, since status looks for hooks too.
+// A standIn runs in place of a broken hook. It warns in Run and not in Find, since status calls Find too.
 type standIn struct {
 	hook Hook
 	dead deadHook

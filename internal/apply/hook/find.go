@@ -56,7 +56,7 @@ func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 	return d, dead.yieldTo(found)
 }
 
-// IsMissing reports whether what Find returned can only fail, for want of something that may yet be installed.
+// IsMissing reports whether a result of Find lacks a hook, tool or interpreter that may yet be installed.
 func IsMissing(found Hook, env process.Env) bool {
 	switch found := unwrap(found).(type) {
 	case nil:
@@ -97,7 +97,8 @@ func (f Finder) forGroup(group string) Hook {
 	return dead.yieldTo(builtIn()[group])
 }
 
-// installed returns the first program for group that can run, or nil, and the first before it that cannot.
+// installed returns the first installed hook for group that can run, or nil. It also returns the first broken hook
+// that comes before that one.
 func (f Finder) installed(group string) (found Hook, dead deadHook) {
 	for _, dir := range f.Dirs {
 		path := filepath.Join(dir, fileName(group))

@@ -39,11 +39,11 @@ type Job struct {
 	StopGrace time.Duration
 	// Started is told the number of each process that the hook starts.
 	Started func(pid int)
-	// Claim is told of a file before the hook writes it. The file is removed when the config is gone.
+	// Claim is called before the hook writes a file, so that the file is removed when the config is gone.
 	Claim func(path string) error
 	Log   *slog.Logger
 
-	// user is nil unless the job is run as another.
+	// user is nil unless the job runs as another user.
 	user *otherUser
 }
 

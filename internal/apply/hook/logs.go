@@ -104,7 +104,7 @@ func (f *logFile) Write(data []byte) (int, error) {
 			longer = other
 		}
 		if !longer.halve() {
-			// A daemon has been promised nearly all the room.
+			// A background process has been given nearly all the room, by handOver.
 			f.size += pair.room()
 			_ = f.file.Truncate(f.size)
 		}

@@ -18,7 +18,8 @@ const maxOption = 64 << 10
 // maxUnknown is how many of one deployment's unknown options are named.
 const maxUnknown = 10
 
-// knownOptions returns those that found has a use for, or nil for a hook that may have any or that runs nothing.
+// knownOptions returns the options that found uses. It returns nil for an installed hook, which may use any, and for a
+// hook that runs nothing.
 func knownOptions(found Hook) []string {
 	common := []string{"on_interrupt", "on_replace", "reboot_code", "secret_inputs", "timeout", "user"}
 

@@ -40,7 +40,7 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	}
 
 	answer, err := parseAnswer(job.Deployment, printed)
-	// A hook that fails is believed only if its answer is a failure too.
+	// After a nonzero exit status, the hook's output is used only if it reports a failure too.
 	if err == nil && (ended.Status == 0 || deployment.HasFailed(job.Deployment, answer)) {
 		return answer, nil
 	}

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// lodgePrefix starts the name of a temporary folder in which another user works. Ours are closed to it.
+	// lodgePrefix starts the name of the temporary folder in which another user works. That user cannot enter the
+	// agent's own folders.
 	lodgePrefix = "os-collect-config-user."
 	// lodgeLink is the link in a work folder that leads to that folder, so that the two are removed together.
 	lodgeLink = "user"
@@ -30,12 +31,11 @@ var errLink = errors.New("it is a link, which is not followed under the option u
 // An otherUser is the one that a deployment's user option names.
 type otherUser struct {
 	account.Account
-	// dir holds all the files of the run. It stays ours until they have been written.
+	// dir holds all the files of the run. The agent owns it until the files have been written.
 	dir string
 }
 
-// asItsUser returns j as the user that its options name is to run it. A deployment that names one is never
-// run as another.
+// asItsUser prepares j to run as the user in its option user. If that is not possible, the deployment fails.
 func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 	if installed, ok := unwrap(found).(program); ok && !isHeatAgentsGroup(filepath.Base(installed.path)) {
 		return j, nil // the option may be that hook's own
@@ -95,7 +95,7 @@ func (j Job) lodge(user account.Account) (Job, error) {
 	return j, nil
 }
 
-// makeLodge returns a new folder inside one that stays ours, so that its user cannot put a link in its place.
+// makeLodge returns a new folder whose parent the agent owns, so that the user cannot replace the folder with a link.
 func makeLodge(workDir string) (string, error) {
 	outer, err := os.MkdirTemp("", lodgePrefix)
 	if err != nil {
@@ -140,7 +140,7 @@ func (u *otherUser) owns(info fs.FileInfo) bool {
 	return ok && stat.Uid == u.Uid
 }
 
-// takeFolder gives the user dir itself last, so that it cannot get in before all the rest is done.
+// takeFolder gives dir and its contents to the user. dir comes last, so that the user cannot enter it early.
 func (u *otherUser) takeFolder(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -155,8 +155,8 @@ func (u *otherUser) takeFolder(dir string) error {
 	return errors.Join(err, os.Lchown(dir, int(u.Uid), int(u.Gid)))
 }
 
-// open opens an output. Another user's must be no link, through which we would read for it what it may not. It may
-// belong to anyone, as when sudo wrote it. u may be nil.
+// open opens an output file. With another user, the file must not be a link, through which the agent would read what
+// that user may not. The file may have any owner, as when sudo wrote it. u may be nil.
 func (u *otherUser) open(path string) (*os.File, error) {
 	if u == nil {
 		return textfile.Open(path)

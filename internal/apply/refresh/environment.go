@@ -20,11 +20,11 @@ const (
 	environmentDir = "environment.d"
 	// maxEnvironment is above what Linux lets a program be started with.
 	maxEnvironment = 8 << 20
-	// unchanged is the umask of surroundings that keep ours.
+	// unchanged means that a phase keeps the process's umask.
 	unchanged = -1
 )
 
-// surroundings are what the steps of one phase run in.
+// A phaseEnv is the variables, working folder and umask of one phase's steps.
 type surroundings struct {
 	env process.Env
 	// dir is the working folder, or "" for ours.
@@ -36,7 +36,7 @@ func (s surroundings) program(argv ...string) child.Program {
 	return child.Program{Args: argv, Env: s.env, Dir: s.dir}
 }
 
-// setUmask sets that of the whole process, since Go cannot give a child one of its own.
+// setUmask sets the umask of the whole process, since Go cannot set it for a child alone.
 func (s surroundings) setUmask() (restore func()) {
 	if s.umask == unchanged {
 		return func() {}
@@ -61,7 +61,7 @@ exec "$env_program" -0 >&9`
 
 var errExited = errors.New("a file in " + environmentDir + " has called exit")
 
-// source returns what the files in environment.d make of before.
+// source sources the files in environment.d, starting from before, and returns the resulting environment.
 func (r *Runner) source(ctx context.Context, before surroundings) (surroundings, error) {
 	files, err := r.environmentFiles()
 	if err != nil {

@@ -18,24 +18,24 @@ import (
 const (
 	DefaultBase = "/usr/libexec/os-refresh-config"
 	OldBase     = "/opt/stack/os-config-refresh"
-	// BaseVariable names another.
+	// BaseVariable overrides both.
 	BaseVariable = "OS_REFRESH_CONFIG_BASE_DIR"
 )
 
-// The places of the built-in steps, which are those of heat-agents' two scripts and TripleO's one.
+// The names of the built-in steps, which replace heat-agents' two scripts and TripleO's one.
 const (
 	RenderStep = "configure.d/20-os-apply-config"
 	DeployStep = "configure.d/55-heat-config"
 	ReportStep = "post-configure.d/99-refresh-completed"
 )
 
-// companionPrefix starts the place of a script that prepares for a hook. The hook's group follows.
+// companionPrefix starts the name of a script that prepares for a hook. The hook's group follows.
 const companionPrefix = "configure.d/50-heat-config-"
 
 // errorPhase runs after a step has failed.
 const errorPhase = "error"
 
-// Phases returns their names, in order.
+// Phases returns the names of the phases, in order.
 func Phases() []string { return []string{"pre-configure", "configure", "post-configure", "migration"} }
 
 func builtInPlaces() []string { return []string{RenderStep, DeployStep, ReportStep} }
@@ -70,7 +70,7 @@ func (f Folder) isDir(path string) bool {
 
 // A Step is one thing that a phase does.
 type Step struct {
-	// Place is its path below the Folder, such as DeployStep.
+	// Name is the step's path below the Folder, such as DeployStep.
 	Place string
 	// Script is the file that is installed there, or "".
 	Script string
@@ -78,13 +78,13 @@ type Step struct {
 	Missing string
 }
 
-// IsBuiltIn reports whether the built-in step of that place runs, for want of a script that can.
+// IsBuiltIn reports whether the built-in step runs, because no working script has its name.
 func (s Step) IsBuiltIn() bool {
 	return s.hasBuiltIn() && (s.Script == "" || s.Missing != "")
 }
 
-// IsPassedOver reports whether s is the companion of one of heat-agents' hooks, and cannot run. Neither can
-// that hook, which fails its own deployments, so the others need not fail.
+// IsPassedOver reports whether s only prepares for one of heat-agents' hooks, and lacks its interpreter. That hook is
+// then broken too and fails its own deployments, so the other deployments need not fail.
 func (s Step) IsPassedOver() bool {
 	group, isCompanion := strings.CutPrefix(s.Place, companionPrefix)
 
@@ -93,7 +93,7 @@ func (s Step) IsPassedOver() bool {
 
 func (s Step) hasBuiltIn() bool { return slices.Contains(builtInPlaces(), s.Place) }
 
-// Steps returns those of a phase, in order. With an error, it returns the built-in ones.
+// Steps returns the steps of a phase, in order. With an error, it returns only the built-in steps.
 func (f Folder) Steps(phase string) ([]Step, error) {
 	dir := phase + ".d"
 	names, err := f.scriptsIn(filepath.Join(f.Base, dir))
@@ -198,7 +198,7 @@ func (p Plan) Replacement(place string) string {
 	return ""
 }
 
-// HasOwnScripts reports whether there are any beyond those of heat-agents and TripleO, whose work is known.
+// HasOwnScripts reports whether there is any script besides the known ones of heat-agents and TripleO.
 func (p Plan) HasOwnScripts() bool {
 	return slices.ContainsFunc(p, func(step Step) bool {
 		isCompanion := strings.HasPrefix(step.Place, companionPrefix)

@@ -32,7 +32,7 @@ type Lock struct {
 // Progress is what a Lock's file holds.
 type Progress struct {
 	Process process.ID `json:"process"`
-	// Step is the place of the script that is running, or "", and Since is when it began.
+	// Step is the name of the running step, or "", and Since is when the step began.
 	Step  string         `json:"step"`
 	Since process.Moment `json:"since"`
 	// Failure says why the phases last failed. It is "" once they have succeeded.
@@ -77,14 +77,14 @@ func lockProblem(path string, err error) error {
 		WithFix("wait for it to end; the agent tries again by itself")
 }
 
-// Note records that the step at place has begun, or with "" that none is running.
+// Note records that the named step has begun, or with "" that no step is running.
 func (l *Lock) Note(place string) {
 	l.progress.Step = place
 	l.progress.Since = process.Now()
 	l.write()
 }
 
-// NoteEnd records how the phases ended, which is well if failure is nil.
+// NoteEnd records how the phases ended. failure is nil after a success.
 func (l *Lock) NoteEnd(failure error) {
 	l.progress.Failure = ""
 	if failure != nil {
@@ -103,8 +103,7 @@ func (l *Lock) write() {
 	_ = l.file.Truncate(int64(len(data)))
 }
 
-// Release lets the next refresh in. Unless the file has a failure to tell of, it is left empty, as
-// os-refresh-config leaves it.
+// Release unlocks the file. Unless it records a failure, the file is left empty, as os-refresh-config leaves it.
 func (l *Lock) Release() {
 	if l.progress.Failure == "" {
 		_ = l.file.Truncate(0)

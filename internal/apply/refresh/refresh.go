@@ -18,7 +18,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// OldName is the Python program's, to which ours answers too.
+// OldName is the name of the Python program, which this binary answers to.
 const OldName = "os-refresh-config"
 
 // A BuiltIn is a step that needs no script. It gets the environment that a script would.
@@ -42,7 +42,7 @@ type Runner struct {
 	child.Streams
 	Log *slog.Logger
 
-	// secrets spells them out only if a script runs.
+	// secrets is computed only if a script runs.
 	secrets func() redact.Secrets
 }
 
@@ -160,7 +160,8 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 		"the built-in step %s failed: %s", step.Place, problem.Describe(err))
 }
 
-// cutShort returns the error for ctx's end during what. After a timeout it ends all that we started.
+// cutShort returns the error for a step, named by what, during which ctx ended. After a timeout it kills all
+// descendant processes.
 func (r *Runner) cutShort(ctx context.Context, what string) error {
 	if cause := context.Cause(ctx); !errors.Is(cause, errTimedOut) {
 		return cause

@@ -74,7 +74,7 @@ func (r *Runner) runChild(ctx context.Context, what string, program child.Progra
 	return failure
 }
 
-// tee keeps a stream's ends, and passes it on to one of ours.
+// tee records the head and tail of a stream, and copies the stream to ours.
 func tee(kept *hook.Ends, ours io.Writer) child.Output {
 	later := func() (*os.File, int64) {
 		file, _ := ours.(*os.File)

@@ -48,14 +48,14 @@ func runTemplate(ctx context.Context, opts Options, path string, data jsondoc.Va
 		Secrets: deployment.SecretsInMetadata(data),
 	}
 
-	// A template that is refused more room dies of its closed pipe, which is not the cause.
+	// A template that passes the output limit dies of a closed pipe. The limit is the error to report.
 	exit, err := template.Run(ctx, pipeGrace)
 	err = cmp.Or(context.Cause(ctx), out.err, explainRun(exit, err))
 	if err == nil {
 		return nil
 	}
 
-	// What it printed is left out: that is the file, with its secrets.
+	// Standard output is not shown: it is the rendered file, which may hold secrets.
 	if opts.Stderr != nil {
 		_, _ = opts.Stderr.Write(complaint.Bytes())
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// newFileMode holds whatever the umask, and newFolderMode is before it.
+	// The umask applies to newFolderMode, but not to newFileMode.
 	newFileMode   = 0o644
 	newFolderMode = 0o775
 )

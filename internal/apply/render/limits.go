@@ -18,7 +18,7 @@ type output struct {
 	err    error
 }
 
-// pieceSize is that past which an output starts another piece.
+// pieceSize is the size at which an output starts another piece.
 const pieceSize = 256 << 10
 
 func (o *output) Write(text []byte) (int, error) {

@@ -18,13 +18,13 @@ func holdsCredentials(name string) bool {
 	return name == config.MainFile || filepath.Dir(name) == filepath.Dir(config.KeptFile) || name == deploymentList
 }
 
-// keepTrust comes before the agent's own config is replaced by rendered. heat-agents' template knows
-// nothing of the CA that the old file may name.
+// keepTrust saves the trust settings of the agent's own config before rendered replaces that file. heat-agents'
+// template would drop a CA that the old file names.
 func keepTrust(opts Options, rendered []byte) error {
 	mainPath := filepath.Join(opts.Output, config.MainFile)
 	keptPath := filepath.Join(opts.Output, config.KeptFile)
 
-	// What cannot be read gave the agent no settings either.
+	// An unreadable file counts as empty: the agent got no settings from it either.
 	before, _ := textfile.Read(mainPath, maxTemplate)
 	kept, _ := textfile.Read(keptPath, maxTemplate)
 

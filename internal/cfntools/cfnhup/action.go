@@ -19,7 +19,7 @@ type event struct {
 	trigger string
 	before  variable
 	after   variable
-	// metadata is all of the resource's. The action can print its secrets, whatever the path.
+	// metadata is the resource's whole metadata. The action could print any secret in it, whatever the hook's path.
 	metadata jsondoc.Value
 }
 
@@ -48,7 +48,7 @@ func variableFor(value jsondoc.Value) variable {
 	return variable{isTooLarge: true}
 }
 
-// act runs a hook's action to its end.
+// act runs a hook's action and waits for it.
 func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 	if e.after.isTooLarge && strings.Contains(hook.Action, "CFN_NEW_METADATA") {
 		return fmt.Errorf("%s is not run: CFN_NEW_METADATA would pass Linux's limit of 128 KiB; "+
@@ -70,7 +70,7 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 			"remove runas, and use runuser with the values that the user needs", hook)
 	}
 
-	// If we are killed, the next pass must not start the action beside itself.
+	// If this process is killed, the next pass must see that the action is still running.
 	action.Started = func(id process.ID) {
 		p.state.Action = id
 		p.logFailure(ctx, p.saveState())
@@ -114,7 +114,7 @@ func secretsIn(value jsondoc.Value) []string {
 // runAs gives action the ids, groups and home of the named user. Any user but ours gets no metadata, which may
 // hold the server's key.
 func (p *pass) runAs(ctx context.Context, action *cfninit.Program, name string) error {
-	// Our own groups need not be looked up, which takes a process.
+	// The current user needs no lookup of groups, which would start a process.
 	if owner, err := account.FindOwner(ctx, name, action.Env); err == nil && int(owner.Uid) == os.Geteuid() {
 		return nil
 	}

@@ -1,5 +1,5 @@
-// Package cfnhup makes one pass of cfn-hup: it starts the services that have stopped, and runs the hooks that
-// this or a change of the metadata calls for.
+// Package cfnhup makes one pass of cfn-hup: it starts the services that have stopped, and runs the hooks for those
+// restarts and for changes of the metadata.
 package cfnhup
 
 import (
@@ -36,11 +36,11 @@ type Watcher struct {
 type pass struct {
 	Watcher
 	state state
-	// marks holds one for each hook that has the trigger post.update, by its name.
+	// checkpoints has an entry for each post.update hook, by the hook's name.
 	marks map[string]mark
 }
 
-// Pass makes one, unless an earlier one is still at work. It goes on after a service or an action that fails, and
+// Pass makes one pass, unless an earlier pass is still running. It continues after a service or an action fails, and
 // returns all such failures.
 func (w Watcher) Pass(ctx context.Context) error {
 	unlock, err := w.lock(ctx)
@@ -108,7 +108,7 @@ func (p *pass) checkResource(ctx context.Context, resource string) error {
 
 	metadata, err := p.Fetch(ctx, resource)
 	if err != nil {
-		// A service must not stay down for as long as Heat does.
+		// Services are restarted even while Heat is unreachable.
 		last, _, _ := p.Store.Newest(resource) // without a copy, no service is known
 
 		return errors.Join(err, p.keepServicesRunning(ctx, resource, last))
@@ -137,7 +137,7 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 			continue
 		}
 
-		// The hooks hear of it even if it does not start, since templates count these events to replace a server.
+		// The hooks run even if the service fails to start: templates count these events to replace a server.
 		p.Log.Warn(fmt.Sprintf("the service %q is not running", name))
 		errs = append(errs, p.Machine.Control(ctx, "start", name))
 
@@ -176,7 +176,7 @@ func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata 
 		return nil
 	}
 
-	// A new value or a new action may be the cure, so it is tried at once.
+	// A new value or a new action may fix the failure, so either resets the back-off.
 	if work := digestOfWork(hook, now); known.Tries.Work != work {
 		known.Tries = tries{Work: work}
 	}

@@ -121,7 +121,7 @@ func (c *Config) add(s section) error {
 	return nil
 }
 
-// Resources returns those that the hooks name, each once.
+// Resources returns the resources that the hooks name, without duplicates.
 func (c Config) Resources() []string {
 	var names []string
 	for _, hook := range c.Hooks {
@@ -156,7 +156,7 @@ func (h Hook) valueIn(metadata jsondoc.Value) jsondoc.Value {
 	return follow(metadata, names[3:])
 }
 
-// follow takes as many names for one key as it must, since a key such as /etc/my.cnf has dots of its own.
+// follow looks up a path. It tries several names as one key, since a key such as /etc/my.cnf has dots of its own.
 func follow(value jsondoc.Value, names []string) jsondoc.Value {
 	if len(names) == 0 {
 		return value

@@ -18,7 +18,7 @@ const (
 	maxReferences = 10
 )
 
-// A section is one of the files', with the values of [DEFAULT] beneath its own.
+// A section is an INI section, merged over the values of [DEFAULT].
 type section struct {
 	name   string
 	values map[string]string
@@ -77,10 +77,10 @@ func (s section) word(key string) string {
 // A parser collects sections, line by line.
 type parser struct {
 	sections []section
-	// values are those of the section that is being read, and key names the one that may go on.
+	// values belongs to the current section, and key names the value that the next line may continue.
 	values map[string]string
 	key    string
-	// indent is that of the line on which the value began.
+	// indent is the indentation of the line on which that value began.
 	indent int
 	// blanks counts the empty lines that belong to the value if it goes on.
 	blanks int

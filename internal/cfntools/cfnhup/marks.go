@@ -15,17 +15,17 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
-// A mark is how far one post.update hook has got. Each has a file of its own. The cache of the metadata cannot
-// serve, since cfn-init and cfn-get-metadata write it too, and a change would then go unnoticed.
+// A checkpoint records the last value that one post.update hook has handled, in a file of its own. The cached metadata
+// cannot serve: cfn-init and cfn-get-metadata write it too, so a change would go unnoticed.
 type mark struct {
 	Stack string `json:"stack"`
 	Path  string `json:"path"`
-	// Digest is that of the value that the hook has dealt with.
+	// Digest is the digest of the last handled value.
 	Digest string `json:"digest"`
 	// Value is that value as JSON text, since encoding/json refuses NaN. It is "" if there is none, or if no
 	// variable could hold it.
 	Value string `json:"value"`
-	// Unfinished says that an action has begun since, and has not succeeded.
+	// Unfinished says that an action for a later value has started, and has not succeeded.
 	Unfinished bool  `json:"unfinished,omitempty"`
 	Tries      tries `json:"tries,omitzero"`
 
@@ -81,7 +81,7 @@ func digestOfWork(hook Hook, at watched) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(at.digest+"\x00"+hook.RunAs+"\x00"+hook.Action)))
 }
 
-// wait returns how long it is until the next try. The second comes at once, and the later ones after pauses that
+// wait returns the time until the next attempt. The second attempt comes at once, and the later ones after pauses that
 // double from two minutes to an hour.
 func (t tries) wait() time.Duration {
 	const maxDoublings = 6
@@ -166,7 +166,7 @@ func (p *pass) saveMark(hook Hook, m mark) error {
 	return nil
 }
 
-// removeOtherMarks removes those of hooks that are gone, since a mark holds metadata.
+// removeOtherMarks removes the files of hooks that are no longer configured, since the files hold metadata.
 func (p *pass) removeOtherMarks() {
 	inUse := map[string]bool{}
 	for name := range p.marks {

@@ -16,7 +16,7 @@ import (
 
 const stateFormat = 1
 
-// state is the part of what one pass leaves for the next that is not a hook's mark.
+// state is what one pass saves for the next, apart from the checkpoints.
 type state struct {
 	Format int `json:"format"`
 	// Action is the process of the action that was started last, until it has been seen to end.

@@ -89,7 +89,7 @@ type entry struct {
 	modified time.Time
 }
 
-// An archive is one that has been downloaded.
+// An archive is a downloaded archive.
 type archive struct {
 	format
 	file *os.File
@@ -100,7 +100,8 @@ type archive struct {
 // maxSpool limits the disk that a spool takes. A larger archive is decompressed twice.
 const maxSpool = 512 << 20
 
-// A spool is a file with no name that gives up, and fails nothing, once it is too large or cannot be written.
+// A spool is a temporary copy of a decompressed archive. If it grows too large or cannot be written, it is dropped
+// without an error.
 type spool struct {
 	file *os.File
 	size int
@@ -179,7 +180,7 @@ func (a *archive) walkStream(stream io.Reader, visit func(entry) error) error {
 	return visit(entry{name: a.single, content: stream, attributes: plain})
 }
 
-// A stoppable is a file that can be read until ctx ends.
+// A stoppable is a file whose reads fail once ctx ends.
 type stoppable struct {
 	ctx  context.Context
 	file *os.File

@@ -1,8 +1,8 @@
 // Package cfninit applies an AWS::CloudFormation::Init block to this machine. Start at [Runner.Run]; each of
 // the block's seven sections has a file of its own.
 //
-// What it logs and returns names the items that it works on, and holds no file's contents, no command's text,
-// no value of a variable and no URL's query.
+// Logs and errors name the items, and never hold a file's contents, a command's text, a variable's value or a URL's
+// query.
 package cfninit
 
 import (
@@ -25,15 +25,15 @@ const (
 	AuthenticationKey = "AWS::CloudFormation::Authentication"
 )
 
-// A Runner applies blocks.
+// A Runner applies blocks to the local machine, and controls its services.
 type Runner struct {
-	// Env is that of the programs that it runs, which it finds on Env's PATH.
+	// Env is the environment of child processes. Programs are looked up on its PATH.
 	Env process.Env
 	// Download writes what is at an http or https URL to a file.
 	Download func(ctx context.Context, url string, file *os.File) error
 	// Authentication is what the metadata has under AuthenticationKey.
 	Authentication jsondoc.Value
-	// RestartsDir keeps the restarts that are owed from one run to the next.
+	// RestartsDir keeps the pending restarts from one run to the next.
 	RestartsDir string
 	// LockTimeout is how long one run waits, in all, for the locks of package managers.
 	LockTimeout time.Duration
@@ -59,7 +59,7 @@ type Runner struct {
 type Outcome struct {
 	// Configs are the names of the configs that were begun.
 	Configs []string
-	// Failed are the failures that the run went on after.
+	// Failed are the failures that did not stop the run.
 	Failed []string
 	// Finished says that the run reached its last step.
 	Finished bool
@@ -127,7 +127,7 @@ type section struct {
 	apply func(*run, context.Context, jsondoc.Value) error
 }
 
-// sections returns them in the order that they are applied.
+// sections returns the sections in the order that they are applied.
 func sections() []section {
 	return []section{
 		{name: "packages", apply: (*run).applyPackages},
@@ -168,7 +168,7 @@ func (r *run) applyConfig(ctx context.Context) error {
 	return nil
 }
 
-// step says what is about to be done, and reports whether to do it.
+// step logs the next step, and reports whether to take it: a dry run takes none.
 func (r Runner) step(format string, args ...any) bool {
 	text := fmt.Sprintf(format, args...)
 	if r.DryRun != nil {

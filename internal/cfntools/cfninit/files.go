@@ -156,7 +156,7 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 		}
 	}
 
-	// In a dry run, they may be among those that would have been added.
+	// In a dry run, the user or group may be one that an earlier step would add.
 	if len(unknown) == 0 || r.DryRun != nil {
 		return wanted, nil
 	}
@@ -181,7 +181,7 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return errors.New("it is a folder")
 	}
 
-	// Whoever got there first must not come to own the contents, nor choose who can read them.
+	// Another user who has created the file first must not own the new contents, or choose who can read them.
 	model := present
 	if present != nil && isPlanted(target, present) {
 		model = nil

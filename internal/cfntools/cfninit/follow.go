@@ -57,7 +57,7 @@ func followLinks(path string) (string, error) {
 	return reached, nil
 }
 
-// isPlanted reports whether a file is in a folder such as /tmp, and is neither ours nor the folder's owner's.
+// isPlanted reports whether a file in a folder such as /tmp belongs neither to this user nor to the folder's owner.
 func isPlanted(path string, file fs.FileInfo) bool {
 	const openToAll = fs.ModeSticky | 0o002
 

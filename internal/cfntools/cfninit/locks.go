@@ -40,7 +40,7 @@ func saysLocked(output string) bool {
 	return false
 }
 
-// inEnglish asks for messages that we can read, and leaves the locale that a package's scripts see.
+// inEnglish selects English messages, which are parsed, and leaves the locale that a package's scripts see.
 func inEnglish(env process.Env) process.Env { return env.With("LANGUAGE", "C") }
 
 // callManager runs a package manager, and again while another program holds one of its locks.

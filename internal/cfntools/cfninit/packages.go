@@ -122,7 +122,8 @@ type installation struct {
 	kind     string
 	manager  manager
 	packages []pkg
-	// present is the manager's last answer, and removed lists the packages that an earlier answer had and it lacks.
+	// present is the result of the last query. removed lists the packages that were present in an earlier query and
+	// are now absent.
 	present map[pkg]presence
 	removed []pkg
 }

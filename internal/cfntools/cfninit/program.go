@@ -29,7 +29,7 @@ const (
 	maxSecrets = 4 << 20
 )
 
-// A Program is one to run.
+// A Program is a child process to run.
 type Program struct {
 	// Args starts with its path, or with a name that is looked for on Env's PATH.
 	Args []string
@@ -47,7 +47,7 @@ type Program struct {
 // Shell returns the arguments that run text as a shell command.
 func Shell(text string) []string { return child.Shell(text) }
 
-// An Ending is how a program ended.
+// An Ending is a finished program's exit status and output.
 type Ending struct {
 	// Status is as a shell would give it.
 	Status int

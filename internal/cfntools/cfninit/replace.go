@@ -35,7 +35,7 @@ func attributesIn(info fs.FileInfo) attributes {
 	return attributes{uid: int(stat.Uid), gid: int(stat.Gid), mode: int(stat.Mode & 0o7777)}
 }
 
-// orThoseOf fills in what is not asked for from the file that is there, which may be nil.
+// orThoseOf fills in the unset attributes from the existing file, which may be nil.
 func (a attributes) orThoseOf(present fs.FileInfo) attributes {
 	kept := attributes{uid: unchanged, gid: unchanged, mode: usualMode}
 	if present != nil {

@@ -45,7 +45,7 @@ func listedBy(s service) []item {
 	return items
 }
 
-// A restartState is what a service is owed. It is also the contents of the service's file in RestartsDir.
+// A restartState says whether a service needs a restart. It is also the contents of the service's file in RestartsDir.
 type restartState string
 
 const (
@@ -55,11 +55,11 @@ const (
 	restartBegun restartState = "begun"
 )
 
-// daemonReload is owed, as if it were a service, once one of systemd's files has changed.
+// daemonReload is tracked like a service's restart. It is pending once one of systemd's files has changed.
 const daemonReload = "daemon-reload"
 
-// restarts knows which services run with files that have changed since. A restart is written to disk before the
-// change is made, so no failure, kill or second run in between can lose it.
+// restarts tracks the services that need a restart because an item that they list has changed. A pending restart is
+// written to disk before the change is made, so that no failure, kill or second run can lose it.
 type restarts struct {
 	// listeners holds the units that list each item, in any config of the block.
 	listeners map[item][]string
@@ -67,7 +67,7 @@ type restarts struct {
 	dryRun    bool
 	// unsaved holds the states that are not on disk.
 	unsaved map[string]restartState
-	// untaken holds the units for which this run has made a change since their turn.
+	// untaken holds the units for which this run has changed an item since it last applied the unit.
 	untaken map[string]bool
 	log     *slog.Logger
 }
@@ -96,13 +96,13 @@ func (r Runner) newRestarts(block jsondoc.Value) *restarts {
 	}
 }
 
-// oweFor must be called before the items change. A caller that cannot know beforehand which of them will change
-// calls settle afterwards, with those that did.
+// oweFor marks the services that list items for a restart. Call it before the items change. A caller that cannot know
+// which items will change calls confirm afterwards, with the items that did.
 func (r *restarts) oweFor(items ...item) (settle func(changed ...item)) {
 	added := r.owe(r.unitsFor(items))
 
 	return func(changed ...item) {
-		// A cfn-init that a command calls may have made the restart while that command was still at work.
+		// A nested cfn-init may have made the restart before the command ended, so the units are marked again.
 		units := r.unitsFor(changed)
 		r.owe(units)
 
@@ -114,7 +114,7 @@ func (r *restarts) oweFor(items ...item) (settle func(changed ...item)) {
 	}
 }
 
-// owe returns the units that were not yet owed a restart.
+// owe marks units for a restart, and returns the units that were not yet marked.
 func (r *restarts) owe(units []string) (added []string) {
 	for _, unit := range units {
 		r.untaken[unit] = true
@@ -142,14 +142,14 @@ func (r *restarts) unitsFor(items []item) []string {
 	return units
 }
 
-// take returns what unit is owed, now that its turn has come.
+// take returns the state of a unit that is about to be applied.
 func (r *restarts) take(unit string) restartState {
 	delete(r.untaken, unit)
 
 	return r.get(unit)
 }
 
-// isNewlyOwed reports whether this run has changed what unit lists since the unit's turn.
+// isNewlyOwed reports whether this run has changed one of unit's items since it last applied unit.
 func (r *restarts) isNewlyOwed(unit string) bool { return r.untaken[unit] }
 
 func (r *restarts) path(unit string) string { return filepath.Join(r.dir, url.PathEscape(unit)) }

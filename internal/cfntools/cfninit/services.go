@@ -112,7 +112,7 @@ func (r *run) applyService(ctx context.Context, s service) error {
 	return r.goOnAfter(ctx, explained(err))
 }
 
-// restartOutdated restarts the services whose turn came before a later config changed what they list.
+// restartOutdated restarts the services that were applied before a later config changed one of their items.
 func (r *run) restartOutdated(ctx context.Context, block jsondoc.Value, configs []string) error {
 	for _, config := range configs {
 		services, _ := servicesIn(block.Get(config, "services"))
@@ -142,7 +142,7 @@ func (r *run) setEnabled(ctx context.Context, name string, wanted choice) error 
 	}
 }
 
-// setRunning leaves a restart owed until the service is known to have stopped or started afresh.
+// setRunning leaves a restart pending until the service is known to have stopped or restarted.
 func (r *run) setRunning(ctx context.Context, name string, wanted choice) error {
 	unit := unitName(name)
 	owed := r.restarts.take(unit)
@@ -172,8 +172,8 @@ func (r *run) setRunning(ctx context.Context, name string, wanted choice) error 
 }
 
 func (r *run) restart(ctx context.Context, name string) error {
-	// The restart of the unit that we run in ends this run, and systemd sees the restart through. If it stayed
-	// owed, each later run would end in the same way.
+	// Restarting the unit that contains this process ends the run, and systemd completes the restart. If the restart
+	// stayed pending, each later run would end in the same way.
 	if unit := unitName(name); unit == OwnUnit() {
 		r.restarts.set(unit, notOwed)
 	} else {
@@ -232,15 +232,15 @@ func (r Runner) stateOf(ctx context.Context, name string) (serviceState, error) 
 	}
 }
 
-// IsRunning reports whether the named service is.
+// IsRunning reports whether the named service is running.
 func (r Runner) IsRunning(ctx context.Context, name string) (bool, error) {
 	state, err := r.stateOf(ctx, name)
 
 	return state == running, err
 }
 
-// Control does something to the named service. verb is start, stop, restart, enable or disable. It fails only if
-// the service manager fails, and the service is then not as asked.
+// Control starts, stops, restarts, enables or disables a service, as verb says. A failure of the service manager is
+// ignored if the service ends up in the wanted state.
 func (r Runner) Control(ctx context.Context, verb, name string) error {
 	args, err := r.serviceCommand(verb, name)
 	if err != nil || !r.step("%s the service %q", verb, name) {

@@ -65,7 +65,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 	return r.unpack(ctx, packed, dir)
 }
 
-// An inspection holds an archive to the limits.
+// An inspection checks an archive against the limits.
 type inspection struct {
 	limit   int64
 	size    int64
@@ -82,7 +82,7 @@ func (in *inspection) add(e entry) error {
 		return fmt.Errorf("it has more entries than the limit of %d", maxEntries)
 	}
 
-	// What an entry says of its size only makes the refusal quicker.
+	// The declared size is used only to refuse early. The contents are counted too.
 	room := in.limit - in.size
 	size := e.size
 	if size <= room {

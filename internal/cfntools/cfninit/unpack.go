@@ -29,7 +29,7 @@ type unpacker struct {
 	parentName string
 	buffer     []byte
 	changedAny bool
-	// skipped is about an entry that cannot be unpacked, and that does not keep out the others.
+	// skipped is the error of an entry that cannot be unpacked. The other entries still are.
 	skipped error
 }
 
@@ -184,7 +184,7 @@ func (u *unpacker) writeRegular(e entry) error {
 		return u.replace(e.name, func(next string) error { return u.create(next, e) })
 	}
 
-	// Otherwise each run would change it twice.
+	// A file that the files section overwrites would otherwise change twice in each run.
 	if u.overwritten[filepath.Join(u.root.Name(), e.name)] {
 		return nil
 	}

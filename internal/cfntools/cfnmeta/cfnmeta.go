@@ -23,7 +23,7 @@ const lastName = "last_metadata"
 
 // A Store is the copies of the metadata on this machine.
 type Store struct {
-	// DataDir holds the one that came with user_data, and CacheDir those that were used last.
+	// DataDir holds the copy that came with user_data, and CacheDir the copies that were used last.
 	DataDir  string
 	CacheDir string
 	MaxSize  int64
@@ -62,8 +62,8 @@ func (s Store) Last(resource string) (jsondoc.Value, string, error) {
 	return s.first(s.cacheFiles(resource))
 }
 
-// Newest returns the copy that was used last or else the one from the boot, and its file. It is never another
-// resource's.
+// Newest returns the copy that was used last, or else the boot metadata, and its file. It never returns another
+// resource's metadata.
 func (s Store) Newest(resource string) (jsondoc.Value, string, error) {
 	if s.IsAnother(resource) {
 		return s.Last(resource)
@@ -72,7 +72,7 @@ func (s Store) Newest(resource string) (jsondoc.Value, string, error) {
 	return s.first(append(s.cacheFiles(resource), s.BootFile()))
 }
 
-// first does not pass over a damaged copy, since the next may be out of date.
+// first reads the first of paths that exists. A damaged copy is an error, since the next copy may be out of date.
 func (s Store) first(paths []string) (jsondoc.Value, string, error) {
 	for _, path := range paths {
 		metadata, err := s.Read(path)
@@ -94,7 +94,7 @@ func (s Store) Read(path string) (jsondoc.Value, error) {
 	return source.ParseObject(path, textfile.Decode(data))
 }
 
-// Save keeps metadata as resource's copy, and as the server's own if resource is that.
+// Save writes resource's copy. For the server's own resource, it writes last_metadata too.
 func (s Store) Save(resource string, metadata jsondoc.Value) error {
 	if err := os.MkdirAll(s.CacheDir, 0o700); err != nil {
 		return err

@@ -15,7 +15,7 @@ type Keys struct {
 	Secret string `json:"secret"`
 }
 
-// Whole reports whether there are both.
+// Whole reports whether both keys are set.
 func (k Keys) Whole() bool { return k.Access != "" && k.Secret != "" }
 
 // ReadKeys reads a credential file. Its errors quote nothing from it.

@@ -37,7 +37,8 @@ func (s Store) IsAnother(resource string) bool {
 	return resource != "" && own != "" && resource != own
 }
 
-// NoteApplied learns from a cfn-init that was given resource. Call it before Save.
+// NoteApplied records resource as the server's own, if this is the first cfn-init or the Init block is the one from
+// the boot. Call it before Save.
 func (s Store) NoteApplied(resource string, metadata jsondoc.Value) error {
 	if resource == "" || resource == s.Own() || s.hasOwnFile() && !s.isAsAtBoot(metadata) {
 		return nil
@@ -69,7 +70,7 @@ func (s Store) isAsAtBoot(metadata jsondoc.Value) bool {
 // programs make last_metadata a copy of whichever they fetched last.
 func (s Store) lastIsOwn() bool { return s.hasOwnFile() || len(s.Resources()) <= 1 }
 
-// Resources returns the names of those that have a copy.
+// Resources returns the names of the resources that have a copy.
 func (s Store) Resources() []string {
 	entries, _ := os.ReadDir(s.CacheDir) // there is none before the first run
 
