@@ -97,10 +97,7 @@ func (t *Tools) noteOriginalsKey(metadata jsondoc.Value) error {
 	settings, _ := t.hupConfig("") // without a config or its keys, cfn-hup asks for nothing
 	keys, _ := cfnmeta.ReadKeys(settings.CredentialFile)
 
-	var kept keptKeys
-	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {
-		kept = keptKeys{}
-	}
+	kept, _ := t.loadKeys()
 	script, _ := os.ReadFile(filepath.Join(t.store.DataDir, "cfn-userdata")) // not every server has one
 
 	if strings.Contains(metadata.Compact()+string(script)+kept.Keys.Access, keys.Access) {

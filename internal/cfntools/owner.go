@@ -12,12 +12,8 @@ import (
 
 // A snapshot has its original's cached metadata and keys, and a cron job that would apply the original's updates.
 
-type owner struct {
-	// Instance is "" if cloud-init has no real id for the guest.
-	Instance string
-}
-
-func (t *Tools) self() owner { return owner{Instance: machine.InstanceID(t.cfg.InstanceIDFile)} }
+// cloudInitID returns "" if cloud-init has no real id for the guest.
+func (t *Tools) cloudInitID() string { return machine.InstanceID(t.cfg.InstanceIDFile) }
 
 func (t *Tools) history() identity.History {
 	return t.InstanceHistory(context.Background(), t.cfg) // a request for user_data has a time limit of its own
@@ -66,10 +62,6 @@ func (t *Tools) noteOwner() error { return t.history().RecordCFNCache() }
 // takeOver replaces an inherited cache, once cfn-init has applied this instance's own metadata.
 func (t *Tools) takeOver(resource string, metadata jsondoc.Value) error {
 	history := t.history()
-	if !history.IsCFNCacheForeign() {
-		return nil
-	}
-
 	if err := t.store.Clear(); err != nil {
 		return err
 	}

@@ -112,13 +112,13 @@ func (t *Tools) writeRecord(record Record) {
 }
 
 // readJSON reports whether path could be read into value.
-func readJSON[T Record | owner | keptKeys](path string, value *T) bool {
+func readJSON[T Record | keptKeys](path string, value *T) bool {
 	data, err := textfile.Read(path, maxRecordSize)
 
 	return err == nil && json.Unmarshal(data, value) == nil
 }
 
-func writeJSON[T Record | owner | keptKeys](path string, value T) error {
+func writeJSON[T Record | keptKeys](path string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err

@@ -35,17 +35,27 @@ func (t *Tools) keepKeys(origin Origin) {
 		return
 	}
 
-	kept := keptKeys{Instance: t.self().Instance, URL: origin.URL, Keys: origin.Keys}
+	kept := keptKeys{Instance: t.cloudInitID(), URL: origin.URL, Keys: origin.Keys}
 	if err := writeJSON(keptKeysFile(t.cfg), kept); err != nil {
 		t.Log.Warn("the keys cannot be kept, so cfn-signal cannot renew a URL that has expired: " + err.Error())
 	}
 }
 
+// loadKeys returns the saved keys, unless they are another instance's.
+func (t *Tools) loadKeys() (keptKeys, bool) {
+	var kept keptKeys
+	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.cloudInitID() {
+		return keptKeys{}, false
+	}
+
+	return kept, true
+}
+
 // renewalKey returns the keys that cfn-init was given, or else the keys in cfn-hup's usual credential file. It never
 // returns another instance's keys.
 func (t *Tools) renewalKey(ctx context.Context) signal.Key {
-	var kept keptKeys
-	if !readJSON(keptKeysFile(t.cfg), &kept) || kept.Instance != t.self().Instance {
+	kept, found := t.loadKeys()
+	if !found {
 		if t.checkOwner(ctx) != nil {
 			return signal.Key{}
 		}

@@ -87,7 +87,7 @@ func (t *Tools) reasonForFailure(verdict Verdict) string {
 func (t *Tools) instanceID() string {
 	// A snapshot has its original's nova_meta.json, which only the Python program writes, and only once.
 	isUUID := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
-	if id := t.self().Instance; isUUID(id) {
+	if id := t.cloudInitID(); isUUID(id) {
 		return id
 	}
 

@@ -34,12 +34,6 @@ const (
 // written or edited.
 const unitHeader = "# `os-collect-config install` wrote this file, and replaces it unless it is edited. SHA-256: "
 
-// The first release of Install wrote one unit, and no checksum.
-const (
-	firstUnitHeader = "# `os-collect-config install` wrote this file, and replaces it while this line is here."
-	firstUnitSum    = "3cbc3b62a27ea913df030629b50dc17fd964f84b92edd0460152afce84ce2e1e"
-)
-
 // Install puts the file binary, its links, its config and its unit into the folder root, and enables the unit.
 // It writes only below prefix and /etc. It runs nothing, so the root need not be a running system. It tells say of
 // each change, and of each file of somebody else's that it leaves.
@@ -225,11 +219,7 @@ func (in *installer) othersUnit() string {
 // isUnedited reports whether unit is just as Install wrote it.
 func isUnedited(unit string) bool {
 	header, body, _ := strings.Cut(unit, "\n")
-	if header == firstUnitHeader {
-		return checksum(strings.ReplaceAll(body, localBinary, packagedBinary)) == firstUnitSum
-	}
-
-	return header == unitHeader+checksum(body)
+	return header == unitHeader+checksum(body) || isFirstUnit(header, body)
 }
 
 func checksum(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }

@@ -56,7 +56,7 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 	}
 	p.Log.Info(fmt.Sprintf("run %s for %s", hook, e.trigger))
 
-	action := cfninit.Program{Args: cfninit.Shell(hook.Action), Env: p.Machine.Env}
+	action := cfninit.Program{Args: child.Shell(hook.Action), Env: p.Machine.Env}
 	action.Env = p.withValue(action.Env, "CFN_OLD_METADATA", e.before)
 	action.Env = p.withValue(action.Env, "CFN_NEW_METADATA", e.after)
 	if err := p.runAs(ctx, &action, hook.RunAs); err != nil {

@@ -143,18 +143,7 @@ func (p *pass) readMark(hook Hook, stateDamage error) (mark, error) {
 		return known, err
 	}
 
-	older, found := p.state.OlderMarks[hook.Name]
-	if !found {
-		return mark{}, stateDamage
-	}
-
-	value, _ := jsondoc.Parse([]byte(older.Value)) // an earlier release wrote it
-	known = p.markAt(hook, watch(value))
-	known.Stack = older.Stack
-	known.Path = older.Path
-	known.Unfinished = older.Unfinished
-
-	return known, nil
+	return p.migrate(hook, stateDamage)
 }
 
 func (p *pass) saveMark(hook Hook, m mark) error {

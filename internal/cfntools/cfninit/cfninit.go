@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -187,7 +188,7 @@ func (r *run) goOnAfter(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case r.DryRun != nil && errors.Is(err, ErrNotInstalled):
+	case r.DryRun != nil && errors.Is(err, child.ErrNotInstalled):
 		r.Log.Warn(err.Error() + ", unless an earlier step installs it")
 
 		return nil
@@ -203,7 +204,7 @@ func (r *run) goOnAfter(ctx context.Context, err error) error {
 
 // unlessDone returns a program's failure, or nil if isDone finds that the work was done all the same.
 func (r Runner) unlessDone(ctx context.Context, err error, isDone func() bool) error {
-	if err == nil || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || !isDone() {
+	if err == nil || ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || !isDone() {
 		return err
 	}
 

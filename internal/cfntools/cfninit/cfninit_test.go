@@ -276,6 +276,6 @@ func TestAccountsFromADirectoryAreKnown(t *testing.T) {
 
 	r.apply(`{"groups": {"cfn-far": {"gid": 7002}}, "users": {"cfn-far": {"uid": 7001}}}`)
 
-	_, found := r.FindUser(t.Context(), "7001")
+	_, found := r.findUser(t.Context(), "7001")
 	testkit.Equal(t, "a number names a user", found, false)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 )
@@ -119,7 +120,7 @@ func argumentsOf(command jsondoc.Value) []string {
 		return textsOf(command)
 	}
 
-	return Shell(command.Text())
+	return child.Shell(command.Text())
 }
 
 // environmentOf returns a command's variables, which replace all of ours but the CA bundle's if it has any.
@@ -153,8 +154,8 @@ func (r *run) expandHome(ctx context.Context, path string) string {
 		name = "root"
 	}
 
-	if account, found := r.FindUser(ctx, name); found {
-		return account.Home + "/" + rest
+	if user, found := r.findUser(ctx, name); found {
+		return user.Home + "/" + rest
 	}
 
 	return path

@@ -140,8 +140,8 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 
 	var unknown []string
 	if name := spec.Get("owner").Text(); name != "" {
-		if account, found := r.FindUser(ctx, name); found {
-			wanted.uid = account.UID
+		if user, found := r.findUser(ctx, name); found {
+			wanted.uid = int(user.Uid)
 		} else {
 			unknown = append(unknown, fmt.Sprintf("no user %q", name))
 			wanted = wanted.without(unix.S_ISUID) // it would run as root

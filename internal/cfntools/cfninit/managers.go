@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 )
 
 // managerFor returns nil for a kind of package that is unknown.
@@ -102,7 +104,7 @@ func (m *apt) install(ctx context.Context, packages []pkg) error {
 	env := m.Env.With("DEBIAN_FRONTEND", "noninteractive")
 
 	err := m.callManager(ctx, env, args...)
-	if err == nil || m.updated || ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || errors.Is(err, errLocked) {
+	if err == nil || m.updated || ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked) {
 		return err
 	}
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
@@ -138,7 +139,7 @@ func (in *installation) install(ctx context.Context, missing []pkg) error {
 		return nil
 	}
 
-	isHopeless := ctx.Err() != nil || errors.Is(err, ErrNotInstalled) || errors.Is(err, errLocked)
+	isHopeless := ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked)
 	if len(missing) == 1 || in.Strict || isHopeless {
 		return in.goOnAfter(ctx, fmt.Errorf("cannot install %s: %w", cmp.Or(describe(left), describe(missing)), err))
 	}

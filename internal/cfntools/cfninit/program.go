@@ -14,9 +14,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/redact"
 )
 
-// ErrNotInstalled is in the chain of the error of a program that is not on PATH.
-var ErrNotInstalled = child.ErrNotInstalled
-
 const (
 	// keptOutput is how much of the end of a program's output stays in memory, and keptAnswer of an answer.
 	keptOutput = 256 << 10
@@ -43,9 +40,6 @@ type Program struct {
 	// Started, if not nil, is told its process.
 	Started func(process.ID)
 }
-
-// Shell returns the arguments that run text as a shell command.
-func Shell(text string) []string { return child.Shell(text) }
 
 // An Ending is a finished program's exit status and output.
 type Ending struct {
@@ -78,7 +72,7 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 		Combined: !p.Quiet,
 	}
 	running, err := program.Start()
-	if errors.Is(err, ErrNotInstalled) {
+	if errors.Is(err, child.ErrNotInstalled) {
 		return Ending{}, err
 	}
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
+	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -11,8 +12,8 @@ import (
 func TestAFailedCommandsMessageHasNoSecret(t *testing.T) {
 	for _, args := range [][]string{
 		{"/bin/bash", "-c", "mysql -pzzzz(zzzz db"},
-		Shell("true -pzzzz&zzzz"),
-		Shell("#!/bin/bash -x\nfalse \"$key\""),
+		child.Shell("true -pzzzz&zzzz"),
+		child.Shell("#!/bin/bash -x\nfalse \"$key\""),
 	} {
 		ending, err := Program{Args: args, Env: process.Env{"key=zzäzz"}}.Run(t.Context())
 		testkit.Check(t, err)

@@ -154,8 +154,8 @@ func (u *unpacker) ownedAsAsked(e entry) attributes {
 	known, asked := u.owners[names]
 	if !asked {
 		known = attributes{uid: unchanged, gid: unchanged}
-		if account, found := u.FindUser(u.ctx, e.user); found {
-			known.uid = account.UID
+		if user, found := u.findUser(u.ctx, e.user); found {
+			known.uid = int(user.Uid)
 		}
 		if gid, found := u.findGroup(u.ctx, e.group); found {
 			known.gid = gid

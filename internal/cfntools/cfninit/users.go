@@ -67,13 +67,13 @@ func (r *run) applyUser(ctx context.Context, wanted wantedUser) error {
 
 // commandForUser returns the program and the flags that make the user as wanted, or nil if the user already is.
 func (r *run) commandForUser(ctx context.Context, wanted wantedUser) ([]string, error) {
-	present, exists := r.FindUser(ctx, wanted.name)
+	present, exists := r.findUser(ctx, wanted.name)
 	if !exists {
 		return r.commandForNewUser(ctx, wanted), nil
 	}
-	if wanted.uid != "" && wanted.uid != strconv.Itoa(present.UID) {
+	if wanted.uid != "" && wanted.uid != strconv.Itoa(int(present.Uid)) {
 		return nil, fmt.Errorf("the user %q exists with the uid %d, and is not changed to %s",
-			wanted.name, present.UID, wanted.uid)
+			wanted.name, int(present.Uid), wanted.uid)
 	}
 
 	var flags []string
