@@ -15,7 +15,7 @@ import (
 )
 
 // phases returns what runs them, with our built-in steps.
-func (r *refreshRun) phases(ctx context.Context) *refresh.Runner {
+func (r *refreshRun) phases(ctx context.Context) *refresh.PhaseRunner {
 	// The server's credentials most often come from the boot metadata, which only a plan reads.
 	secrets := r.cfg.Secrets()
 	if slices.ContainsFunc(r.folder.Plan(), func(step refresh.Step) bool { return step.Script != "" }) {
@@ -23,7 +23,7 @@ func (r *refreshRun) phases(ctx context.Context) *refresh.Runner {
 		secrets = r.planned.Secrets()
 	}
 
-	return &refresh.Runner{
+	return &refresh.PhaseRunner{
 		Folder: r.folder,
 		BuiltIns: map[string]refresh.BuiltIn{
 			refresh.RenderStep: r.render,
@@ -36,7 +36,7 @@ func (r *refreshRun) phases(ctx context.Context) *refresh.Runner {
 			},
 		},
 		Timeout:     r.opts.Timeout,
-		Starting:    func(step refresh.Step) { r.lock.Note(step.Place) },
+		Starting:    func(step refresh.Step) { r.lock.Note(step.Name) },
 		Secrets:     secrets,
 		Deployments: r.runner.List.Deployments,
 		Streams:     r.opts.Streams,

@@ -92,8 +92,8 @@ func (t *Tools) logAs(name string) {
 	t.Logs.Configure(t.logging)
 }
 
-// keepSecret masks secret in the log, and in what programs print.
-func (t *Tools) keepSecret(secret string) {
+// maskSecret masks secret in the log, and in what programs print.
+func (t *Tools) maskSecret(secret string) {
 	t.logging.Secrets = append(t.logging.Secrets, secret)
 	t.Logs.Configure(t.logging)
 }
@@ -121,7 +121,7 @@ func (t *Tools) retrying(ctx context.Context) context.Context {
 // stateDir holds what every cfn-init on the machine shares, including those of deployments.
 func (t *Tools) stateDir() string { return t.CacheOf(t.cfg).StateDir() }
 
-func (t *Tools) runner() cfninit.Runner {
+func (t *Tools) newMachine() cfninit.Machine {
 	limit := t.cfg.CFNTools.MaxDownloadSize
 	_, err := os.Stat(filepath.Join(t.cfg.Deploy.SystemdDir, "system"))
 
@@ -129,7 +129,7 @@ func (t *Tools) runner() cfninit.Runner {
 	umask := syscall.Umask(0o077)
 	syscall.Umask(umask)
 
-	return cfninit.Runner{
+	return cfninit.Machine{
 		Env: withSystemPath(t.Env),
 		Download: func(ctx context.Context, url string, file *os.File) error {
 			err := t.client.Download(t.retrying(ctx), url, file, limit)

@@ -194,20 +194,20 @@ func TestAFailedStepIsTheReasonOfTheSignal(t *testing.T) {
 
 	testkit.Contains(t, fmt.Sprint(s.do("init")), "1 step failed")
 	wait := signal.Wait{URL: heat.URL + "/v1/signal/handle?Signature=x", ID: "me"}
-	testkit.Check(t, s.tools().Signal(t.Context(), wait, Verdict{HasExitCode: true, ExitCode: "1"}))
+	testkit.Check(t, s.tools().Signal(t.Context(), wait, StatusFlags{HasExitCode: true, ExitCode: "1"}))
 
 	testkit.Contains(t, heat.Signals()[0].Body, `"FAILURE"`, "cfn-init: 1 step failed: the packages under")
 }
 
 func TestVerdicts(t *testing.T) {
-	for verdict, want := range map[Verdict]bool{
+	for status, want := range map[StatusFlags]bool{
 		{HasExitCode: true, ExitCode: "0", Success: "false"}: true,
 		{HasExitCode: true, ExitCode: "00", Success: "true"}: false,
 		{HasExitCode: true, Success: "true"}:                 false,
 		{Success: "true"}:                                    true,
 		{Success: "True"}:                                    false,
 	} {
-		testkit.Equal(t, fmt.Sprint(verdict), verdict.Succeeded(), want)
+		testkit.Equal(t, fmt.Sprint(status), status.Succeeded(), want)
 	}
 }
 

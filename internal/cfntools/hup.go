@@ -51,7 +51,7 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 		return err
 	}
 
-	if err := errors.Join(t.noteOwner(), t.checkOwner(ctx)); err != nil {
+	if err := errors.Join(t.recordOwner(), t.checkOwner(ctx)); err != nil {
 		return err
 	}
 
@@ -59,7 +59,7 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 	if err != nil {
 		return err
 	}
-	if err := t.checkNotOriginals(origin); err != nil {
+	if err := t.checkNotInherited(origin); err != nil {
 		return err
 	}
 	api := t.apiFor(origin)
@@ -71,7 +71,7 @@ func (t *Tools) pass(ctx context.Context, hooksDir string) error {
 			return t.ask(ctx, api, settings.Stack, resource)
 		},
 		Configs: t.watchedConfigs,
-		Machine: t.runner(),
+		Machine: t.newMachine(),
 		Log:     t.Log,
 	}
 	watcher.Machine.Env = t.withTrust(ctx, watcher.Machine.Env)
@@ -88,33 +88,33 @@ func (t *Tools) hupConfig(hooksDir string) (cfnhup.Config, error) {
 	return cfnhup.ReadConfig(dir, cmp.Or(hooksDir, filepath.Join(dir, "hooks.d")))
 }
 
-// originalsKeyFile holds an access key that this server has inherited from the server that it is a snapshot of.
-func (t *Tools) originalsKeyFile() string { return filepath.Join(t.store.CacheDir, "cfn-hup.refused") }
+// inheritedKeyFile holds an access key that this server has inherited from the server that it is a snapshot of.
+func (t *Tools) inheritedKeyFile() string { return filepath.Join(t.store.CacheDir, "cfn-hup.refused") }
 
-// noteOriginalsKey records the key that cfn-hup would use on a snapshot, unless the new server was given that key
+// recordInheritedKey records the key that cfn-hup would use on a snapshot, unless the new server was given that key
 // too. With it, cfn-hup would apply the original's updates.
-func (t *Tools) noteOriginalsKey(metadata jsondoc.Value) error {
+func (t *Tools) recordInheritedKey(metadata jsondoc.Value) error {
 	settings, _ := t.hupConfig("") // without a config or its keys, cfn-hup asks for nothing
 	keys, _ := cfnmeta.ReadKeys(settings.CredentialFile)
 
-	kept, _ := t.loadKeys()
+	saved, _ := t.loadKeys()
 	script, _ := os.ReadFile(filepath.Join(t.store.DataDir, "cfn-userdata")) // not every server has one
 
-	if strings.Contains(metadata.Compact()+string(script)+kept.Keys.Access, keys.Access) {
-		return durable.Remove(t.originalsKeyFile())
+	if strings.Contains(metadata.Compact()+string(script)+saved.Keys.Access, keys.Access) {
+		return durable.Remove(t.inheritedKeyFile())
 	}
 
-	return durable.Write(t.originalsKeyFile(), []byte(keys.Access), 0o600)
+	return durable.Write(t.inheritedKeyFile(), []byte(keys.Access), 0o600)
 }
 
-func (t *Tools) checkNotOriginals(origin Origin) error {
-	if !durable.Holds(t.originalsKeyFile(), []byte(origin.Keys.Access)) {
+func (t *Tools) checkNotInherited(origin Origin) error {
+	if !durable.Holds(t.inheritedKeyFile(), []byte(origin.Keys.Access)) {
 		return nil
 	}
 
 	return problem.New(problem.OtherInstance,
 		"the keys in %s are those of the server that this one is a snapshot of", origin.KeyFile).
-		WithFix("remove cfn-hup's cron job or give it keys of its own; to use these, delete %s", t.originalsKeyFile())
+		WithFix("remove cfn-hup's cron job or give it keys of its own; to use these, delete %s", t.inheritedKeyFile())
 }
 
 // watchedConfigs returns the configs whose services cfn-hup keeps running: the default config, as in the Python

@@ -23,7 +23,7 @@ type InitRequest struct {
 	DryRun func(step string)
 }
 
-func (r InitRequest) leavesNoTrace() bool { return r.File != "" || r.DryRun != nil }
+func (r InitRequest) isUnrecorded() bool { return r.File != "" || r.DryRun != nil }
 
 // Init applies a resource's AWS::CloudFormation::Init.
 func (t *Tools) Init(ctx context.Context, request InitRequest) error {
@@ -31,7 +31,7 @@ func (t *Tools) Init(ctx context.Context, request InitRequest) error {
 	restore := process.SurviveClosedPipes()
 	defer restore()
 
-	if !request.leavesNoTrace() {
+	if !request.isUnrecorded() {
 		t.logAs(InitName)
 	}
 
@@ -44,43 +44,43 @@ func (t *Tools) Init(ctx context.Context, request InitRequest) error {
 		defer unlock()
 	}
 
-	if request.leavesNoTrace() {
+	if request.isUnrecorded() {
 		_, err := t.applyBlock(ctx, request)
 
 		return t.logged(err)
 	}
 
 	endRecord := t.beginRecord(request.Resource)
-	outcome, err := t.applyBlock(ctx, request)
-	endRecord(outcome, err)
+	summary, err := t.applyBlock(ctx, request)
+	endRecord(summary, err)
 
 	return t.logged(err)
 }
 
-func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Outcome, error) {
+func (t *Tools) applyBlock(ctx context.Context, request InitRequest) (cfninit.Summary, error) {
 	request.Resource = cmp.Or(request.Resource, t.resourceOfHook(request))
 	metadata, err := t.metadataFor(ctx, request)
 	if err != nil {
-		return cfninit.Outcome{}, err
+		return cfninit.Summary{}, err
 	}
 
-	runner := t.runner()
-	runner.Authentication = metadata.Get(cfninit.AuthenticationKey)
-	runner.Strict = request.Strict
-	runner.DryRun = request.DryRun
+	machine := t.newMachine()
+	machine.Authentication = metadata.Get(cfninit.AuthenticationKey)
+	machine.Strict = request.Strict
+	machine.DryRun = request.DryRun
 	if request.DryRun == nil {
-		runner.Env = t.withTrust(ctx, runner.Env)
+		machine.Env = t.withTrust(ctx, machine.Env)
 	}
 
-	outcome, err := runner.Run(ctx, metadata.Get(cfninit.Key), request.Sets)
-	if outcome.Finished && !request.leavesNoTrace() {
+	summary, err := machine.Run(ctx, metadata.Get(cfninit.Key), request.Sets)
+	if summary.Finished && !request.isUnrecorded() {
 		t.warnIfUncached(t.setUpSnapshot(request.Resource, metadata))
 	}
 	if err == nil && request.DryRun == nil {
 		t.Log.Info("done")
 	}
 
-	return outcome, err
+	return summary, err
 }
 
 // setUpSnapshot replaces a cache that was inherited from a snapshot with this instance's metadata.
@@ -88,10 +88,10 @@ func (t *Tools) setUpSnapshot(resource string, metadata jsondoc.Value) error {
 	if !t.history().IsCFNCacheForeign() {
 		return nil
 	}
-	if err := t.noteOriginalsKey(metadata); err != nil {
+	if err := t.recordInheritedKey(metadata); err != nil {
 		return err
 	}
-	if err := t.takeOver(resource, metadata); err != nil {
+	if err := t.replaceInheritedCache(resource, metadata); err != nil {
 		return err
 	}
 
@@ -102,7 +102,7 @@ func (t *Tools) setUpSnapshot(resource string, metadata jsondoc.Value) error {
 // and cfn-hup watches just one, it records that resource as the server's own and returns its name.
 func (t *Tools) resourceOfHook(request InitRequest) string {
 	watched := t.Env.Get(watchedVariable)
-	if watched == "" || request.Resource != "" || request.leavesNoTrace() || t.store.Own() != "" {
+	if watched == "" || request.Resource != "" || request.isUnrecorded() || t.store.Own() != "" {
 		return ""
 	}
 	if metadata, _, _ := t.store.Last(watched); !metadata.Get(cfninit.Key).IsSet() {
@@ -130,7 +130,7 @@ func (t *Tools) metadataFor(ctx context.Context, request InitRequest) (jsondoc.V
 		return metadata, err
 	}
 
-	t.keepKeys(origin)
+	t.saveKeys(origin)
 	t.warnIfUncached(cmp.Or(t.store.NoteApplied(request.Resource, metadata), t.save(request.Resource, metadata)))
 
 	return metadata, nil

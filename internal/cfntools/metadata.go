@@ -42,7 +42,7 @@ func (t *Tools) GetMetadata(ctx context.Context, origin Origin, query string) (s
 	if err != nil {
 		return "", err
 	}
-	if origin.Keys.Whole() {
+	if origin.Keys.Complete() {
 		t.warnIfUncached(t.save(origin.Resource, metadata))
 	}
 
@@ -64,7 +64,7 @@ func (t *Tools) warnIfUncached(err error) {
 }
 
 func (t *Tools) retrieve(ctx context.Context, origin Origin) (jsondoc.Value, error) {
-	if origin.Keys.Whole() {
+	if origin.Keys.Complete() {
 		return t.ask(ctx, t.apiFor(origin), origin.Stack, origin.Resource)
 	}
 
@@ -92,9 +92,9 @@ func (t *Tools) withKeys(origin Origin) (Origin, error) {
 		}
 		origin.Keys = keys
 	}
-	t.keepSecret(origin.Keys.Secret)
+	t.maskSecret(origin.Keys.Secret)
 
-	if !origin.Keys.Whole() && origin.Keys != (cfnmeta.Keys{}) {
+	if !origin.Keys.Complete() && origin.Keys != (cfnmeta.Keys{}) {
 		t.Log.Warn("only one of --access-key and --secret-key is given, so Heat is not asked")
 	}
 

@@ -10,7 +10,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/machine"
 )
 
-// A snapshot has its original's cached metadata and keys, and a cron job that would apply the original's updates.
+// A server that boots from a snapshot inherits the original's cached metadata and keys, and a cron job that would
+// apply the original's updates. This file keeps the tools from using what was inherited.
 
 // cloudInitID returns "" if cloud-init has no real id for the guest.
 func (t *Tools) cloudInitID() string { return machine.InstanceID(t.cfg.InstanceIDFile) }
@@ -56,11 +57,11 @@ func (t *Tools) save(resource string, metadata jsondoc.Value) error {
 	return errors.Join(t.store.Save(resource, metadata), history.RecordCFNCache())
 }
 
-// noteOwner records that the cache is this instance's, or else that the disk has been copied.
-func (t *Tools) noteOwner() error { return t.history().RecordCFNCache() }
+// recordOwner records that the cache is this instance's, or else that the disk has been copied.
+func (t *Tools) recordOwner() error { return t.history().RecordCFNCache() }
 
-// takeOver replaces an inherited cache, once cfn-init has applied this instance's own metadata.
-func (t *Tools) takeOver(resource string, metadata jsondoc.Value) error {
+// replaceInheritedCache replaces an inherited cache, once cfn-init has applied this instance's own metadata.
+func (t *Tools) replaceInheritedCache(resource string, metadata jsondoc.Value) error {
 	history := t.history()
 	if err := t.store.Clear(); err != nil {
 		return err

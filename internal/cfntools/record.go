@@ -54,7 +54,7 @@ func (r Record) Running() bool { return !r.Ended && r.Process.Alive() }
 
 // beginRecord records the start of a run, and returns the function that records its end. A nested cfn-init only adds
 // its configs to the caller's record.
-func (t *Tools) beginRecord(resource string) (end func(cfninit.Outcome, error)) {
+func (t *Tools) beginRecord(resource string) (end func(cfninit.Summary, error)) {
 	record, _ := LastInit(t.cfg)
 	isCalled := record.Running()
 
@@ -67,15 +67,15 @@ func (t *Tools) beginRecord(resource string) (end func(cfninit.Outcome, error)) 
 		t.writeRecord(record)
 	}
 
-	return func(outcome cfninit.Outcome, err error) {
+	return func(summary cfninit.Summary, err error) {
 		if latest, _ := LastInit(t.cfg); latest.Process == record.Process {
 			record = latest
 		}
 		if record.isAbout(resource) {
-			record.addConfigs(outcome.Configs)
+			record.addConfigs(summary.Configs)
 		}
 		if !isCalled {
-			t.addEnding(&record, outcome, err)
+			t.addResult(&record, summary, err)
 		}
 
 		t.writeRecord(record)
@@ -92,10 +92,10 @@ func (r *Record) addConfigs(names []string) {
 	r.Configs = append(r.Configs, names...)
 }
 
-func (t *Tools) addEnding(record *Record, outcome cfninit.Outcome, err error) {
+func (t *Tools) addResult(record *Record, summary cfninit.Summary, err error) {
 	record.Ended = true
 
-	for _, failure := range outcome.Failed {
+	for _, failure := range summary.Failed {
 		record.FailedSteps = append(record.FailedSteps, t.Logs.Clean(failure))
 	}
 	if err != nil {
@@ -112,13 +112,13 @@ func (t *Tools) writeRecord(record Record) {
 }
 
 // readJSON reports whether path could be read into value.
-func readJSON[T Record | keptKeys](path string, value *T) bool {
+func readJSON[T Record | savedKeys](path string, value *T) bool {
 	data, err := textfile.Read(path, maxRecordSize)
 
 	return err == nil && json.Unmarshal(data, value) == nil
 }
 
-func writeJSON[T Record | keptKeys](path string, value T) error {
+func writeJSON[T Record | savedKeys](path string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err

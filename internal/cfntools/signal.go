@@ -19,8 +19,8 @@ import (
 // DefaultData is what cfn-signal sends without --data.
 const DefaultData = "Application has completed configuration."
 
-// A Verdict holds cfn-signal's --exit-code and --success, as they were typed.
-type Verdict struct {
+// StatusFlags holds cfn-signal's --exit-code and --success, as they were typed.
+type StatusFlags struct {
 	// HasExitCode says that ExitCode was given. An empty one is a variable that the script has not set.
 	HasExitCode bool
 	ExitCode    string
@@ -28,28 +28,28 @@ type Verdict struct {
 }
 
 // Succeeded reports the outcome. An exit code comes first, and only "0" and "true" are good.
-func (v Verdict) Succeeded() bool {
-	if v.HasExitCode {
-		return v.ExitCode == "0"
+func (f StatusFlags) Succeeded() bool {
+	if f.HasExitCode {
+		return f.ExitCode == "0"
 	}
 
-	return v.Success == "true"
+	return f.Success == "true"
 }
 
 // Signal signals a wait condition handle, with cfn-signal's defaults for what wait leaves empty.
-func (t *Tools) Signal(ctx context.Context, wait signal.Wait, verdict Verdict) error {
+func (t *Tools) Signal(ctx context.Context, wait signal.Wait, status StatusFlags) error {
 	t.logAs(SignalName)
 
-	wait.Success = verdict.Succeeded()
-	if !verdict.HasExitCode && verdict.Success != "true" && verdict.Success != "false" {
-		t.Log.Warn(fmt.Sprintf("--success %.40q counts as a failure, since it is not `true`", verdict.Success))
+	wait.Success = status.Succeeded()
+	if !status.HasExitCode && status.Success != "true" && status.Success != "false" {
+		t.Log.Warn(fmt.Sprintf("--success %.40q counts as a failure, since it is not `true`", status.Success))
 	}
 
 	outcome := "success"
 	reason := "Configuration Complete"
 	if !wait.Success {
 		outcome = "failure"
-		reason = t.reasonForFailure(verdict)
+		reason = t.reasonForFailure(status)
 	}
 	wait.Reason = cmp.Or(wait.Reason, reason)
 	wait.ID = cmp.Or(wait.ID, t.instanceID())
@@ -71,12 +71,12 @@ func (t *Tools) Signal(ctx context.Context, wait signal.Wait, verdict Verdict) e
 }
 
 // reasonForFailure tells the stack why cfn-init failed, if it has since the boot.
-func (t *Tools) reasonForFailure(verdict Verdict) string {
+func (t *Tools) reasonForFailure(status StatusFlags) string {
 	if record, _ := LastInit(t.cfg); record.Failure != "" && !record.Process.Rebooted() {
 		return InitName + ": " + record.Failure
 	}
-	if verdict.HasExitCode {
-		return "Exit code " + cmp.Or(verdict.ExitCode, "is empty")
+	if status.HasExitCode {
+		return "Exit code " + cmp.Or(status.ExitCode, "is empty")
 	}
 
 	return "Configuration failed"

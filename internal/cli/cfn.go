@@ -116,7 +116,7 @@ user or service that fails, it first takes the remaining steps. A command that f
 		Args: checkOriginFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dryRun {
-				request.DryRun = func(step string) { a.say("would %s", step) }
+				request.DryRun = func(step string) { a.printClean("would %s", step) }
 			}
 
 			return a.runTool(func(tools *cfntools.Tools) error { return tools.Init(cmd.Context(), request) })
@@ -210,7 +210,7 @@ func (a *invocation) cfnLinksCommand() *cobra.Command {
 		Args:    exactly(0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
 			return a.runTool(func(tools *cfntools.Tools) error {
-				return tools.CreateLinks(request, func(line string) { a.say("%s", line) })
+				return tools.CreateLinks(request, func(line string) { a.printClean("%s", line) })
 			})
 		},
 	}

@@ -87,9 +87,9 @@ It exits 3 if the signal was refused, or could not be sent by the deadline.`,
 
 		a.applyInsecure(f)
 		hasCode := cmd.Flags().Changed("exit-code") || cmd.Flags().Changed("exit")
-		verdict := cfntools.Verdict{HasExitCode: hasCode, ExitCode: f.code(), Success: success}
+		status := cfntools.StatusFlags{HasExitCode: hasCode, ExitCode: f.code(), Success: success}
 
-		return a.runTool(func(tools *cfntools.Tools) error { return tools.Signal(cmd.Context(), wait, verdict) })
+		return a.runTool(func(tools *cfntools.Tools) error { return tools.Signal(cmd.Context(), wait, status) })
 	}
 
 	flags := cmd.Flags()

@@ -43,5 +43,5 @@ func (a *invocation) check(f checkFlags) error {
 		return err
 	}
 
-	return a.printVerdict(verdict{OK: findings.Passes(f.strict), Findings: findings}, f.asJSON, exitFailure)
+	return a.printFindings(findingsReport{OK: findings.Passes(f.strict), Findings: findings}, f.asJSON, exitFailure)
 }

@@ -72,7 +72,7 @@ func Main(ctx context.Context, p Process) int {
 
 	failure := exitFor(err)
 	for _, err := range problem.Split(failure.err) {
-		a.complain(programName+": error: ", err)
+		a.printError(programName+": error: ", err)
 	}
 	if failure.code == exitUsage {
 		fmt.Fprintf(a.program.Logs.Stderr(), "Run '%s --help' for usage.\n", cmd.CommandPath())

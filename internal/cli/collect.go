@@ -183,7 +183,7 @@ func (a *invocation) printSources(cycle agent.Cycle, collectors []string) {
 		case outcome.Optional:
 			fmt.Fprintf(a.program.Logs.Stderr(), "%s: absent: %s\n", name, a.program.Logs.Clean(outcome.Err.Error()))
 		default:
-			a.complain(name+": failed: ", outcome.Err)
+			a.printError(name+": failed: ", outcome.Err)
 		}
 	}
 }
@@ -206,7 +206,7 @@ func (a *invocation) printCycle(cycle agent.Cycle, mode agent.Mode, cfg *config.
 			if showSecrets {
 				fmt.Fprintln(a.Stdout, redact.Printable(line))
 			} else {
-				a.say("%s", line)
+				a.printClean("%s", line)
 			}
 		}
 

@@ -80,7 +80,7 @@ func (a *invocation) listDeployments(asJSON bool) error {
 	case asJSON:
 		return printJSON(a.Stdout, runs)
 	case len(runs) == 0:
-		a.say("no deployment has run here, and none is listed")
+		a.printClean("no deployment has run here, and none is listed")
 
 		return nil
 	}
@@ -179,7 +179,7 @@ func (a *invocation) printRun(ctx context.Context, applier *app.Applier, name st
 	if run.Duration != nil {
 		line += ", ran for " + durationOf(run)
 	}
-	a.say("%s", line)
+	a.printClean("%s", line)
 
 	return run, context.Cause(ctx)
 }
@@ -206,7 +206,7 @@ func (a *invocation) rerun(ctx context.Context, name string) error {
 	}
 
 	if before.IsSettled() {
-		a.say("Heat has already settled this deployment, and keeps the earlier result. " +
+		a.printClean("Heat has already settled this deployment, and keeps the earlier result. " +
 			"To change the stack's state it needs a stack update: openstack stack update --existing STACK")
 	}
 

@@ -40,5 +40,5 @@ func (a *invocation) doctor(ctx context.Context, asJSON bool) error {
 		code = exitSourceFailed
 	}
 
-	return a.printVerdict(verdict{OK: diagnosis.Findings.Passes(false), Findings: diagnosis.Findings}, asJSON, code)
+	return a.printFindings(findingsReport{OK: diagnosis.Findings.Passes(false), Findings: diagnosis.Findings}, asJSON, code)
 }

@@ -47,5 +47,5 @@ func (a *invocation) install(root, folder string) error {
 		return fmt.Errorf("cannot find this program's own file: %w", err)
 	}
 
-	return provision.Install(root, prefix, self, func(line string) { a.say("%s", line) })
+	return provision.Install(root, prefix, self, func(line string) { a.printClean("%s", line) })
 }

@@ -47,17 +47,17 @@ func (a *invocation) status(ctx context.Context, f statusFlags) error {
 		return badUsage("--timeout takes seconds, or a duration such as 10m")
 	}
 
-	watcher, err := diagnose.NewWatcher(a.program)
+	reader, err := diagnose.NewStatusReader(a.program)
 	if err != nil {
 		return err
 	}
 
 	var waitErr error
 	if f.wait {
-		waitErr = watcher.Await(ctx, limit)
+		waitErr = reader.Await(ctx, limit)
 	}
 
-	now, err := watcher.Status()
+	now, err := reader.Status()
 	if err != nil {
 		return err
 	}
@@ -89,10 +89,10 @@ func (a *invocation) printStatus(s diagnose.Status) {
 		a.printSource(source)
 	}
 
-	a.say("pending: %s", cmp.Or(s.Pending, "nothing"))
-	a.say("command: %s", describeCommand(s.Command))
+	a.printClean("pending: %s", cmp.Or(s.Pending, "nothing"))
+	a.printClean("command: %s", describeCommand(s.Command))
 	for _, d := range s.Deployments {
-		a.say("%s", describeDeployment(d))
+		a.printClean("%s", describeDeployment(d))
 	}
 
 	if len(s.Findings) > 0 {
@@ -117,12 +117,12 @@ func (a *invocation) printService(report status.Report) {
 	}
 
 	if report.PID != 0 {
-		a.say("what follows is the last that pid %d recorded", report.PID)
+		a.printClean("what follows is the last that pid %d recorded", report.PID)
 	}
 }
 
 func (a *invocation) printSource(source status.Source) {
-	a.say("source %s: last success %s, next poll %s",
+	a.printClean("source %s: last success %s, next poll %s",
 		source.Name, relative(source.LastSuccess), relative(source.NextPoll))
 
 	fault := source.LastError
@@ -130,9 +130,9 @@ func (a *invocation) printSource(source status.Source) {
 		return
 	}
 
-	a.say("  last error %s: [%s] %s", relative(&fault.Time), fault.Code, fault.Message)
+	a.printClean("  last error %s: [%s] %s", relative(&fault.Time), fault.Code, fault.Message)
 	if source.Failing && fault.Fix != "" {
-		a.say("  fix: %s", fault.Fix)
+		a.printClean("  fix: %s", fault.Fix)
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 )
 
-// say prints one line of output that may hold text from metadata.
-func (a *invocation) say(format string, args ...any) {
+// printClean prints one line of output that may hold text from metadata.
+func (a *invocation) printClean(format string, args ...any) {
 	fmt.Fprintln(a.Stdout, a.program.Logs.Clean(fmt.Sprintf(format, args...)))
 }
 
-// complain prints an error and its fix on standard error, wherever the log goes.
-func (a *invocation) complain(prefix string, err error) {
+// printError prints an error and its fix on standard error, wherever the log goes.
+func (a *invocation) printError(prefix string, err error) {
 	fmt.Fprintln(a.program.Logs.Stderr(), prefix+a.program.Logs.Clean(err.Error()))
 	if fix := problem.FixOf(err); fix != "" {
 		fmt.Fprintln(a.program.Logs.Stderr(), "  fix: "+a.program.Logs.Clean(fix))
@@ -37,14 +37,14 @@ func (a *invocation) useColour() bool {
 	return a.Env.Get("NO_COLOR") == "" && a.Env.Get("TERM") != "dumb" && child.IsTerminal(a.Stdout)
 }
 
-// A verdict is the output of doctor and check.
-type verdict struct {
+// A findingsReport is the output of doctor and check.
+type findingsReport struct {
 	OK       bool              `json:"ok"`
 	Findings diagnose.Findings `json:"findings"`
 }
 
-// printVerdict fails with code unless v is OK.
-func (a *invocation) printVerdict(v verdict, asJSON bool, code int) error {
+// printFindings fails with code unless v is OK.
+func (a *invocation) printFindings(v findingsReport, asJSON bool, code int) error {
 	v.Findings = v.Findings.Clean(a.program.Logs.Clean)
 
 	if asJSON {
@@ -53,7 +53,7 @@ func (a *invocation) printVerdict(v verdict, asJSON bool, code int) error {
 		}
 	} else {
 		v.Findings.Print(a.Stdout, a.useColour())
-		a.say("%s, %s", diagnose.Count(v.Findings.Count(diagnose.Error), "error"),
+		a.printClean("%s, %s", diagnose.Count(v.Findings.Count(diagnose.Error), "error"),
 			diagnose.Count(v.Findings.Count(diagnose.Warning), "warning"))
 	}
 

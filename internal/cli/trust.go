@@ -52,9 +52,9 @@ func (a *invocation) listTrust(ctx context.Context, asJSON bool) error {
 	}
 
 	for _, ca := range trusted {
-		a.say("%s", ca.Subject)
-		a.say("  until %s  sha256 %s", ca.NotAfter.Format(time.DateOnly), ca.SHA256)
-		a.say("  from %s", ca.Origin)
+		a.printClean("%s", ca.Subject)
+		a.printClean("  until %s  sha256 %s", ca.NotAfter.Format(time.DateOnly), ca.SHA256)
+		a.printClean("  from %s", ca.Origin)
 	}
 	if len(trusted) == 0 {
 		a.program.Log.Warn("no CA is trusted")

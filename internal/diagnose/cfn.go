@@ -51,7 +51,7 @@ func examineCFN(cfg *config.Config, env process.Env) Findings {
 	}
 
 	if hasRun {
-		judgeInit(&findings, record, cfntools.LogFile(cfg, cfntools.InitName))
+		checkInit(&findings, record, cfntools.LogFile(cfg, cfntools.InitName))
 	}
 
 	return findings
@@ -59,9 +59,9 @@ func examineCFN(cfg *config.Config, env process.Env) Findings {
 
 func canRun(path string, env process.Env) bool {
 	_, err := os.Stat(path)
-	_, isDead := child.MissingInterpreter(path, env)
+	_, isBroken := child.MissingInterpreter(path, env)
 
-	return err == nil && !isDead
+	return err == nil && !isBroken
 }
 
 func helperMissing(what string) error {
@@ -70,7 +70,7 @@ func helperMissing(what string) error {
 			"`os-collect-config cfn create-aws-symlinks --force`, and then /var/lib/heat-cfntools/cfn-userdata")
 }
 
-func judgeInit(findings *Findings, record cfntools.Record, logFile string) {
+func checkInit(findings *Findings, record cfntools.Record, logFile string) {
 	for _, failure := range record.FailedSteps {
 		findings.Add("cfn-init", Warning,
 			problem.New(problem.CFNStepFailed, "it went on after a failure: %s", failure).

@@ -30,8 +30,8 @@ func runsRefresh(line string, root textfile.Root, env process.Env) bool {
 
 		// Our link is found unless a program that works comes before it.
 		found := child.FindIn(root, words[0], env)
-		_, isDead := child.MissingInterpreterIn(root, found, env)
-		if found == "" || isDead {
+		_, isBroken := child.MissingInterpreterIn(root, found, env)
+		if found == "" || isBroken {
 			return words[0] == refresh.OldName
 		}
 

@@ -18,7 +18,7 @@ const usualUserDataURL = "http://169.254.169.254/openstack/latest/user_data"
 // has no other way to get user_data.
 func (d *doctor) examineDelivery(ctx context.Context) {
 	cfg := d.planner.Config()
-	if !slices.ContainsFunc(d.findings, callsForUserData) || getsUserData(cfg) {
+	if !slices.ContainsFunc(d.findings, needsUserData) || getsUserData(cfg) {
 		return
 	}
 
@@ -31,7 +31,7 @@ func (d *doctor) examineDelivery(ctx context.Context) {
 	d.findings[len(d.findings)-1].Details = d.describeTrust(ctx)
 }
 
-func callsForUserData(f Finding) bool {
+func needsUserData(f Finding) bool {
 	return f.Code == problem.SettingsNoSource || f.Code == problem.SettingsIncomplete || f.Code == problem.UnknownCA
 }
 

@@ -27,7 +27,7 @@ type Diagnosis struct {
 // Doctor contacts each source and signal endpoint, and then looks at the deployments, the service and
 // the cache. Its only error is that ctx has ended.
 func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
-	d := &doctor{notes: &noteTaker{Handler: program.Log.Handler()}}
+	d := &doctor{warnings: &warningCollector{Handler: program.Log.Handler()}}
 
 	settings, err := program.ReadSettings()
 	if err != nil {
@@ -37,16 +37,16 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 	}
 
 	// The findings carry the warnings that the parts would log.
-	program.Log = slog.New(d.notes)
+	program.Log = slog.New(d.warnings)
 	d.planner = plan.New(program, plan.Inspect)
 	d.plan = d.planner.Start(ctx, settings)
 
-	d.examineTrial(ctx)
+	d.examineCandidate(ctx)
 	d.examineSettings()
 	polled := d.examineSources(ctx)
 	d.examineDelivery(ctx)
 
-	guest := lookAtGuest(program, d.planner.Config(), polled).asCopy(d.planner.Refusal())
+	guest := inspectGuest(program, d.planner.Config(), polled).withRefusal(d.planner.Refusal())
 	d.examineSignals(ctx, guest.list)
 	d.findings = append(d.findings, examineCFN(d.planner.Config(), program.Env)...)
 	d.findings = append(d.findings, Image{Env: program.Env}.skippedScripts()...)
@@ -67,7 +67,7 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 type doctor struct {
 	planner  *plan.Planner
 	plan     agent.Plan
-	notes    *noteTaker
+	warnings *warningCollector
 	findings Findings
 	// reached are the sources that answered.
 	reached []string
@@ -103,11 +103,11 @@ func (d *doctor) examineSources(ctx context.Context) results.List {
 		}
 		examined[spec.Name] = true
 
-		patient := Patient{Name: spec.Name, Optional: spec.Optional, Credentials: spec.Transport}
+		endpoint := Endpoint{Name: spec.Name, Optional: spec.Optional, Credentials: spec.Transport}
 		if signed, ok := spec.Source.(hostSigner); ok {
-			patient.SeenAs = signed.SeenAs
+			endpoint.SeenAs = signed.SeenAs
 		}
-		patient.Try = func(ctx context.Context) (string, error) {
+		endpoint.Try = func(ctx context.Context) (string, error) {
 			docs, found, err := d.fetch(ctx, spec)
 			if err == nil {
 				all = append(all, docs...)
@@ -117,8 +117,8 @@ func (d *doctor) examineSources(ctx context.Context) results.List {
 			return found, err
 		}
 
-		d.findings = append(d.findings, Examine(ctx, patient)...)
-		d.findings = d.notes.addTo(d.findings, spec.Name)
+		d.findings = append(d.findings, Examine(ctx, endpoint)...)
+		d.findings = d.warnings.addTo(d.findings, spec.Name)
 	}
 
 	return results.ListIn(all)
@@ -134,7 +134,7 @@ func (d *doctor) fetch(ctx context.Context, spec source.Spec) (docs []source.Doc
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.plan.Deadline, 20*spec.Timeout))
 	defer cancel()
 
-	watched := &newsWatcher{Source: spec.Source}
+	watched := &unchangedRecorder{Source: spec.Source}
 	spec.Source = watched
 	docs, err = agent.Peek(ctx, d.plan.Cache, spec)
 
@@ -151,13 +151,13 @@ func (d *doctor) fetch(ctx context.Context, spec source.Spec) (docs []source.Doc
 	return docs, found, err
 }
 
-// A newsWatcher records whether a source reported no change.
-type newsWatcher struct {
+// An unchangedRecorder records whether a source reported no change.
+type unchangedRecorder struct {
 	source.Source
 	noNews bool
 }
 
-func (w *newsWatcher) Fetch(ctx context.Context) (source.Result, error) {
+func (w *unchangedRecorder) Fetch(ctx context.Context) (source.Result, error) {
 	result, err := w.Source.Fetch(ctx)
 	w.noNews = result.NoNews
 
@@ -175,7 +175,7 @@ func (d *doctor) examineSignals(ctx context.Context, list []deployment.Deploymen
 		}
 		examined[target.Way()] = true
 
-		d.findings = append(d.findings, Examine(ctx, Patient{
+		d.findings = append(d.findings, Examine(ctx, Endpoint{
 			Name:        target.Way(),
 			Credentials: target.URL == "",
 			Try: func(ctx context.Context) (string, error) {

@@ -141,8 +141,8 @@ func TestDoctorGivesNoDiagnosisOnceItIsToldToStop(t *testing.T) {
 	testkit.Equal(t, "error", err, context.Canceled)
 }
 
-func (s *server) watcher() Watcher {
-	w, err := NewWatcher(s.program)
+func (s *server) watcher() StatusReader {
+	w, err := NewStatusReader(s.program)
 	testkit.Check(s, err)
 
 	return w

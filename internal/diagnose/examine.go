@@ -20,7 +20,7 @@ import (
 const clockLimit = 2 * time.Minute
 
 // An Endpoint is a source or a signal URL that doctor contacts.
-type Patient struct {
+type Endpoint struct {
 	Name string
 	// Try does what the service would do, and says what it found.
 	Try func(ctx context.Context) (found string, err error)
@@ -32,11 +32,11 @@ type Patient struct {
 	SeenAs func(ctx context.Context) (seen, signed string, err error)
 }
 
-// Examine tries patient once, and reports each step that it is known to have passed, up to the first
+// Examine tries endpoint once, and reports each step that it is known to have passed, up to the first
 // that failed.
-func Examine(ctx context.Context, patient Patient) Findings {
-	e := &examination{Patient: patient}
-	found, err := patient.Try(transport.WithObserver(ctx, e.observe))
+func Examine(ctx context.Context, endpoint Endpoint) Findings {
+	e := &examination{Endpoint: endpoint}
+	found, err := endpoint.Try(transport.WithObserver(ctx, e.observe))
 
 	if problem.CodeOf(err).Step() != "settings" {
 		e.pass("settings", "complete")
@@ -53,7 +53,7 @@ func Examine(ctx context.Context, patient Patient) Findings {
 		return e.findings
 	}
 
-	if patient.Credentials && len(e.exchanges) > 0 {
+	if endpoint.Credentials && len(e.exchanges) > 0 {
 		e.pass("credentials", "accepted")
 	}
 	e.pass("resource", found)
@@ -63,7 +63,7 @@ func Examine(ctx context.Context, patient Patient) Findings {
 
 // An examination collects the findings about one Endpoint.
 type examination struct {
-	Patient
+	Endpoint
 	// exchanges holds the first exchange with each origin.
 	exchanges []transport.Exchange
 	findings  Findings

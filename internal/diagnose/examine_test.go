@@ -17,7 +17,7 @@ import (
 )
 
 // patientAt returns one that asks for url twice, as a login and a poll would ask one origin.
-func patientAt(t *testing.T, url string, trust tlspolicy.Options) Patient {
+func patientAt(t *testing.T, url string, trust tlspolicy.Options) Endpoint {
 	trust.Log, _ = testkit.Log()
 	client := transport.New(transport.Options{
 		Trust:   tlspolicy.New(trust),
@@ -27,7 +27,7 @@ func patientAt(t *testing.T, url string, trust tlspolicy.Options) Patient {
 	})
 	t.Cleanup(client.Close)
 
-	return Patient{Name: "cfn", Credentials: true, Try: func(ctx context.Context) (string, error) {
+	return Endpoint{Name: "cfn", Credentials: true, Try: func(ctx context.Context) (string, error) {
 		_, _ = client.Get(ctx, url)
 		_, err := client.Get(ctx, url)
 
@@ -138,7 +138,7 @@ func TestExamineClaimsNoStepThatItDidNotSee(t *testing.T) {
 	for name, test := range tests {
 		try := func(context.Context) (string, error) { return "", test.err }
 
-		findings := Examine(t.Context(), Patient{Try: try, Credentials: true, Optional: test.optional})
+		findings := Examine(t.Context(), Endpoint{Try: try, Credentials: true, Optional: test.optional})
 
 		testkit.Equal(t, name+": passed", passed(findings), test.passed)
 		testkit.Equal(t, name+": faults", faults(findings), test.faults)
@@ -175,7 +175,7 @@ func TestExamineNarrowsDownHeatsOneRefusal(t *testing.T) {
 	}
 	for name, test := range tests {
 		answered := patientAt(t, serveDate(t, test.skew), tlspolicy.Options{})
-		patient := Patient{
+		endpoint := Endpoint{
 			Try: func(ctx context.Context) (string, error) {
 				_, _ = answered.Try(ctx)
 
@@ -184,7 +184,7 @@ func TestExamineNarrowsDownHeatsOneRefusal(t *testing.T) {
 			SeenAs: func(context.Context) (string, string, error) { return test.seen, "heat.test", test.seenErr },
 		}
 
-		findings := Examine(t.Context(), patient)
+		findings := Examine(t.Context(), endpoint)
 
 		testkit.Equal(t, name, faults(findings), test.faults)
 		testkit.Contains(t, printed(findings), test.says...)

@@ -46,10 +46,10 @@ type guest struct {
 	markersErr error
 }
 
-// lookAtGuest reads the state of the deployments in polled or, if Heat gave none, of the cached ones. It reads the
+// inspectGuest reads the state of the deployments in polled or, if Heat gave none, of the cached ones. It reads the
 // service, the command and then the markers, in the order that work advances, so that finished work never looks
 // unfinished.
-func lookAtGuest(program plan.Program, cfg *config.Config, polled results.List) guest {
+func inspectGuest(program plan.Program, cfg *config.Config, polled results.List) guest {
 	store := program.CacheOf(cfg)
 	cached, listErr := results.LoadList(store.Listed())
 
@@ -85,15 +85,15 @@ func lookAtGuest(program plan.Program, cfg *config.Config, polled results.List) 
 	return g
 }
 
-func (g guest) isServed() bool { return g.service.Service == status.Running }
+func (g guest) serviceIsRunning() bool { return g.service.Service == status.Running }
 
 // findings has an error for each reason that a stack waits on this guest and will not finish by itself.
 func (g guest) findings() Findings {
 	var findings Findings
-	g.judgeSettings(&findings)
+	g.checkSettings(&findings)
 
 	for _, d := range g.deployments {
-		g.judgeDeployment(&findings, d)
+		g.checkDeployment(&findings, d)
 	}
 
 	if g.markersErr != nil && slices.ContainsFunc(g.deployments, isWaitingToRun) {
@@ -103,12 +103,12 @@ func (g guest) findings() Findings {
 				WithFix("run this as root, make that folder writable, free some space, or set [deploy] deployed_dir"))
 	}
 
-	if g.isServed() {
-		g.judgeCommand(&findings)
+	if g.serviceIsRunning() {
+		g.checkCommand(&findings)
 	} else {
-		g.judgeAbsentService(&findings)
+		g.checkAbsentService(&findings)
 	}
-	g.judgePhases(&findings)
+	g.checkPhases(&findings)
 
 	return findings
 }
@@ -122,7 +122,7 @@ func needsAgent(d results.Status) bool {
 	return d.Awaited && slices.Contains(states, d.State)
 }
 
-func (g guest) judgeDeployment(findings *Findings, d results.Status) {
+func (g guest) checkDeployment(findings *Findings, d results.Status) {
 	subject := "deployment " + d.Name
 	findings.Add(subject, Warning, g.warnings[d.ID]...)
 
@@ -133,14 +133,14 @@ func (g guest) judgeDeployment(findings *Findings, d results.Status) {
 	case d.Problem != nil:
 		findings.Add(subject, Warning, d.Problem)
 
-	case d.LeftTo != "" && g.isAtRestWith(d):
+	case d.LeftTo != "" && g.isIdleAfter(d):
 		findings.Add(subject, Warning,
 			problem.New(problem.DeploymentUnapplied,
 				"the phases have run, and %s has not marked it as signalled", d.LeftTo).
 				WithFix("if the stack is waiting, remove that script and make `os-collect-config refresh` "+
 					"the command; if not, list %s in [deploy] ignore_groups", d.Group))
 
-	case !isWaitingToRun(d) || !g.isServed():
+	case !isWaitingToRun(d) || !g.serviceIsRunning():
 
 	case g.service.Command.Waiting != "":
 		findings.Add(subject, Warning,
@@ -148,7 +148,7 @@ func (g guest) judgeDeployment(findings *Findings, d results.Status) {
 				"it has not started, and the service is waiting: %s", g.service.Command.Waiting).
 				WithFix("wait; `cloud-init status --long` shows what cloud-init is doing"))
 
-	case g.isAtRestWith(d) && d.IsData && g.hasCommand:
+	case g.isIdleAfter(d) && d.IsData && g.hasCommand:
 		level := Error
 		if d.HasScripts {
 			level = Warning
@@ -159,14 +159,14 @@ func (g guest) judgeDeployment(findings *Findings, d results.Status) {
 			WithFix("set `command = os-collect-config refresh`; "+
 				"if another program signals it, list %s in [deploy] ignore_groups", d.Group))
 
-	case g.isAtRestWith(d):
+	case g.isIdleAfter(d):
 		findings.Add(subject, Error, g.notRunProblem())
 	}
 }
 
-// isAtRestWith reports whether the service has given d to the command, and has nothing more to do.
-func (g guest) isAtRestWith(d results.Status) bool {
-	return g.isServed() && g.service.Applied && g.given.Lists(d.ID)
+// isIdleAfter reports whether the service has given d to the command, and has nothing more to do.
+func (g guest) isIdleAfter(d results.Status) bool {
+	return g.serviceIsRunning() && g.service.Applied && g.given.Lists(d.ID)
 }
 
 func (g guest) notRunProblem() error {
@@ -181,7 +181,7 @@ func (g guest) notRunProblem() error {
 			"if another program applies and signals it, list its group in [deploy] ignore_groups")
 }
 
-func (g guest) judgeCommand(findings *Findings) {
+func (g guest) checkCommand(findings *Findings) {
 	command := g.service.Command
 	if command.LastError == "" {
 		return
@@ -201,7 +201,7 @@ func commandProblem(failure string) error {
 			"or run `os-collect-config collect --once`")
 }
 
-func (g guest) judgeAbsentService(findings *Findings) {
+func (g guest) checkAbsentService(findings *Findings) {
 	if g.serviceErr != nil {
 		findings.Add("service", Warning, g.serviceErr)
 
@@ -215,11 +215,11 @@ func (g guest) judgeAbsentService(findings *Findings) {
 
 	// A one-shot run, or the Python agent, may be running the deployments.
 	isRunning := func(d results.Status) bool { return d.State == results.Running }
-	isAttended := g.commandRunning || slices.ContainsFunc(g.deployments, isRunning)
+	isInProgress := g.commandRunning || slices.ContainsFunc(g.deployments, isRunning)
 
 	level := Warning
 	consequence := "so no change will be noticed"
-	if i := slices.IndexFunc(g.deployments, needsAgent); i >= 0 && !isAttended {
+	if i := slices.IndexFunc(g.deployments, needsAgent); i >= 0 && !isInProgress {
 		level = Error
 		consequence = "and Heat is waiting for the deployment " + g.deployments[i].Name
 	}
@@ -228,7 +228,7 @@ func (g guest) judgeAbsentService(findings *Findings) {
 		WithFix("systemctl restart os-collect-config; if it is running, give this command its cachedir and status_dir"))
 
 	// A pending deployment has been reported above.
-	if g.unfinished && !isAttended && findings.Count(Error) == 0 {
+	if g.unfinished && !isInProgress && findings.Count(Error) == 0 {
 		findings.Add("service", Error, commandProblem("the last run of the command did not succeed"))
 	}
 }
@@ -237,7 +237,7 @@ func (g guest) judgeAbsentService(findings *Findings) {
 func (g guest) sourcesDownInService(reached []string) Findings {
 	var findings Findings
 	for _, s := range g.service.Sources {
-		if !g.isServed() || !s.Failing || !slices.Contains(reached, s.Name) {
+		if !g.serviceIsRunning() || !s.Failing || !slices.Contains(reached, s.Name) {
 			continue
 		}
 

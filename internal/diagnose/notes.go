@@ -9,37 +9,37 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
-// A noteTaker keeps warnings out of the log, so that they can be findings.
-type noteTaker struct {
+// A warningCollector keeps warnings out of the log, so that they can be findings.
+type warningCollector struct {
 	slog.Handler
-	notes []string
+	warnings []string
 }
 
-func (n *noteTaker) Handle(ctx context.Context, r slog.Record) error {
+func (c *warningCollector) Handle(ctx context.Context, r slog.Record) error {
 	if r.Level < slog.LevelWarn {
-		return n.Handler.Handle(ctx, r)
+		return c.Handler.Handle(ctx, r)
 	}
 
-	n.notes = append(n.notes, r.Message)
+	c.warnings = append(c.warnings, r.Message)
 
 	return nil
 }
 
 // addTo adds the warnings since the last call that findings do not already have.
-func (n *noteTaker) addTo(findings Findings, subject string) Findings {
-	for _, note := range n.notes {
-		if !slices.ContainsFunc(findings, func(f Finding) bool { return saysTheSame(f, note) }) {
-			message := strings.TrimPrefix(note, subject+": ")
+func (c *warningCollector) addTo(findings Findings, subject string) Findings {
+	for _, warning := range c.warnings {
+		if !slices.ContainsFunc(findings, func(f Finding) bool { return isDuplicate(f, warning) }) {
+			message := strings.TrimPrefix(warning, subject+": ")
 			findings.Add(subject, Warning, problem.New(problem.SettingsSuspect, "%s", message))
 		}
 	}
-	n.notes = nil
+	c.warnings = nil
 
 	return findings
 }
 
-func saysTheSame(f Finding, note string) bool {
-	isAboutTheClock := f.Code == problem.ClockWrong && strings.Contains(note, "clock")
+func isDuplicate(f Finding, warning string) bool {
+	isAboutTheClock := f.Code == problem.ClockWrong && strings.Contains(warning, "clock")
 
-	return f.Level == Warning && (strings.HasPrefix(note, f.Message) || isAboutTheClock)
+	return f.Level == Warning && (strings.HasPrefix(warning, f.Message) || isAboutTheClock)
 }

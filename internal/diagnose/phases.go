@@ -13,8 +13,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
-// judgePhases names the step that is running, and the one that the command fails at.
-func (g guest) judgePhases(findings *Findings) {
+// checkPhases names the step that is running, and the one that the command fails at.
+func (g guest) checkPhases(findings *Findings) {
 	if g.refresh.Step != "" && g.refresh.Process.Alive() {
 		took := process.Now().Sub(g.refresh.Since).Round(time.Second)
 		findings.Add("phases", Warning,
@@ -25,7 +25,7 @@ func (g guest) judgePhases(findings *Findings) {
 	}
 
 	// This is only a warning: the finding about the command has the error.
-	isFailing := g.service.Command.LastError != "" || !g.isServed() && g.unfinished
+	isFailing := g.service.Command.LastError != "" || !g.serviceIsRunning() && g.unfinished
 	if g.refresh.Failure != "" && isFailing {
 		findings.Add("phases", Warning, app.StepProblem(g.refresh.Failure))
 	}
@@ -119,7 +119,7 @@ func checkStep(p *part, step refresh.Step) {
 			step.Script, step.Missing).
 			WithFix("rm %s", step.Script))
 
-	case step.IsPassedOver():
+	case step.IsSkipped():
 		p.warn(problem.New(problem.RefreshInterpreter,
 			"%s needs %.200q, which is not in the image, so it is passed over", step.Script, step.Missing).
 			WithFix("remove that script and its hook, or install that program if a stack uses their group"))

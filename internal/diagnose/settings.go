@@ -20,9 +20,9 @@ func refusalOf(program plan.Program, settings plan.Settings) error {
 	return planner.Refusal()
 }
 
-// asCopy marks g as a snapshot that has refused its inherited credentials, if refusal is not nil. Heat then waits for
-// none of the deployments on the disk.
-func (g guest) asCopy(refusal error) guest {
+// withRefusal marks g as a snapshot that has refused its inherited credentials, if refusal is not nil. Heat then waits
+// for none of the deployments on the disk.
+func (g guest) withRefusal(refusal error) guest {
 	if refusal != nil {
 		g.refusal = refusal
 		g.list = nil
@@ -33,19 +33,19 @@ func (g guest) asCopy(refusal error) guest {
 	return g
 }
 
-// judgeSettings adds a finding if the agent has refused its credentials, or still uses its old settings.
-func (g guest) judgeSettings(findings *Findings) {
+// checkSettings adds a finding if the agent has refused its credentials, or still uses its old settings.
+func (g guest) checkSettings(findings *Findings) {
 	if g.refusal != nil {
 		findings.Add("settings", Error, g.refusal)
 	}
 
-	if fault := g.service.Unproven; fault != nil && g.isServed() {
+	if fault := g.service.Unproven; fault != nil && g.serviceIsRunning() {
 		findings.Add("settings", Warning, problem.New(fault.Code, "%s", fault.Message).WithFix("%s", fault.Fix))
 	}
 }
 
-// examineTrial tries the settings that have yet to work, and goes on with them if they do.
-func (d *doctor) examineTrial(ctx context.Context) {
+// examineCandidate tries the settings that have yet to work, and goes on with them if they do.
+func (d *doctor) examineCandidate(ctx context.Context) {
 	if !d.plan.Candidate.IsSet() {
 		return
 	}

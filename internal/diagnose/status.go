@@ -16,8 +16,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
-// lookInterval is how often Await asks the service.
-const lookInterval = 100 * time.Millisecond
+// awaitInterval is how often Await asks the service.
+const awaitInterval = 100 * time.Millisecond
 
 // A Status is the state of the service and of the deployments. Its JSON is the output of `status --json`.
 type Status struct {
@@ -27,46 +27,46 @@ type Status struct {
 	Findings Findings `json:"findings"`
 }
 
-// A Watcher looks at the service of one cache.
-type Watcher struct {
+// A StatusReader looks at the service of one cache.
+type StatusReader struct {
 	program  plan.Program
 	settings plan.Settings
 	cfg      *config.Config
 }
 
-// NewWatcher reads the settings. A service keeps its old ones when the new ones are bad, and should
+// NewStatusReader reads the settings. A service keeps its old ones when the new ones are bad, and should
 // still be seen, so only a bad flag is an error.
-func NewWatcher(program plan.Program) (Watcher, error) {
+func NewStatusReader(program plan.Program) (StatusReader, error) {
 	settings, err := program.ReadSettings()
 	program.ConfigureLog(settings.Config, plan.ToStderr)
 
 	if errors.Is(err, config.ErrFlag) {
-		return Watcher{}, err
+		return StatusReader{}, err
 	}
 	if err != nil {
 		program.Log.Warn(problem.Describe(err))
 	}
 
-	return Watcher{program: program, settings: settings, cfg: settings.Config}, nil
+	return StatusReader{program: program, settings: settings, cfg: settings.Config}, nil
 }
 
 // Status returns the state now.
-func (w Watcher) Status() (Status, error) {
-	s, listErr, err := w.look()
+func (r StatusReader) Status() (Status, error) {
+	s, listErr, err := r.inspect()
 	if listErr != nil {
-		w.program.Log.Warn("the deployments are not shown: " + listErr.Error())
+		r.program.Log.Warn("the deployments are not shown: " + listErr.Error())
 	}
 
 	return s, err
 }
 
-func (w Watcher) look() (s Status, listErr, err error) {
-	g := lookAtGuest(w.program, w.cfg, results.List{}).asCopy(refusalOf(w.program, w.settings))
+func (r StatusReader) inspect() (s Status, listErr, err error) {
+	g := inspectGuest(r.program, r.cfg, results.List{}).withRefusal(refusalOf(r.program, r.settings))
 	if g.serviceErr != nil {
 		return Status{}, nil, g.serviceErr
 	}
 
-	s = Status{Report: g.service, Deployments: g.deployments, Findings: g.findings().Clean(w.program.Logs.Clean)}
+	s = Status{Report: g.service, Deployments: g.deployments, Findings: g.findings().Clean(r.program.Logs.Clean)}
 	if s.Pending == "" && g.unfinished {
 		s.Pending = "the last run did not succeed"
 	}
@@ -76,14 +76,14 @@ func (w Watcher) look() (s Status, listErr, err error) {
 
 // Await waits until the metadata has been applied and Heat has all that it waits for. Its error says
 // why that is not so.
-func (w Watcher) Await(ctx context.Context, limit time.Duration) error {
+func (r StatusReader) Await(ctx context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	resume := w.stopWaitingForCloudInit()
+	resume := r.stopWaitingForCloudInit()
 	defer resume()
 
-	board := status.For(w.cfg.StatusDir, w.cfg.CacheDir)
+	board := status.For(r.cfg.StatusDir, r.cfg.CacheDir)
 	for {
 		report, err := board.Read()
 		if err != nil {
@@ -91,20 +91,20 @@ func (w Watcher) Await(ctx context.Context, limit time.Duration) error {
 		}
 
 		if report.Service == status.Running && report.Applied {
-			if done, err := w.judgeApplied(); done {
+			if done, err := r.checkApplied(); done {
 				return err
 			}
 		}
 
-		if !retry.Sleep(ctx, lookInterval) {
+		if !retry.Sleep(ctx, awaitInterval) {
 			return fmt.Errorf("timed out after %s waiting for the metadata to be applied", limit)
 		}
 	}
 }
 
-// judgeApplied reports whether the wait is over, given that the command has succeeded.
-func (w Watcher) judgeApplied() (done bool, err error) {
-	s, _, err := w.look()
+// checkApplied reports whether the wait is over, given that the command has succeeded.
+func (r StatusReader) checkApplied() (done bool, err error) {
+	s, _, err := r.inspect()
 	if err != nil {
 		return true, err
 	}
@@ -125,15 +125,15 @@ func (w Watcher) judgeApplied() (done bool, err error) {
 // stopWaitingForCloudInit lets the service start deployments although cloud-init is running, until
 // resume is called. Whatever waits during the boot, with nobody logged in, may be what cloud-init is
 // waiting for.
-func (w Watcher) stopWaitingForCloudInit() (resume func()) {
-	cloudInit := machine.CloudInit(w.cfg.Deploy.CloudInitDir)
-	if !cloudInit.Running() || machine.InLoginSession(w.program.Env.Get) {
+func (r StatusReader) stopWaitingForCloudInit() (resume func()) {
+	cloudInit := machine.CloudInit(r.cfg.Deploy.CloudInitDir)
+	if !cloudInit.Running() || machine.InLoginSession(r.program.Env.Get) {
 		return func() {}
 	}
 
 	resume, err := cloudInit.MarkWaiting()
 	if err != nil {
-		w.program.Log.Warn("the service may hold deployments until cloud-init has finished: " + err.Error())
+		r.program.Log.Warn("the service may hold deployments until cloud-init has finished: " + err.Error())
 
 		return func() {}
 	}

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// archMark stands for the guest's architecture in a URL.
-	archMark = "{arch}"
+	// archPlaceholder stands for the guest's architecture in a URL.
+	archPlaceholder = "{arch}"
 	// anyArch is the key of a pin that names no architecture.
 	anyArch = ""
 )
@@ -56,7 +56,7 @@ func Downloads(rawURL string, pins []string, self Download) ([]Download, error) 
 		return nil, err
 	}
 
-	isOneFile := !strings.Contains(rawURL, archMark)
+	isOneFile := !strings.Contains(rawURL, archPlaceholder)
 	if isOneFile && len(hashes) > 1 {
 		return nil, errors.New("--url names one file, and --sha256 pins several; put {arch} into the URL")
 	}
@@ -66,7 +66,7 @@ func Downloads(rawURL string, pins []string, self Download) ([]Download, error) 
 
 	var downloads []Download
 	for _, arch := range architectures() {
-		address, err := cleanURL(strings.ReplaceAll(rawURL, archMark, arch))
+		address, err := cleanURL(strings.ReplaceAll(rawURL, archPlaceholder, arch))
 		if err != nil {
 			return nil, err
 		}

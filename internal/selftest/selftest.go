@@ -31,7 +31,7 @@ type Options struct {
 }
 
 // A fixture is a guest in a temporary folder, and the Heat that the guest polls.
-type rehearsal struct {
+type fixture struct {
 	Options
 	dir  string
 	heat *heatsim.Heat
@@ -50,43 +50,43 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer remove()
 
-	r := &rehearsal{Options: opts, dir: dir, heat: &heatsim.Heat{SecretKey: rand.Text()}}
-	stop, err := r.startHeat()
+	f := &fixture{Options: opts, dir: dir, heat: &heatsim.Heat{SecretKey: rand.Text()}}
+	stop, err := f.startHeat()
 	if err != nil {
 		return fmt.Errorf("selftest cannot start its endpoint on loopback: %w", err)
 	}
 	defer stop()
 
-	if err := r.installPhases(); err != nil {
+	if err := f.installPhases(); err != nil {
 		return fmt.Errorf("selftest cannot write in %s: %w", dir, err)
 	}
 
-	for _, s := range r.steps() {
-		output, err := r.run(ctx, s)
+	for _, s := range f.steps() {
+		output, err := f.run(ctx, s)
 		if err != nil {
-			fmt.Fprintf(r.Out, "FAIL  %s\n%s", s.title, output)
+			fmt.Fprintf(f.Out, "FAIL  %s\n%s", s.title, output)
 
 			return fmt.Errorf("selftest failed: %w", err)
 		}
 
-		fmt.Fprintf(r.Out, "ok    %s\n", s.title)
-		if r.Verbose {
-			fmt.Fprint(r.Out, output)
+		fmt.Fprintf(f.Out, "ok    %s\n", s.title)
+		if f.Verbose {
+			fmt.Fprint(f.Out, output)
 		}
 	}
 
-	if err := r.checkSignals(); err != nil {
+	if err := f.checkSignals(); err != nil {
 		return err
 	}
-	if err := r.checkRendered(); err != nil {
+	if err := f.checkRendered(); err != nil {
 		return err
 	}
-	fmt.Fprintln(r.Out, "selftest passed")
+	fmt.Fprintln(f.Out, "selftest passed")
 
 	return nil
 }
 
-func (r *rehearsal) startHeat() (stop func(), err error) {
+func (f *fixture) startHeat() (stop func(), err error) {
 	ca, err := pki.Issue(pki.CA("Selftest CA"), nil, nil)
 	if err != nil {
 		return nil, err
@@ -97,23 +97,23 @@ func (r *rehearsal) startHeat() (stop func(), err error) {
 		return nil, err
 	}
 
-	r.caPart, err = userdata.Embed([]*x509.Certificate{ca.Cert}, "cloud-config")
+	f.caPart, err = userdata.Embed([]*x509.Certificate{ca.Cert}, "cloud-config")
 	if err != nil {
 		return nil, err
 	}
 
 	// A client certificate of its own keeps the agent from looking for this machine's.
-	if err := r.write("client.pem", leaf.PEM()+leaf.KeyPEM()); err != nil {
+	if err := f.write("client.pem", leaf.PEM()+leaf.KeyPEM()); err != nil {
 		return nil, err
 	}
 
-	r.url, stop, err = heatsim.Serve(r.heat, &tls.Config{Certificates: []tls.Certificate{leaf.TLS()}})
+	f.url, stop, err = heatsim.Serve(f.heat, &tls.Config{Certificates: []tls.Certificate{leaf.TLS()}})
 
 	return stop, err
 }
 
-func (r *rehearsal) checkSignals() error {
-	signals := r.heat.Signals()
+func (f *fixture) checkSignals() error {
+	signals := f.heat.Signals()
 	if len(signals) != 2 {
 		return fmt.Errorf("selftest failed: Heat got %d signals, not 2", len(signals))
 	}
@@ -123,7 +123,7 @@ func (r *rehearsal) checkSignals() error {
 		return fmt.Errorf("selftest failed: the deployment's result is %s", body)
 	}
 
-	fmt.Fprintf(r.Out, "ok    Heat got one signal for each deployment; the script's is %s\n", body)
+	fmt.Fprintf(f.Out, "ok    Heat got one signal for each deployment; the script's is %s\n", body)
 
 	return nil
 }

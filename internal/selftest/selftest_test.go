@@ -15,28 +15,28 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-// An actor plays the agent's part in each step as it is written, but sends no signal.
-type actor struct {
+// A fakeAgent plays the agent's part in each step as it is written, but sends no signal.
+type fakeAgent struct {
 	*testing.T
 	steps []step
 	// args are those of each call so far.
 	args [][]string
 }
 
-func newActor(t *testing.T) *actor { return &actor{T: t, steps: (&rehearsal{}).steps()} }
+func newFakeAgent(t *testing.T) *fakeAgent { return &fakeAgent{T: t, steps: (&fixture{}).steps()} }
 
-func (a *actor) play(_ context.Context, args, env []string, output *os.File) int {
+func (a *fakeAgent) play(_ context.Context, args, env []string, output *os.File) int {
 	s := a.steps[len(a.args)]
 	a.args = append(a.args, args)
 
 	testkit.Write(a, process.Env(env).Get("RUNS"), strings.Repeat(".", s.runs))
-	fmt.Fprintf(output, "first line\n%s\n", s.says)
+	fmt.Fprintf(output, "first line\n%s\n", s.output)
 
 	return s.exit
 }
 
-// rehearse returns what Run printed, and its error's text.
-func (a *actor) rehearse(verbose bool) (out, failure string) {
+// runSelftest returns what Run printed, and its error's text.
+func (a *fakeAgent) runSelftest(verbose bool) (out, failure string) {
 	dir := a.TempDir()
 	var printed strings.Builder
 	err := Run(a.Context(), Options{Agent: a.play, TempDir: dir, Out: &printed, Verbose: verbose})
@@ -49,7 +49,7 @@ func (a *actor) rehearse(verbose bool) (out, failure string) {
 
 func TestTheAgentsOutputIsShownOnlyOnRequest(t *testing.T) {
 	for verbose, shown := range map[bool]int{false: 0, true: 7} {
-		out, failure := newActor(t).rehearse(verbose)
+		out, failure := newFakeAgent(t).runSelftest(verbose)
 
 		testkit.Equal(t, "steps that passed", strings.Count(out, "ok    "), 7)
 		testkit.Equal(t, "outputs shown", strings.Count(out, "\n        first line\n"), shown)
@@ -61,12 +61,12 @@ func TestTheFirstStepThatFailsEndsTheTest(t *testing.T) {
 	for want, spoil := range map[string]func(*step){
 		"the agent exited with 4, not 0":                   func(s *step) { s.exit = 4 },
 		"the command ran 2 times, not 1":                   func(s *step) { s.runs = 2 },
-		`the agent did not say "changed: heat_local, cfn"`: func(s *step) { s.says = "something else" },
+		`the agent did not say "changed: heat_local, cfn"`: func(s *step) { s.output = "something else" },
 	} {
-		a := newActor(t)
+		a := newFakeAgent(t)
 		spoil(&a.steps[1])
 
-		out, failure := a.rehearse(false)
+		out, failure := a.runSelftest(false)
 
 		testkit.Equal(t, "error", failure, "selftest failed: "+want)
 		testkit.Contains(t, out, "FAIL  "+a.steps[1].title+"\n        first line\n")
@@ -84,9 +84,9 @@ func TestAStepThatHangsFails(t *testing.T) {
 
 			return 0
 		}
-		r := &rehearsal{Options: Options{Agent: hang}, dir: t.TempDir(), heat: &heatsim.Heat{}}
+		f := &fixture{Options: Options{Agent: hang}, dir: t.TempDir(), heat: &heatsim.Heat{}}
 
-		output, err := r.run(t.Context(), step{})
+		output, err := f.run(t.Context(), step{})
 
 		testkit.Equal(t, "error", fmt.Sprint(err), "the step timed out after 2m0s")
 		testkit.Contains(t, output, "last line")
@@ -95,8 +95,8 @@ func TestAStepThatHangsFails(t *testing.T) {
 
 // The default collectors would ask the real metadata service.
 func TestEveryStepNamesItsCollectors(t *testing.T) {
-	a := newActor(t)
-	a.rehearse(false)
+	a := newFakeAgent(t)
+	a.runSelftest(false)
 
 	testkit.Equal(t, "steps", len(a.args), len(a.steps))
 	for _, args := range a.args {
@@ -105,7 +105,7 @@ func TestEveryStepNamesItsCollectors(t *testing.T) {
 }
 
 func TestTheFlagsKeepTheAgentInItsFolder(t *testing.T) {
-	flags := strings.Join((&rehearsal{dir: "/a$b"}).flags(), "\n")
+	flags := strings.Join((&fixture{dir: "/a$b"}).flags(), "\n")
 
 	testkit.Contains(t, flags, "--config-file=/a$b/config", "--config-drive=none", "--deploy-hooks-dir=none")
 	for _, flag := range []string{
@@ -128,13 +128,13 @@ func TestHeatMustGetTwoSignalsAndTheResult(t *testing.T) {
 	}
 	for _, test := range tests {
 		var out strings.Builder
-		r := &rehearsal{Options: Options{Out: &out}, heat: &heatsim.Heat{}}
+		f := &fixture{Options: Options{Out: &out}, heat: &heatsim.Heat{}}
 		for _, body := range test.bodies {
 			signal := httptest.NewRequest(http.MethodPost, heatsim.SignalPath+"greet", strings.NewReader(body))
-			r.heat.ServeHTTP(httptest.NewRecorder(), signal)
+			f.heat.ServeHTTP(httptest.NewRecorder(), signal)
 		}
 
-		err := r.checkSignals()
+		err := f.checkSignals()
 
 		testkit.Equal(t, "error", fmt.Sprint(err), test.want)
 		testkit.Equal(t, "it says that it passed", strings.HasPrefix(out.String(), "ok "), err == nil)
@@ -143,11 +143,11 @@ func TestHeatMustGetTwoSignalsAndTheResult(t *testing.T) {
 
 func TestTheTemplateMustBeRendered(t *testing.T) {
 	var out strings.Builder
-	r := &rehearsal{Options: Options{Out: &out}, dir: t.TempDir(), hasScript: true}
-	testkit.Contains(t, fmt.Sprint(r.checkRendered()), `rendered as ""`)
+	f := &fixture{Options: Options{Out: &out}, dir: t.TempDir(), hasScript: true}
+	testkit.Contains(t, fmt.Sprint(f.checkRendered()), `rendered as ""`)
 
-	testkit.Write(t, r.path("colour"), "green")
-	testkit.Check(t, r.checkRendered())
+	testkit.Write(t, f.path("colour"), "green")
+	testkit.Check(t, f.checkRendered())
 	testkit.Contains(t, out.String(), "ok ")
 }
 

@@ -31,117 +31,117 @@ type step struct {
 	metadata string
 	flags    []string
 
-	exit int
-	runs int
-	says string
+	exit   int
+	runs   int
+	output string
 }
 
-func (r *rehearsal) steps() []step {
+func (f *fixture) steps() []step {
 	const first = `{"greeting": "hello", "deployments": []}`
 	const script = "#!/bin/sh\nprintf 'hello, %s' \"$who\" > \"$heat_outputs_path.result\"\n"
-	deployed := `{"deployments": [` + heatsim.Deployment(r.url, "greet", script) + `]}`
-	configured := `{"deployments": [` + heatsim.Settings(r.url, "settings", `{"colour": "green"}`) + `]}`
+	deployed := `{"deployments": [` + heatsim.Deployment(f.url, "greet", script) + `]}`
+	configured := `{"deployments": [` + heatsim.Settings(f.url, "settings", `{"colour": "green"}`) + `]}`
 
 	return []step{{
 		title:    "with no CA, Heat's certificate is refused",
 		metadata: first,
 		flags:    []string{"--dry-run"},
 		exit:     sourceFailed,
-		says:     "unknown authority",
+		output:   "unknown authority",
 	}, {
 		title:    "with the CA in user_data, the first poll runs the command",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: first,
 		runs:     1,
-		says:     "changed: heat_local, cfn",
+		output:   "changed: heat_local, cfn",
 	}, {
 		title:    "while nothing changes, the command does not run",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: first,
-		says:     "cfn: ok",
+		output:   "cfn: ok",
 	}, {
 		title:    "after a change, it runs once: a deployment runs and is signalled",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: deployed,
 		runs:     1,
-		says:     "signalled deployment greet",
+		output:   "signalled deployment greet",
 	}, {
 		title:    "the deployment does not run again",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: deployed,
 		flags:    []string{"--force"},
 		runs:     1,
-		says:     "cfn: ok",
+		output:   "cfn: ok",
 	}, {
 		title:    "refresh runs the phases, and signals an os-apply-config deployment",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: configured,
 		runs:     1,
-		says:     "signalled deployment settings",
+		output:   "signalled deployment settings",
 	}, {
 		title:    "a wrong secret is refused",
-		userPart: r.caPart,
+		userPart: f.caPart,
 		metadata: deployed,
 		flags:    []string{"--cfn-secret-access-key=not-the-key"},
 		exit:     sourceFailed,
-		says:     "AccessDenied",
+		output:   "AccessDenied",
 	}}
 }
 
-func (r *rehearsal) path(name string) string { return filepath.Join(r.dir, name) }
+func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (r *rehearsal) write(name, contents string) error {
-	return os.WriteFile(r.path(name), []byte(contents), 0o600)
+func (f *fixture) write(name, contents string) error {
+	return os.WriteFile(f.path(name), []byte(contents), 0o600)
 }
 
 // read returns "" for a file that cannot be read, which then shows as a step that failed.
-func (r *rehearsal) read(name string) string {
-	data, _ := os.ReadFile(r.path(name))
+func (f *fixture) read(name string) string {
+	data, _ := os.ReadFile(f.path(name))
 
 	return string(data)
 }
 
 // run returns what the agent printed, indented.
-func (r *rehearsal) run(ctx context.Context, s step) (string, error) {
+func (f *fixture) run(ctx context.Context, s step) (string, error) {
 	self, err := process.Executable()
 	if err != nil {
 		return "", err
 	}
 
-	userData := heatsim.UserData(s.userPart, r.heat.BootMetadata(r.url))
-	if err := errors.Join(r.write("runs", ""), r.write("config", ""), r.write("user-data", userData)); err != nil {
+	userData := heatsim.UserData(s.userPart, f.heat.BootMetadata(f.url))
+	if err := errors.Join(f.write("runs", ""), f.write("config", ""), f.write("user-data", userData)); err != nil {
 		return "", err
 	}
-	r.heat.SetMetadata(s.metadata)
+	f.heat.SetMetadata(s.metadata)
 
-	output, err := os.OpenFile(r.path("output"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	output, err := os.OpenFile(f.path("output"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return "", err
 	}
 	defer output.Close()
 
-	args := slices.Concat([]string{"collect", "--once"}, r.flags(), s.flags, []string{"heat_local", "cfn"})
+	args := slices.Concat([]string{"collect", "--once"}, f.flags(), s.flags, []string{"heat_local", "cfn"})
 	env := []string{
 		"SELF=" + self,
-		"RUNS=" + r.path("runs"),
-		"GUEST=" + r.dir,
-		"OS_REFRESH_CONFIG_BASE_DIR=" + r.path("phases"),
-		"OS_CONFIG_APPLIER_TEMPLATES=" + r.path("no-templates"),
+		"RUNS=" + f.path("runs"),
+		"GUEST=" + f.dir,
+		"OS_REFRESH_CONFIG_BASE_DIR=" + f.path("phases"),
+		"OS_CONFIG_APPLIER_TEMPLATES=" + f.path("no-templates"),
 	}
-	exit, err := r.runAgent(ctx, args, env, output)
+	exit, err := f.runAgent(ctx, args, env, output)
 
-	printed := r.read("output")
+	printed := f.read("output")
 
-	return indent(printed), cmp.Or(err, s.check(exit, len(r.read("runs")), printed))
+	return indent(printed), cmp.Or(err, s.check(exit, len(f.read("runs")), printed))
 }
 
 // runAgent returns the agent's exit code. After stepTimeout it stops waiting, since a hung agent may ignore ctx.
-func (r *rehearsal) runAgent(ctx context.Context, args, env []string, output *os.File) (int, error) {
+func (f *fixture) runAgent(ctx context.Context, args, env []string, output *os.File) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	exited := make(chan int, 1)
-	go func() { exited <- r.Agent(ctx, args, env, output) }()
+	go func() { exited <- f.Agent(ctx, args, env, output) }()
 
 	select {
 	case exit := <-exited:
@@ -152,10 +152,10 @@ func (r *rehearsal) runAgent(ctx context.Context, args, env []string, output *os
 }
 
 // flags keep the agent away from all of this machine's own setup.
-func (r *rehearsal) flags() []string {
+func (f *fixture) flags() []string {
 	flags := []string{
-		"--config-file=" + r.path("config"),
-		"--config-dir=" + r.dir,
+		"--config-file=" + f.path("config"),
+		"--config-dir=" + f.dir,
 		"--config-drive=none",
 		"--instance-id-file=" + os.DevNull,
 		"--tls-trust=user_data",
@@ -180,7 +180,7 @@ func (r *rehearsal) flags() []string {
 		"deploy-cloud-init-dir": "cloud-init",
 		"deploy-systemd-dir":    "systemd",
 	} {
-		flags = append(flags, "--"+flag+"="+strings.ReplaceAll(r.path(name), "$", "$$"))
+		flags = append(flags, "--"+flag+"="+strings.ReplaceAll(f.path(name), "$", "$$"))
 	}
 
 	return flags
@@ -192,8 +192,8 @@ func (s step) check(exit, runs int, printed string) error {
 		return fmt.Errorf("the agent exited with %d, not %d", exit, s.exit)
 	case runs != s.runs:
 		return fmt.Errorf("the command ran %d times, not %d", runs, s.runs)
-	case !strings.Contains(printed, s.says):
-		return fmt.Errorf("the agent did not say %q", s.says)
+	case !strings.Contains(printed, s.output):
+		return fmt.Errorf("the agent did not say %q", s.output)
 	}
 
 	return nil

@@ -119,7 +119,7 @@ func (r *Runner) runHook(
 		Stop:       lease,
 		StopGrace:  results.StopGrace,
 		Log:        r.Log,
-		Claim: func(path string) error {
+		TrackFile: func(path string) error {
 			return r.Results.Progress(ctx, results.Progress{ID: d.ID, Claim: path})
 		},
 		Started: func(pid int) {

@@ -16,51 +16,51 @@ import (
 // Linger is how long the output for Heat may go on after a child has ended, as through `exec > >(tee ...)`.
 const Linger = 500 * time.Millisecond
 
-// An ending is a finished child's exit status and output.
-type ending struct {
+// A childResult is a finished child's exit status and output.
+type childResult struct {
 	child.Exit
-	stdout *Ends
-	stderr *Ends
+	stdout *HeadTail
+	stderr *HeadTail
 }
 
 // signalRemark returns a line that names the signal that ended who, if one did.
-func (e ending) signalRemark(who string) string {
-	if e.Signal == 0 {
+func (r childResult) signalRemark(who string) string {
+	if r.Signal == 0 {
 		return ""
 	}
 
-	return deployment.Remark(who + " was ended by signal " + unix.SignalName(e.Signal))
+	return deployment.Remark(who + " was ended by signal " + unix.SignalName(r.Signal))
 }
 
-// run runs program with the job's user, logs, secrets and limits. If answer is not nil, it keeps the standard output
-// unmasked, to be parsed.
+// run runs program with the job's user, logs, secrets and limits. If response is not nil, response gets the standard
+// output unmasked, to be parsed.
 //
 // The error is a *deployment.Failure, which names the child as who, if the child cannot start, times out or is
 // stopped. If ctx ends first, the error is its cause, and the next deploy finds the run interrupted.
-func (j Job) run(ctx context.Context, who string, program child.Program, answer *Ends) (ending, error) {
+func (j Job) run(ctx context.Context, who string, program child.Program, response *HeadTail) (childResult, error) {
 	if failure := j.stopped(); failure != nil {
-		return ending{}, failure
+		return childResult{}, failure
 	}
 
 	logs, err := j.Logs.create()
 	if err != nil {
-		return ending{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", who, err)
+		return childResult{}, deployment.Fail(deployment.StatusCannotStart, "cannot start %s: %v", who, err)
 	}
 	defer logs.close()
 
-	ended := ending{stdout: NewEnds(), stderr: NewEnds()}
+	ended := childResult{stdout: NewHeadTail(), stderr: NewHeadTail()}
 	program.Secrets = deployment.SecretsOf(j.Deployment)
 	program.Stdout = child.Output{Masked: io.MultiWriter(logs.stdout, ended.stdout), Later: logs.stdout.handOver}
 	program.Stderr = child.Output{Masked: io.MultiWriter(logs.stderr, ended.stderr), Later: logs.stderr.handOver}
-	if answer != nil {
-		program.Stdout.Raw = answer
+	if response != nil {
+		program.Stdout.Raw = response
 	}
 	program.OwnGroup = j.Timeout > 0
 	program.Started = j.Started
 
 	running, err := j.start(program)
 	if err != nil {
-		return ending{}, startFailure(who, program, err)
+		return childResult{}, startFailure(who, program, err)
 	}
 
 	ended.Exit, err = j.wait(ctx, running)
@@ -77,7 +77,7 @@ func (j Job) run(ctx context.Context, who string, program child.Program, answer 
 func (j Job) start(program child.Program) (*child.Process, error) {
 	if j.user != nil {
 		program.User = &j.user.Credential
-		if err := j.user.takeFolder(j.user.dir); err != nil {
+		if err := j.user.chownTree(j.user.dir); err != nil {
 			return nil, err
 		}
 	}

@@ -8,43 +8,43 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// A deadHook is installed, but its interpreter is not, as in an image that has dropped Python. The
+// A brokenHook is installed, but its interpreter is not, as in an image that has dropped Python. The
 // zero value stands for none.
-type deadHook struct {
+type brokenHook struct {
 	path        string
 	interpreter string
 }
 
-func (d deadHook) String() string {
-	return fmt.Sprintf("the hook %s cannot run, since its interpreter %.200q is not installed", d.path, d.interpreter)
+func (b brokenHook) String() string {
+	return fmt.Sprintf("the hook %s cannot run, since its interpreter %.200q is not installed", b.path, b.interpreter)
 }
 
-// yieldTo returns the hook that runs in place of d. next is the next candidate, or nil.
-func (d deadHook) yieldTo(next Hook) Hook {
+// replaceWith returns the hook that runs in place of b. next is the next candidate, or nil.
+func (b brokenHook) replaceWith(next Hook) Hook {
 	switch {
-	case d.path == "":
+	case b.path == "":
 		return next
 	case next == nil:
 		reason := "%s, and the group has no built-in one; install the interpreter"
 
-		return Failing{Failure: deployment.Fail(deployment.StatusNotFound, reason, d)}
+		return Failing{Failure: deployment.Fail(deployment.StatusNotFound, reason, b)}
 	}
 
-	return standIn{hook: next, dead: d}
+	return fallbackHook{hook: next, broken: b}
 }
 
-// A standIn runs in place of a broken hook. It warns in Run and not in Find, since status calls Find too.
-type standIn struct {
-	hook Hook
-	dead deadHook
+// A fallbackHook runs in place of a broken hook. It warns in Run and not in Find, since status calls Find too.
+type fallbackHook struct {
+	hook   Hook
+	broken brokenHook
 }
 
-func (s standIn) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
+func (f fallbackHook) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	used := "the built-in one"
-	if installed, ok := s.hook.(program); ok {
+	if installed, ok := f.hook.(program); ok {
 		used = installed.path
 	}
-	job.Log.Warn(fmt.Sprintf("%s; %s is used. Fix: remove that file", s.dead, used))
+	job.Log.Warn(fmt.Sprintf("%s; %s is used. Fix: remove that file", f.broken, used))
 
-	return s.hook.Run(ctx, job)
+	return f.hook.Run(ctx, job)
 }

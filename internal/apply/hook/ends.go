@@ -8,8 +8,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// Ends keeps the start and the end of what is written to it, in limit bytes.
-type Ends struct {
+// HeadTail keeps the start and the end of what is written to it, in limit bytes.
+type HeadTail struct {
 	limit int
 	// Once kept is full, its second half is a ring, whose oldest byte is at the offset oldest.
 	kept   []byte
@@ -17,51 +17,51 @@ type Ends struct {
 	total  int64
 }
 
-// NewEnds returns Ends that keep as much as Heat would take.
-func NewEnds() *Ends { return &Ends{limit: deployment.MaxResult} }
+// NewHeadTail returns a HeadTail that keeps as much as Heat would take.
+func NewHeadTail() *HeadTail { return &HeadTail{limit: deployment.MaxResult} }
 
 // Write never fails.
-func (e *Ends) Write(p []byte) (int, error) {
-	e.total += int64(len(p))
+func (h *HeadTail) Write(p []byte) (int, error) {
+	h.total += int64(len(p))
 
-	room := min(e.limit-len(e.kept), len(p))
+	room := min(h.limit-len(h.kept), len(p))
 	// Growing step by step would leave several times as much garbage.
-	if size := len(e.kept) + room; size > cap(e.kept) && size > deployment.MaxResult {
-		e.kept = append(bulk.Make(e.limit), e.kept...)
+	if size := len(h.kept) + room; size > cap(h.kept) && size > deployment.MaxResult {
+		h.kept = append(bulk.Make(h.limit), h.kept...)
 	}
-	e.kept = append(e.kept, p[:room]...)
+	h.kept = append(h.kept, p[:room]...)
 
 	for rest := p[room:]; len(rest) > 0; {
-		ring := e.kept[e.limit/2:]
-		copied := copy(ring[e.oldest:], rest)
-		e.oldest = (e.oldest + copied) % len(ring)
+		ring := h.kept[h.limit/2:]
+		copied := copy(ring[h.oldest:], rest)
+		h.oldest = (h.oldest + copied) % len(ring)
 		rest = rest[copied:]
 	}
 
 	return len(p), nil
 }
 
-func (e *Ends) isCut() bool { return e.total > int64(e.limit) }
+func (h *HeadTail) isCut() bool { return h.total > int64(h.limit) }
 
 // String returns what was written, with deployment.Cut for the middle if that is lost.
-func (e *Ends) String() string {
-	if !e.isCut() {
-		return string(e.kept)
+func (h *HeadTail) String() string {
+	if !h.isCut() {
+		return string(h.kept)
 	}
 
-	head := e.kept[:e.limit/2]
-	ring := e.kept[e.limit/2:]
+	head := h.kept[:h.limit/2]
+	ring := h.kept[h.limit/2:]
 
-	return string(head) + deployment.Cut + string(ring[e.oldest:]) + string(ring[:e.oldest])
+	return string(head) + deployment.Cut + string(ring[h.oldest:]) + string(ring[:h.oldest])
 }
 
-// readEnds returns as much of a regular file as Heat would take.
-func readEnds(file *os.File) (string, error) {
+// readHeadTail returns as much of a regular file as Heat would take.
+func readHeadTail(file *os.File) (string, error) {
 	if err := checkRegular(file); err != nil {
 		return "", err
 	}
 
-	text := NewEnds()
+	text := NewHeadTail()
 	_, err := io.Copy(text, file)
 
 	return text.String(), err

@@ -43,9 +43,9 @@ func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 		return d, f.forGroup(d.Group)
 	}
 
-	installed, dead := f.installed(d.Group)
+	installed, broken := f.installed(d.Group)
 	if installed != nil {
-		return d, dead.yieldTo(installed)
+		return d, broken.replaceWith(installed)
 	}
 
 	d, found := f.findForComponent(d)
@@ -53,7 +53,7 @@ func (f Finder) Find(d deployment.Deployment) (deployment.Deployment, Hook) {
 		return d, nil
 	}
 
-	return d, dead.yieldTo(found)
+	return d, broken.replaceWith(found)
 }
 
 // IsMissing reports whether a result of Find lacks a hook, tool or interpreter that may yet be installed.
@@ -81,7 +81,7 @@ func IsInstalled(found Hook) bool {
 
 // unwrap returns the hook that does the work of found.
 func unwrap(found Hook) Hook {
-	if other, ok := found.(standIn); ok {
+	if other, ok := found.(fallbackHook); ok {
 		return unwrap(other.hook)
 	}
 
@@ -89,17 +89,17 @@ func unwrap(found Hook) Hook {
 }
 
 func (f Finder) forGroup(group string) Hook {
-	installed, dead := f.installed(group)
+	installed, broken := f.installed(group)
 	if installed != nil {
-		return dead.yieldTo(installed)
+		return broken.replaceWith(installed)
 	}
 
-	return dead.yieldTo(builtIn()[group])
+	return broken.replaceWith(builtIn()[group])
 }
 
 // installed returns the first installed hook for group that can run, or nil. It also returns the first broken hook
 // that comes before that one.
-func (f Finder) installed(group string) (found Hook, dead deadHook) {
+func (f Finder) installed(group string) (found Hook, broken brokenHook) {
 	for _, dir := range f.Dirs {
 		path := filepath.Join(dir, fileName(group))
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
@@ -108,14 +108,14 @@ func (f Finder) installed(group string) (found Hook, dead deadHook) {
 
 		interpreter, missing := child.MissingInterpreter(path, f.Env)
 		if !missing {
-			return program{path: path}, dead
+			return program{path: path}, broken
 		}
-		if dead.path == "" {
-			dead = deadHook{path: path, interpreter: interpreter}
+		if broken.path == "" {
+			broken = brokenHook{path: path, interpreter: interpreter}
 		}
 	}
 
-	return nil, dead
+	return nil, broken
 }
 
 // fileName keeps a group's letters, digits, dashes and underscores, as heat-agents does.

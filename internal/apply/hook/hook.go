@@ -39,9 +39,9 @@ type Job struct {
 	StopGrace time.Duration
 	// Started is told the number of each process that the hook starts.
 	Started func(pid int)
-	// Claim is called before the hook writes a file, so that the file is removed when the config is gone.
-	Claim func(path string) error
-	Log   *slog.Logger
+	// TrackFile is called before the hook writes a file, so that the file is removed when the config is gone.
+	TrackFile func(path string) error
+	Log       *slog.Logger
 
 	// user is nil unless the job runs as another user.
 	user *otherUser
@@ -59,7 +59,7 @@ func Run(ctx context.Context, found Hook, job Job) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	}
 
-	job, err := job.asItsUser(ctx, found)
+	job, err := job.asConfiguredUser(ctx, found)
 	if err != nil {
 		return jsondoc.Value{}, err
 	}

@@ -36,7 +36,7 @@ func readLog(path string) string {
 	}
 	defer file.Close()
 
-	text, _ := readEnds(file)
+	text, _ := readHeadTail(file)
 
 	return text
 }

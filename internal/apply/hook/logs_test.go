@@ -157,7 +157,7 @@ func TestEndsKeepsTheStartAndTheEnd(t *testing.T) {
 
 	property.Check(t, func(t *rapid.T) {
 		half := rapid.IntRange(1, 20).Draw(t, "half of the limit")
-		kept := &Ends{limit: 2 * half}
+		kept := &HeadTail{limit: 2 * half}
 
 		total := 0
 		for _, size := range rapid.SliceOfN(rapid.IntRange(0, 30), 1, 20).Draw(t, "writes") {

@@ -33,9 +33,9 @@ func knownOptions(found Hook) []string {
 	return common
 }
 
-// guardMeantBy returns the option user or secret_inputs if name is a near miss of it, or "". To ignore such a
+// securityOptionNear returns the option user or secret_inputs if name is a near miss of it, or "". To ignore such a
 // name would run a deployment as root, or show its secrets.
-func guardMeantBy(name string, known []string) string {
+func securityOptionNear(name string, known []string) string {
 	if slices.Contains(known, name) {
 		return ""
 	}
@@ -63,7 +63,7 @@ func checkOptionNames(d deployment.Deployment, found Hook) error {
 	}
 
 	for name := range d.Value.Get("options").Members() {
-		if meant := guardMeantBy(name, known); meant != "" {
+		if meant := securityOptionNear(name, known); meant != "" {
 			return deployment.Fail(deployment.StatusFailed,
 				"it was not run, since the group %s has no option %.100q; did you mean %s?", d.Group, name, meant)
 		}
@@ -81,7 +81,7 @@ func UnknownOptions(d deployment.Deployment, found Hook) []error {
 
 	var warnings []error
 	for name := range d.Value.Get("options").Members() {
-		if slices.Contains(known, name) || guardMeantBy(name, known) != "" || len(warnings) == maxUnknown {
+		if slices.Contains(known, name) || securityOptionNear(name, known) != "" || len(warnings) == maxUnknown {
 			continue
 		}
 

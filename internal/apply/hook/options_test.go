@@ -19,7 +19,7 @@ func TestUnknownOptions(t *testing.T) {
 		{hook: script{}, options: `"reboot_code": 1, "secret_inputs": []`},
 		{hook: script{}, options: `"reboot-code": 1`, want: "did you mean reboot_code?"},
 		{hook: script{}, options: `"tags": ""`, want: "that group has on_interrupt, "},
-		{hook: standIn{hook: ansible{}}, options: `"tags": "", "skiptags": ""`, want: "did you mean skip_tags?"},
+		{hook: fallbackHook{hook: ansible{}}, options: `"tags": "", "skiptags": ""`, want: "did you mean skip_tags?"},
 		{hook: puppet{}, options: `"enable_heira": true`, want: "did you mean enable_hiera?"},
 		{hook: cfnInit{}, options: `"configSets": "", "strict": true`, want: "did you mean configsets?"},
 		{hook: program{}, options: `"anything": 1`},
@@ -119,7 +119,7 @@ echo "$PWD" >/dev/stderr`)
 	testkit.Equal(t, "status", deployment.StatusOf(result), "0")
 
 	dir := strings.TrimSpace(stderrOf(result))
-	testkit.Contains(t, dir, lodgePrefix)
+	testkit.Contains(t, dir, userDirPrefix)
 	RemoveWorkDir(job.WorkDir)
 	_, err := os.Stat(dir)
 	testkit.Equal(t, "its folder is gone", os.IsNotExist(err), true)

@@ -68,7 +68,7 @@ func (j Job) readOutput(path string, isErrorOutput bool) (string, error) {
 	defer file.Close()
 
 	if isErrorOutput {
-		return readEnds(file)
+		return readHeadTail(file)
 	}
 
 	data, err := readRegular(file, deployment.MaxResult+1)

@@ -58,7 +58,7 @@ func TestOutputsUnderAnotherUser(t *testing.T) {
 	} {
 		job := userJob(t, `"nobody"`, "true")
 		job.Started = func(int) {
-			testkit.Check(t, test.write(filepath.Join(job.WorkDir, lodgeLink, "work/output.own")))
+			testkit.Check(t, test.write(filepath.Join(job.WorkDir, userDirLink, "work/output.own")))
 		}
 
 		result := resultOf(t, script{}, job)

@@ -18,8 +18,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// maxAnswer is the most that a hook may print. Its answer holds the whole output of what it ran.
-const maxAnswer = 64 << 20
+// maxResponse is the most that a hook may print. Its response holds the whole output of what it ran.
+const maxResponse = 64 << 20
 
 // A program is an installed hook. It reads the deployment as JSON, and prints the result as JSON.
 type program struct{ path string }
@@ -32,17 +32,17 @@ func (p program) Run(ctx context.Context, job Job) (jsondoc.Value, error) {
 	}
 	defer input.Close()
 
-	printed := &Ends{limit: maxAnswer}
+	printed := &HeadTail{limit: maxResponse}
 	hook := child.Program{Args: []string{p.path}, Env: job.Env, Stdin: input}
 	ended, err := job.run(ctx, "the hook "+p.path, hook, printed)
 	if err != nil {
 		return jsondoc.Value{}, err
 	}
 
-	answer, err := parseAnswer(job.Deployment, printed)
+	response, err := parseResponse(job.Deployment, printed)
 	// After a nonzero exit status, the hook's output is used only if it reports a failure too.
-	if err == nil && (ended.Status == 0 || deployment.HasFailed(job.Deployment, answer)) {
-		return answer, nil
+	if err == nil && (ended.Status == 0 || deployment.HasFailed(job.Deployment, response)) {
+		return response, nil
 	}
 
 	reason := fmt.Sprintf("the hook %s failed with status %d", p.path, ended.Status)
@@ -75,11 +75,11 @@ func (p program) openInput(job Job) (*os.File, error) {
 	return os.Open(path)
 }
 
-// parseAnswer reads what a hook printed, and overwrites it. Nothing at all is a success with no outputs,
+// parseResponse reads what a hook printed, and overwrites it. Nothing at all is a success with no outputs,
 // as in heat-agents.
-func parseAnswer(d deployment.Deployment, stdout *Ends) (jsondoc.Value, error) {
+func parseResponse(d deployment.Deployment, stdout *HeadTail) (jsondoc.Value, error) {
 	if stdout.isCut() {
-		return jsondoc.Value{}, fmt.Errorf("it is larger than the limit of %d MiB", maxAnswer>>20)
+		return jsondoc.Value{}, fmt.Errorf("it is larger than the limit of %d MiB", maxResponse>>20)
 	}
 
 	text := bytes.TrimSpace(stdout.kept)
@@ -91,32 +91,32 @@ func parseAnswer(d deployment.Deployment, stdout *Ends) (jsondoc.Value, error) {
 		return deployment.NewResult("", "", 0), nil
 	}
 
-	answer, err := jsondoc.Take(text)
+	response, err := jsondoc.Take(text)
 	if err != nil {
 		return jsondoc.Value{}, err
 	}
-	if answer.Kind() != jsondoc.Object {
+	if response.Kind() != jsondoc.Object {
 		return jsondoc.Value{}, errors.New("it is not a JSON object")
 	}
 	if !isText {
-		answer = withoutDamagedOutputs(d, answer)
+		response = withoutDamagedOutputs(d, response)
 	}
 
-	return answer, nil
+	return response, nil
 }
 
-// withoutDamagedOutputs fails an answer for each output in which bytes have been replaced.
-func withoutDamagedOutputs(d deployment.Deployment, answer jsondoc.Value) jsondoc.Value {
+// withoutDamagedOutputs fails a response for each output in which bytes have been replaced.
+func withoutDamagedOutputs(d deployment.Deployment, response jsondoc.Value) jsondoc.Value {
 	var reasons []string
 	for output := range d.Value.Get("outputs").Items() {
 		name := output.Get("name").Text()
-		if !deployment.IsErrorOutput(output) && strings.Contains(answer.Get(name).Compact(), `\ufffd`) {
-			answer = answer.With(name, jsondoc.NewString(""))
+		if !deployment.IsErrorOutput(output) && strings.Contains(response.Get(name).Compact(), `\ufffd`) {
+			response = response.With(name, jsondoc.NewString(""))
 			reasons = append(reasons, cannotSend(name, errNotText))
 		}
 	}
 
-	return deployment.WithFailure(answer, reasons...)
+	return deployment.WithFailure(response, reasons...)
 }
 
 // isHeatAgentsGroup reports whether heat-agents has a hook called name. Such a hook may parse its

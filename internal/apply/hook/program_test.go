@@ -24,10 +24,10 @@ func TestWhatAHookAnswers(t *testing.T) {
 		"bad UTF-8":          {commands: `printf '{"a": "\377"}'`, want: `{"a":"\ufffd"}`},
 	}
 	for name, test := range tests {
-		answer, err := install(t, "tool", test.commands).Run(t.Context(), scriptJob(t, ""))
+		response, err := install(t, "tool", test.commands).Run(t.Context(), scriptJob(t, ""))
 
 		testkit.Check(t, err)
-		testkit.Equal(t, name, answer.Compact(), test.want)
+		testkit.Equal(t, name, response.Compact(), test.want)
 	}
 }
 
@@ -75,10 +75,10 @@ func TestAHookThatCannotStart(t *testing.T) {
 }
 
 func TestAnAnswerThatWasCutIsNotParsed(t *testing.T) {
-	stdout := &Ends{limit: 2}
+	stdout := &HeadTail{limit: 2}
 	_, _ = stdout.Write([]byte("{ }"))
 
-	_, err := parseAnswer(deployment.Deployment{}, stdout)
+	_, err := parseResponse(deployment.Deployment{}, stdout)
 
 	testkit.Equal(t, "error", fmt.Sprint(err), "it is larger than the limit of 64 MiB")
 }

@@ -27,7 +27,7 @@ func newJob(t *testing.T, members string) Job {
 		ScriptDir:  filepath.Join(dir, "scripts"),
 		WorkDir:    dir,
 		GroupsDir:  dir,
-		Claim:      func(string) error { return nil },
+		TrackFile:  func(string) error { return nil },
 		Logs:       Logs{Stdout: dir + "/stdout", Stderr: dir + "/stderr", MaxSize: 1 << 20},
 		Started:    func(int) {},
 		Log:        log,

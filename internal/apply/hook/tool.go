@@ -110,7 +110,7 @@ func (j Job) folder(variable, fallback string) (string, error) {
 
 // writeFile writes a file that only we may read, and that stays for as long as the config does.
 func (j Job) writeFile(path string, data []byte) error {
-	err := j.Claim(path)
+	err := j.TrackFile(path)
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}

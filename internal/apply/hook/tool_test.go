@@ -94,7 +94,7 @@ func TestAToolsFilesArePrivateAndClaimedFirst(t *testing.T) {
 	forEachTool(t, func(t *testing.T, h Hook, _ tool) {
 		job := toolJob(t, config("x")+`, "name": "n", "options": {"enable_hiera": true}`, "")
 		var claimed []string
-		job.Claim = func(path string) error {
+		job.TrackFile = func(path string) error {
 			_, err := os.Stat(path)
 			testkit.Equal(t, path+" is yet to be written", errors.Is(err, os.ErrNotExist), true)
 			claimed = append(claimed, path)
@@ -111,7 +111,7 @@ func TestAToolsFilesArePrivateAndClaimedFirst(t *testing.T) {
 			testkit.Equal(t, "its folder", modeOf(t, filepath.Dir(path)), 0o700)
 		}
 
-		job.Claim = func(string) error { return errors.New("the disk is full") }
+		job.TrackFile = func(string) error { return errors.New("the disk is full") }
 		testkit.Contains(t, stderrOf(resultOf(t, h, job)), "cannot write its files: the disk is full")
 	})
 }

@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// lodgePrefix starts the name of the temporary folder in which another user works. That user cannot enter the
+	// userDirPrefix starts the name of the temporary folder in which another user works. That user cannot enter the
 	// agent's own folders.
-	lodgePrefix = "os-collect-config-user."
-	// lodgeLink is the link in a work folder that leads to that folder, so that the two are removed together.
-	lodgeLink = "user"
+	userDirPrefix = "os-collect-config-user."
+	// userDirLink is the link in a work folder that leads to that folder, so that the two are removed together.
+	userDirLink = "user"
 )
 
 var errLink = errors.New("it is a link, which is not followed under the option user; copy the file instead")
@@ -35,8 +35,8 @@ type otherUser struct {
 	dir string
 }
 
-// asItsUser prepares j to run as the user in its option user. If that is not possible, the deployment fails.
-func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
+// asConfiguredUser prepares j to run as the user in its option user. If that is not possible, the deployment fails.
+func (j Job) asConfiguredUser(ctx context.Context, found Hook) (Job, error) {
 	if installed, ok := unwrap(found).(program); ok && !isHeatAgentsGroup(filepath.Base(installed.path)) {
 		return j, nil // the option may be that hook's own
 	}
@@ -65,7 +65,7 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 
 	switch found := unwrap(found).(type) {
 	case script, ansible, puppet:
-		return j.lodge(user)
+		return j.withUserDir(user)
 	case program:
 		return j, deployment.Fail(deployment.StatusCannotStart, "the installed hook %s would ignore its option user; "+
 			"remove that hook, or the option", found.path)
@@ -76,9 +76,9 @@ func (j Job) asItsUser(ctx context.Context, found Hook) (Job, error) {
 		j.Deployment.Group)
 }
 
-// lodge returns j with its files in a folder that user will be able to reach.
-func (j Job) lodge(user account.Account) (Job, error) {
-	dir, err := makeLodge(j.WorkDir)
+// withUserDir returns j with its files in a folder that user will be able to reach.
+func (j Job) withUserDir(user account.Account) (Job, error) {
+	dir, err := makeUserDir(j.WorkDir)
 	if err == nil {
 		j.Env, err = cabundle.ForAnyUser(user.Environment(j.Env), dir)
 	}
@@ -90,19 +90,19 @@ func (j Job) lodge(user account.Account) (Job, error) {
 	j.ScriptDir = dir
 	j.WorkDir = dir
 	j.GroupsDir = dir
-	j.Claim = func(string) error { return nil }
+	j.TrackFile = func(string) error { return nil }
 
 	return j, nil
 }
 
-// makeLodge returns a new folder whose parent the agent owns, so that the user cannot replace the folder with a link.
-func makeLodge(workDir string) (string, error) {
-	outer, err := os.MkdirTemp("", lodgePrefix)
+// makeUserDir returns a new folder whose parent the agent owns, so that the user cannot replace the folder with a link.
+func makeUserDir(workDir string) (string, error) {
+	outer, err := os.MkdirTemp("", userDirPrefix)
 	if err != nil {
 		return "", err
 	}
 
-	if err := os.Symlink(outer, filepath.Join(workDir, lodgeLink)); err != nil {
+	if err := os.Symlink(outer, filepath.Join(workDir, userDirLink)); err != nil {
 		return "", err
 	}
 	if err := os.Chmod(outer, 0o711); err != nil {
@@ -140,13 +140,13 @@ func (u *otherUser) owns(info fs.FileInfo) bool {
 	return ok && stat.Uid == u.Uid
 }
 
-// takeFolder gives dir and its contents to the user. dir comes last, so that the user cannot enter it early.
-func (u *otherUser) takeFolder(dir string) error {
+// chownTree gives dir and its contents to the user. dir comes last, so that the user cannot enter it early.
+func (u *otherUser) chownTree(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		if entry.IsDir() {
-			err = errors.Join(err, u.takeFolder(path))
+			err = errors.Join(err, u.chownTree(path))
 		} else {
 			err = errors.Join(err, os.Lchown(path, int(u.Uid), int(u.Gid)))
 		}
@@ -181,8 +181,8 @@ func (u *otherUser) open(path string) (*os.File, error) {
 
 // RemoveWorkDir removes a Job's WorkDir and all that goes with it. What it cannot remove is left for a later call.
 func RemoveWorkDir(dir string) {
-	lodge, _ := os.Readlink(filepath.Join(dir, lodgeLink))
-	if strings.HasPrefix(filepath.Base(lodge), lodgePrefix) && os.RemoveAll(lodge) != nil {
+	userDir, _ := os.Readlink(filepath.Join(dir, userDirLink))
+	if strings.HasPrefix(filepath.Base(userDir), userDirPrefix) && os.RemoveAll(userDir) != nil {
 		return
 	}
 

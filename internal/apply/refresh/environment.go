@@ -25,24 +25,24 @@ const (
 )
 
 // A phaseEnv is the variables, working folder and umask of one phase's steps.
-type surroundings struct {
+type phaseEnv struct {
 	env process.Env
 	// dir is the working folder, or "" for ours.
 	dir   string
 	umask int
 }
 
-func (s surroundings) program(argv ...string) child.Program {
-	return child.Program{Args: argv, Env: s.env, Dir: s.dir}
+func (e phaseEnv) program(argv ...string) child.Program {
+	return child.Program{Args: argv, Env: e.env, Dir: e.dir}
 }
 
 // setUmask sets the umask of the whole process, since Go cannot set it for a child alone.
-func (s surroundings) setUmask() (restore func()) {
-	if s.umask == unchanged {
+func (e phaseEnv) setUmask() (restore func()) {
+	if e.umask == unchanged {
 		return func() {}
 	}
 
-	previous := syscall.Umask(s.umask)
+	previous := syscall.Umask(e.umask)
 
 	return func() { syscall.Umask(previous) }
 }
@@ -62,7 +62,7 @@ exec "$env_program" -0 >&9`
 var errExited = errors.New("a file in " + environmentDir + " has called exit")
 
 // source sources the files in environment.d, starting from before, and returns the resulting environment.
-func (r *Runner) source(ctx context.Context, before surroundings) (surroundings, error) {
+func (r *PhaseRunner) source(ctx context.Context, before phaseEnv) (phaseEnv, error) {
 	files, err := r.environmentFiles()
 	if err != nil {
 		return before, deployment.Fail(deployment.StatusFailed, "%s cannot be read: %v", environmentDir, err)
@@ -96,7 +96,7 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 		shell.Args = append(shell.Args, path)
 	}
 
-	r.Starting(Step{Place: environmentDir})
+	r.Starting(Step{Name: environmentDir})
 	err = r.runChild(ctx, "sourcing "+environmentDir, shell)
 	if errors.Is(err, errCannotStart) {
 		return before, deployment.Fail(deployment.StatusCannotStart,
@@ -106,10 +106,10 @@ func (r *Runner) source(ctx context.Context, before surroundings) (surroundings,
 		return before, err
 	}
 
-	return readSurroundings(dump)
+	return readPhaseEnv(dump)
 }
 
-func (r *Runner) environmentFiles() ([]string, error) {
+func (r *PhaseRunner) environmentFiles() ([]string, error) {
 	dir, err := filepath.Abs(filepath.Join(r.Folder.Base, environmentDir))
 	if err != nil || !r.Folder.isDir(dir) {
 		return nil, err
@@ -129,19 +129,19 @@ func (r *Runner) environmentFiles() ([]string, error) {
 	return files, err
 }
 
-// readSurroundings reads what sourcing wrote.
-func readSurroundings(dump *os.File) (surroundings, error) {
+// readPhaseEnv reads what sourcing wrote.
+func readPhaseEnv(dump *os.File) (phaseEnv, error) {
 	data, err := io.ReadAll(io.NewSectionReader(dump, 0, maxEnvironment))
 	if err != nil {
-		return surroundings{}, deployment.Fail(deployment.StatusFailed, "%s cannot be sourced: %v", environmentDir, err)
+		return phaseEnv{}, deployment.Fail(deployment.StatusFailed, "%s cannot be sourced: %v", environmentDir, err)
 	}
 
 	fields := strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
 	if len(fields) < 2 {
-		return surroundings{}, errExited
+		return phaseEnv{}, errExited
 	}
 
-	after := surroundings{env: fields[2:], dir: fields[1], umask: unchanged}
+	after := phaseEnv{env: fields[2:], dir: fields[1], umask: unchanged}
 	if umask, err := strconv.ParseUint(fields[0], 8, 9); err == nil {
 		after.umask = int(umask)
 	}
@@ -150,4 +150,4 @@ func readSurroundings(dump *os.File) (surroundings, error) {
 }
 
 // shell returns bash, for which the files were written, or the shell that the image has.
-func (r *Runner) shell() string { return cmp.Or(r.Folder.lookUp("bash"), "/bin/sh") }
+func (r *PhaseRunner) shell() string { return cmp.Or(r.Folder.lookUp("bash"), "/bin/sh") }

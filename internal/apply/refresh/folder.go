@@ -38,7 +38,7 @@ const errorPhase = "error"
 // Phases returns the names of the phases, in order.
 func Phases() []string { return []string{"pre-configure", "configure", "post-configure", "migration"} }
 
-func builtInPlaces() []string { return []string{RenderStep, DeployStep, ReportStep} }
+func builtInNames() []string { return []string{RenderStep, DeployStep, ReportStep} }
 
 // A Folder holds an image's phases. It need not exist.
 type Folder struct {
@@ -71,7 +71,7 @@ func (f Folder) isDir(path string) bool {
 // A Step is one thing that a phase does.
 type Step struct {
 	// Name is the step's path below the Folder, such as DeployStep.
-	Place string
+	Name string
 	// Script is the file that is installed there, or "".
 	Script string
 	// Missing, if not "", is the program that Script needs and the image lacks.
@@ -83,15 +83,15 @@ func (s Step) IsBuiltIn() bool {
 	return s.hasBuiltIn() && (s.Script == "" || s.Missing != "")
 }
 
-// IsPassedOver reports whether s only prepares for one of heat-agents' hooks, and lacks its interpreter. That hook is
+// IsSkipped reports whether s only prepares for one of heat-agents' hooks, and lacks its interpreter. That hook is
 // then broken too and fails its own deployments, so the other deployments need not fail.
-func (s Step) IsPassedOver() bool {
-	group, isCompanion := strings.CutPrefix(s.Place, companionPrefix)
+func (s Step) IsSkipped() bool {
+	group, isCompanion := strings.CutPrefix(s.Name, companionPrefix)
 
 	return isCompanion && s.Missing != "" && slices.Contains([]string{"docker-cmd", "docker-compose", "kubelet"}, group)
 }
 
-func (s Step) hasBuiltIn() bool { return slices.Contains(builtInPlaces(), s.Place) }
+func (s Step) hasBuiltIn() bool { return slices.Contains(builtInNames(), s.Name) }
 
 // Steps returns the steps of a phase, in order. With an error, it returns only the built-in steps.
 func (f Folder) Steps(phase string) ([]Step, error) {
@@ -100,18 +100,18 @@ func (f Folder) Steps(phase string) ([]Step, error) {
 
 	var steps []Step
 	for _, name := range names {
-		step := Step{Place: dir + "/" + name, Script: filepath.Join(f.Base, dir, name)}
+		step := Step{Name: dir + "/" + name, Script: filepath.Join(f.Base, dir, name)}
 		step.Missing = f.missingFor(step)
 		steps = append(steps, step)
 	}
 
-	for _, place := range builtInPlaces() {
-		if filepath.Dir(place) == dir && !slices.Contains(names, filepath.Base(place)) {
-			steps = append(steps, Step{Place: place})
+	for _, stepName := range builtInNames() {
+		if filepath.Dir(stepName) == dir && !slices.Contains(names, filepath.Base(stepName)) {
+			steps = append(steps, Step{Name: stepName})
 		}
 	}
 
-	slices.SortFunc(steps, func(a, b Step) int { return compareNames(filepath.Base(a.Place), filepath.Base(b.Place)) })
+	slices.SortFunc(steps, func(a, b Step) int { return compareNames(filepath.Base(a.Name), filepath.Base(b.Name)) })
 
 	return steps, err
 }
@@ -187,10 +187,10 @@ func (f Folder) Plan() Plan {
 	return plan
 }
 
-// Replacement returns the script that runs instead of the built-in step at place, or "".
-func (p Plan) Replacement(place string) string {
+// Replacement returns the script that runs instead of the built-in step called stepName, or "".
+func (p Plan) Replacement(stepName string) string {
 	for _, step := range p {
-		if step.Place == place && !step.IsBuiltIn() {
+		if step.Name == stepName && !step.IsBuiltIn() {
 			return step.Script
 		}
 	}
@@ -201,7 +201,7 @@ func (p Plan) Replacement(place string) string {
 // HasOwnScripts reports whether there is any script besides the known ones of heat-agents and TripleO.
 func (p Plan) HasOwnScripts() bool {
 	return slices.ContainsFunc(p, func(step Step) bool {
-		isCompanion := strings.HasPrefix(step.Place, companionPrefix)
+		isCompanion := strings.HasPrefix(step.Name, companionPrefix)
 
 		return !step.hasBuiltIn() && !isCompanion
 	})

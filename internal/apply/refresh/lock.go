@@ -78,8 +78,8 @@ func lockProblem(path string, err error) error {
 }
 
 // Note records that the named step has begun, or with "" that no step is running.
-func (l *Lock) Note(place string) {
-	l.progress.Step = place
+func (l *Lock) Note(stepName string) {
+	l.progress.Step = stepName
 	l.progress.Since = process.Now()
 	l.write()
 }

@@ -24,8 +24,8 @@ const OldName = "os-refresh-config"
 // A BuiltIn is a step that needs no script. It gets the environment that a script would.
 type BuiltIn func(context.Context, process.Env) error
 
-// A Runner runs the phases.
-type Runner struct {
+// A PhaseRunner runs the phases.
+type PhaseRunner struct {
 	// Folder has the phases, and the environment that each starts from.
 	Folder Folder
 	// BuiltIns has one for each of RenderStep, DeployStep and ReportStep.
@@ -53,7 +53,7 @@ var errTimedOut = errors.New("the time is up")
 
 // Run runs the phases until a step fails, and then error.d. It returns that step's *deployment.Failure,
 // ErrSuspended, or the cause of ctx's end.
-func (r *Runner) Run(ctx context.Context) error {
+func (r *PhaseRunner) Run(ctx context.Context) error {
 	r.secrets = sync.OnceValue(func() redact.Secrets { return deployment.SecretsWith(r.Secrets, r.Deployments...) })
 
 	err := r.runPhases(ctx, Phases())
@@ -71,7 +71,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	return err
 }
 
-func (r *Runner) runPhases(ctx context.Context, phases []string) error {
+func (r *PhaseRunner) runPhases(ctx context.Context, phases []string) error {
 	if r.Timeout > 0 {
 		limited, cancel := context.WithTimeoutCause(ctx, r.Timeout, errTimedOut)
 		defer cancel()
@@ -88,15 +88,15 @@ func (r *Runner) runPhases(ctx context.Context, phases []string) error {
 }
 
 // runPhase reads the folder only now, since an earlier phase may have filled it.
-func (r *Runner) runPhase(ctx context.Context, phase string) error {
+func (r *PhaseRunner) runPhase(ctx context.Context, phase string) error {
 	steps, err := r.Folder.Steps(phase)
 	if err != nil {
 		return deployment.Fail(deployment.StatusFailed, "the phase %s cannot be read: %v", phase, err)
 	}
 
-	within := surroundings{env: r.Folder.Env, umask: unchanged}
+	inPhase := phaseEnv{env: r.Folder.Env, umask: unchanged}
 	if r.Folder.isDir(filepath.Join(r.Folder.Base, phase+".d")) {
-		within, err = r.source(ctx, within)
+		inPhase, err = r.source(ctx, inPhase)
 	}
 	if errors.Is(err, errExited) {
 		r.Log.Warn(fmt.Sprintf("the phase %s is skipped, since %v", phase, err))
@@ -107,11 +107,11 @@ func (r *Runner) runPhase(ctx context.Context, phase string) error {
 		return err
 	}
 
-	restore := within.setUmask()
+	restore := inPhase.setUmask()
 	defer restore()
 
 	for _, step := range steps {
-		if err := r.runStep(ctx, step, within); err != nil {
+		if err := r.runStep(ctx, step, inPhase); err != nil {
 			return err
 		}
 	}
@@ -119,37 +119,37 @@ func (r *Runner) runPhase(ctx context.Context, phase string) error {
 	return nil
 }
 
-func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) error {
+func (r *PhaseRunner) runStep(ctx context.Context, step Step, inPhase phaseEnv) error {
 	// environment.d may have put an interpreter on the PATH, and an earlier step may have installed one.
 	if step.Script != "" {
 		folder := r.Folder
-		folder.Env = within.env
+		folder.Env = inPhase.env
 		step.Missing = folder.missingFor(step)
 	}
 
 	switch {
 	case ctx.Err() != nil:
-		return r.cutShort(ctx, "the step "+step.Place)
-	case step.IsPassedOver():
+		return r.interruption(ctx, "the step "+step.Name)
+	case step.IsSkipped():
 		r.Log.Warn(fmt.Sprintf("%s needs %.200q, which is not installed, so it is passed over. "+
 			"Fix: remove that script and its hook", step.Script, step.Missing))
 
 		return nil
 	case !step.IsBuiltIn():
-		return r.runScript(ctx, step, within)
+		return r.runScript(ctx, step, inPhase)
 	case step.Script != "":
 		r.Log.Warn(fmt.Sprintf("%s needs %.200q, which is not installed, so the built-in step runs in its place. "+
 			"Fix: remove that script", step.Script, step.Missing))
 	}
 
-	r.Log.Debug("running the built-in step " + step.Place)
-	err := r.BuiltIns[step.Place](ctx, within.env)
+	r.Log.Debug("running the built-in step " + step.Name)
+	err := r.BuiltIns[step.Name](ctx, inPhase.env)
 
 	switch {
 	case err == nil || errors.Is(err, ErrSuspended):
 		return err
 	case ctx.Err() != nil:
-		return r.cutShort(ctx, "the built-in step "+step.Place)
+		return r.interruption(ctx, "the built-in step "+step.Name)
 	}
 
 	if failure, ok := errors.AsType[*deployment.Failure](err); ok {
@@ -157,12 +157,12 @@ func (r *Runner) runStep(ctx context.Context, step Step, within surroundings) er
 	}
 
 	return deployment.Fail(deployment.StatusFailed,
-		"the built-in step %s failed: %s", step.Place, problem.Describe(err))
+		"the built-in step %s failed: %s", step.Name, problem.Describe(err))
 }
 
-// cutShort returns the error for a step, named by what, during which ctx ended. After a timeout it kills all
+// interruption returns the error for a step, named by what, during which ctx ended. After a timeout it kills all
 // descendant processes.
-func (r *Runner) cutShort(ctx context.Context, what string) error {
+func (r *PhaseRunner) interruption(ctx context.Context, what string) error {
 	if cause := context.Cause(ctx); !errors.Is(cause, errTimedOut) {
 		return cause
 	}

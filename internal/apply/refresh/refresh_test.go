@@ -18,7 +18,7 @@ import (
 
 // A rig is a Runner in a scratch folder. Its built-in steps print their names and $V.
 type rig struct {
-	*Runner
+	*PhaseRunner
 	t      *testing.T
 	dir    string
 	out    *testkit.Buffer
@@ -28,7 +28,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	log, logged := testkit.Log()
 	r := &rig{t: t, dir: t.TempDir(), out: &testkit.Buffer{}, logged: logged}
-	r.Runner = &Runner{
+	r.PhaseRunner = &PhaseRunner{
 		Folder:   Folder{Base: r.dir, Env: process.Env{"PATH=" + r.dir + "/bin:/usr/bin:/bin", "DIR=" + r.dir}},
 		BuiltIns: map[string]BuiltIn{},
 		Starting: func(Step) {},
@@ -36,8 +36,8 @@ func newRig(t *testing.T) *rig {
 		Log:      log,
 	}
 
-	for place, name := range map[string]string{RenderStep: "render", DeployStep: "deploy", ReportStep: "report"} {
-		r.BuiltIns[place] = func(_ context.Context, env process.Env) error {
+	for stepName, name := range map[string]string{RenderStep: "render", DeployStep: "deploy", ReportStep: "report"} {
+		r.BuiltIns[stepName] = func(_ context.Context, env process.Env) error {
 			_, err := fmt.Fprintln(r.out, name+env.Get("V"))
 
 			return err
@@ -54,8 +54,8 @@ func (r *rig) write(name, contents string) {
 
 // named installs scripts that print their names and $V.
 func (r *rig) named(places ...string) {
-	for _, place := range places {
-		r.write(place, "#!/bin/sh\necho \"${0##*/}$V\"\n")
+	for _, stepName := range places {
+		r.write(stepName, "#!/bin/sh\necho \"${0##*/}$V\"\n")
 	}
 }
 

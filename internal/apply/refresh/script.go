@@ -17,7 +17,7 @@ import (
 
 var errCannotStart = errors.New("cannot be started")
 
-func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) error {
+func (r *PhaseRunner) runScript(ctx context.Context, step Step, inPhase phaseEnv) error {
 	// environment.d may have changed the working folder.
 	path, err := filepath.Abs(step.Script)
 	if err != nil {
@@ -27,8 +27,8 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 	r.Log.Info("running " + path)
 	r.Starting(step)
 
-	what := "the step " + step.Place
-	script := within.program(path)
+	what := "the step " + step.Name
+	script := inPhase.program(path)
 	script.Shell = r.shell()
 	err = r.runChild(ctx, what, script)
 
@@ -45,9 +45,9 @@ func (r *Runner) runScript(ctx context.Context, step Step, within surroundings) 
 
 // runChild runs program with our streams. It returns errCannotStart with the cause, or a *deployment.Failure with
 // the program's output if it does not succeed.
-func (r *Runner) runChild(ctx context.Context, what string, program child.Program) error {
-	stdout := hook.NewEnds()
-	stderr := hook.NewEnds()
+func (r *PhaseRunner) runChild(ctx context.Context, what string, program child.Program) error {
+	stdout := hook.NewHeadTail()
+	stderr := hook.NewHeadTail()
 	program.Stdin = r.Stdin
 	program.Stdout = tee(stdout, r.Stdout)
 	program.Stderr = tee(stderr, r.Stderr)
@@ -75,7 +75,7 @@ func (r *Runner) runChild(ctx context.Context, what string, program child.Progra
 }
 
 // tee records the head and tail of a stream, and copies the stream to ours.
-func tee(kept *hook.Ends, ours io.Writer) child.Output {
+func tee(kept *hook.HeadTail, ours io.Writer) child.Output {
 	later := func() (*os.File, int64) {
 		file, _ := ours.(*os.File)
 
@@ -85,11 +85,11 @@ func tee(kept *hook.Ends, ours io.Writer) child.Output {
 	return child.Output{Masked: io.MultiWriter(kept, ours), Later: later}
 }
 
-func (r *Runner) wait(ctx context.Context, what string, running *child.Process) error {
+func (r *PhaseRunner) wait(ctx context.Context, what string, running *child.Process) error {
 	select {
 	case <-running.Exited():
 	case <-ctx.Done():
-		err := r.cutShort(ctx, what)
+		err := r.interruption(ctx, what)
 		if errors.Is(context.Cause(ctx), errTimedOut) {
 			running.Signal(syscall.SIGKILL) // without /proc, nothing else has
 		}
@@ -103,7 +103,7 @@ func (r *Runner) wait(ctx context.Context, what string, running *child.Process) 
 		return nil
 	// A step is in our process group, so a terminal's interrupt reaches it too.
 	case exit.IsShutdown(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT):
-		return r.cutShort(ctx, what)
+		return r.interruption(ctx, what)
 	}
 
 	return deployment.Fail(exit.Status, "%s %s", what, exit)

@@ -33,13 +33,13 @@ func TestAnOwnerMayBeKnownOnlyToADirectory(t *testing.T) {
 }
 
 func TestAnExecutableTemplatesComplaintIsMasked(t *testing.T) {
-	var complaint strings.Builder
-	opts := Options{Stderr: &complaint}
+	var stderr strings.Builder
+	opts := Options{Stderr: &stderr}
 	data := testkit.JSON(t, `{"os-collect-config": {"cfn": {"secret_access_key": "the-servers-key"}}}`)
 	template := testkit.Write(t, t.TempDir()+"/a", "#!/bin/sh -e\r\ncat >&2\r\necho >&2\r\nfalse\r\ntrue\r\n")
 
 	err := runTemplate(t.Context(), opts, template, data, &output{room: 100})
 
 	testkit.Contains(t, err.Error(), "exit status 1")
-	testkit.Contains(t, complaint.String(), `"secret_access_key": "***"`)
+	testkit.Contains(t, stderr.String(), `"secret_access_key": "***"`)
 }

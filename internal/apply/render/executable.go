@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// maxComplaint is how much of the end of a template's standard error is kept.
-	maxComplaint = 64 << 10
+	// maxStderr is how much of the end of a template's standard error is kept.
+	maxStderr = 64 << 10
 	// pipeGrace is how long a process that a template leaves behind may keep its output open.
 	pipeGrace = 5 * time.Second
 )
@@ -38,13 +38,13 @@ func runTemplate(ctx context.Context, opts Options, path string, data jsondoc.Va
 		path = "./" + path
 	}
 
-	complaint := child.Tail{Limit: maxComplaint}
+	stderr := child.Tail{Limit: maxStderr}
 	template := child.Program{
 		Args:    []string{path},
 		Env:     opts.Env,
 		Stdin:   strings.NewReader(data.Line()),
 		Stdout:  child.Output{Raw: out},
-		Stderr:  child.Output{Masked: &complaint},
+		Stderr:  child.Output{Masked: &stderr},
 		Secrets: deployment.SecretsInMetadata(data),
 	}
 
@@ -57,7 +57,7 @@ func runTemplate(ctx context.Context, opts Options, path string, data jsondoc.Va
 
 	// Standard output is not shown: it is the rendered file, which may hold secrets.
 	if opts.Stderr != nil {
-		_, _ = opts.Stderr.Write(complaint.Bytes())
+		_, _ = opts.Stderr.Write(stderr.Bytes())
 	}
 
 	return fmt.Errorf("%s: %w", path, err)

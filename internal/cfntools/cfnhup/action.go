@@ -48,8 +48,8 @@ func variableFor(value jsondoc.Value) variable {
 	return variable{isTooLarge: true}
 }
 
-// act runs a hook's action and waits for it.
-func (p *pass) act(ctx context.Context, hook Hook, e event) error {
+// runAction runs a hook's action and waits for it.
+func (p *pass) runAction(ctx context.Context, hook Hook, e event) error {
 	if e.after.isTooLarge && strings.Contains(hook.Action, "CFN_NEW_METADATA") {
 		return fmt.Errorf("%s is not run: CFN_NEW_METADATA would pass Linux's limit of 128 KiB; "+
 			"give the hook a narrower path, or have it call cfn-get-metadata", hook)
@@ -76,7 +76,7 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 		p.logFailure(ctx, p.saveState())
 	}
 
-	ending, err := action.Run(ctx)
+	result, err := action.Run(ctx)
 	if err != nil {
 		return fmt.Errorf("%s: %w", hook, err)
 	}
@@ -84,7 +84,7 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 	p.state.Action = process.ID{}
 	p.logFailure(ctx, p.saveState())
 
-	if ending.Status == 0 {
+	if result.Status == 0 {
 		return nil
 	}
 
@@ -93,7 +93,7 @@ func (p *pass) act(ctx context.Context, hook Hook, e event) error {
 	values := []string{e.before.text, e.after.text}
 	secrets := slices.Concat(values, secretsIn(before), secretsIn(e.metadata), p.Machine.Secrets)
 
-	return ending.Err(hook.String(), secrets)
+	return result.Err(hook.String(), secrets)
 }
 
 func (p *pass) withValue(env process.Env, name string, value variable) process.Env {

@@ -29,7 +29,7 @@ type Watcher struct {
 	// Configs returns the names of the configs whose services are to be kept running.
 	Configs func(resource string) []string
 	// Machine controls the services, and gives actions their environment.
-	Machine cfninit.Runner
+	Machine cfninit.Machine
 	Log     *slog.Logger
 }
 
@@ -37,7 +37,7 @@ type pass struct {
 	Watcher
 	state state
 	// checkpoints has an entry for each post.update hook, by the hook's name.
-	marks map[string]mark
+	checkpoints map[string]checkpoint
 }
 
 // Pass makes one pass, unless an earlier pass is still running. It continues after a service or an action fails, and
@@ -65,8 +65,8 @@ func (w Watcher) Pass(ctx context.Context) error {
 		return nil
 	}
 
-	// The marks of new hooks come from the cache, which is about to change.
-	if err := p.loadMarks(damage); err != nil {
+	// The checkpoints of new hooks come from the cache, which is about to change.
+	if err := p.loadCheckpoints(damage); err != nil {
 		return err
 	}
 
@@ -144,7 +144,7 @@ func (p *pass) keepServicesRunning(ctx context.Context, resource string, metadat
 		for _, hook := range hooks {
 			value := variableFor(hook.valueIn(metadata))
 			restart := event{trigger: serviceRestarted, before: value, after: value, metadata: metadata}
-			errs = append(errs, p.act(ctx, hook, restart))
+			errs = append(errs, p.runAction(ctx, hook, restart))
 		}
 	}
 
@@ -165,8 +165,8 @@ func (p *pass) fireUpdates(ctx context.Context, resource string, metadata jsondo
 	return errors.Join(errs...)
 }
 
-func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata jsondoc.Value) error {
-	known := p.marks[hook.Name]
+func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watchedValue, metadata jsondoc.Value) error {
+	known := p.checkpoints[hook.Name]
 	if known.isNew && now.digest == "" {
 		p.Log.Warn(fmt.Sprintf("%s has nothing at its path %q so far; check the spelling", hook, hook.Path))
 	}
@@ -177,7 +177,7 @@ func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata 
 	}
 
 	// A new value or a new action may fix the failure, so either resets the back-off.
-	if work := digestOfWork(hook, now); known.Tries.Work != work {
+	if work := digestOfAttempt(hook, now); known.Tries.Work != work {
 		known.Tries = tries{Work: work}
 	}
 	if wait := known.Tries.wait(); wait > 0 {
@@ -189,18 +189,18 @@ func (p *pass) fireUpdate(ctx context.Context, hook Hook, now watched, metadata 
 	known.Unfinished = true
 	known.Tries.Count++
 	known.Tries.Last = process.Now()
-	if err := p.saveMark(hook, known); err != nil {
+	if err := p.saveCheckpoint(hook, known); err != nil {
 		return err
 	}
 
 	update := event{trigger: postUpdate, before: known.variable(), after: now.variable, metadata: metadata}
-	if err := p.act(ctx, hook, update); err != nil {
+	if err := p.runAction(ctx, hook, update); err != nil {
 		known.Tries.Last = process.Now()
 
-		return errors.Join(fmt.Errorf("%w; a later pass tries again", err), p.saveMark(hook, known))
+		return errors.Join(fmt.Errorf("%w; a later pass tries again", err), p.saveCheckpoint(hook, known))
 	}
 
-	return p.saveMark(hook, p.markAt(hook, now))
+	return p.saveCheckpoint(hook, p.checkpointAt(hook, now))
 }
 
 func (p *pass) hooksFor(trigger, resource string) []Hook {

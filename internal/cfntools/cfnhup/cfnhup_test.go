@@ -31,7 +31,7 @@ func newRig(t *testing.T) *rig {
 	r.Log, r.log = testkit.Log()
 	r.Config.Stack = "stack"
 	r.Store = cfnmeta.Store{DataDir: r.dir, CacheDir: r.dir + "/cache", MaxSize: 1 << 20}
-	r.Machine = cfninit.Runner{Env: process.Env{"PATH=" + r.dir + "/bin", "HOME=" + r.dir}, Log: r.Log}
+	r.Machine = cfninit.Machine{Env: process.Env{"PATH=" + r.dir + "/bin", "HOME=" + r.dir}, Log: r.Log}
 	r.Configs = func(string) []string { return []string{"config"} }
 	r.Fetch = func(_ context.Context, resource string) (jsondoc.Value, error) {
 		if r.metadata[resource] == "" {

@@ -17,7 +17,7 @@ import (
 
 // A checkpoint records the last value that one post.update hook has handled, in a file of its own. The cached metadata
 // cannot serve: cfn-init and cfn-get-metadata write it too, so a change would go unnoticed.
-type mark struct {
+type checkpoint struct {
 	Stack string `json:"stack"`
 	Path  string `json:"path"`
 	// Digest is the digest of the last handled value.
@@ -33,34 +33,34 @@ type mark struct {
 	isNew bool
 }
 
-func (p *pass) markAt(hook Hook, at watched) mark {
-	return mark{Stack: p.Config.Stack, Path: hook.Path, Digest: at.digest, Value: at.variable.text}
+func (p *pass) checkpointAt(hook Hook, at watchedValue) checkpoint {
+	return checkpoint{Stack: p.Config.Stack, Path: hook.Path, Digest: at.digest, Value: at.variable.text}
 }
 
-func (m mark) variable() variable {
-	return variable{text: m.Value, isTooLarge: m.Value == "" && m.Digest != ""}
+func (c checkpoint) variable() variable {
+	return variable{text: c.Value, isTooLarge: c.Value == "" && c.Digest != ""}
 }
 
-// A watched is the value at a hook's path.
-type watched struct {
+// A watchedValue is the value at a hook's path.
+type watchedValue struct {
 	variable variable
 	// digest is "" if there is no value.
 	digest string
 }
 
-func watch(value jsondoc.Value) watched {
+func watch(value jsondoc.Value) watchedValue {
 	if !value.IsSet() {
-		return watched{}
+		return watchedValue{}
 	}
 
-	return watched{variable: variableFor(value), digest: fmt.Sprintf("%x", value.Digest())}
+	return watchedValue{variable: variableFor(value), digest: fmt.Sprintf("%x", value.Digest())}
 }
 
 // valuesIn returns a function that finds a hook's value in metadata, once for each path.
-func valuesIn(metadata jsondoc.Value) func(Hook) watched {
-	found := map[string]watched{}
+func valuesIn(metadata jsondoc.Value) func(Hook) watchedValue {
+	found := map[string]watchedValue{}
 
-	return func(hook Hook) watched {
+	return func(hook Hook) watchedValue {
 		if _, isKnown := found[hook.Path]; !isKnown {
 			found[hook.Path] = watch(hook.valueIn(metadata))
 		}
@@ -77,7 +77,7 @@ type tries struct {
 	Last  process.Moment `json:"last"`
 }
 
-func digestOfWork(hook Hook, at watched) string {
+func digestOfAttempt(hook Hook, at watchedValue) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(at.digest+"\x00"+hook.RunAs+"\x00"+hook.Action)))
 }
 
@@ -94,29 +94,31 @@ func (t tries) wait() time.Duration {
 	return min(time.Minute<<min(t.Count-1, maxDoublings), time.Hour) - since
 }
 
-func (p *pass) marksDir() string { return filepath.Join(p.Store.CacheDir, "cfn-hup.d") }
+func (p *pass) checkpointDir() string { return filepath.Join(p.Store.CacheDir, "cfn-hup.d") }
 
-func markName(hook Hook) string { return fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(hook.Name))) }
+func checkpointName(hook Hook) string {
+	return fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(hook.Name)))
+}
 
-// loadMarks gives each hook its mark. A new hook starts from the metadata that was used last. stateDamage is the
-// error of reading the state, which may have held marks.
-func (p *pass) loadMarks(stateDamage error) error {
-	if err := os.MkdirAll(p.marksDir(), 0o700); err != nil {
+// loadCheckpoints gives each hook its checkpoint. A new hook starts from the metadata that was used last. stateDamage
+// is the error of reading the state, which may have held checkpoints.
+func (p *pass) loadCheckpoints(stateDamage error) error {
+	if err := os.MkdirAll(p.checkpointDir(), 0o700); err != nil {
 		return err
 	}
 
-	p.marks = map[string]mark{}
+	p.checkpoints = map[string]checkpoint{}
 	for _, resource := range p.Config.Resources() {
-		lastValues := sync.OnceValue(func() func(Hook) watched {
+		lastValues := sync.OnceValue(func() func(Hook) watchedValue {
 			last, _, _ := p.Store.Last(resource) // without one, whatever Heat has is a change
 
 			return valuesIn(last)
 		})
 
 		for _, hook := range p.hooksFor(postUpdate, resource) {
-			known, err := p.readMark(hook, stateDamage)
+			known, err := p.readCheckpoint(hook, stateDamage)
 			if known.Stack != p.Config.Stack || known.Path != hook.Path {
-				known = p.markAt(hook, lastValues()(hook))
+				known = p.checkpointAt(hook, lastValues()(hook))
 				known.isNew = true
 			}
 			if err != nil {
@@ -124,53 +126,53 @@ func (p *pass) loadMarks(stateDamage error) error {
 				known.Unfinished = true
 			}
 
-			if err := p.saveMark(hook, known); err != nil {
+			if err := p.saveCheckpoint(hook, known); err != nil {
 				return err
 			}
 		}
 	}
 
-	p.removeOtherMarks()
-	p.state.OlderMarks = nil
+	p.removeOtherCheckpoints()
+	p.state.OldCheckpoints = nil
 
 	return p.saveState()
 }
 
-// readMark returns the zero mark for a hook that has none.
-func (p *pass) readMark(hook Hook, stateDamage error) (mark, error) {
-	var known mark
-	if err := readJSON(filepath.Join(p.marksDir(), markName(hook)), &known); !textfile.IsAbsent(err) {
+// readCheckpoint returns the zero checkpoint for a hook that has none.
+func (p *pass) readCheckpoint(hook Hook, stateDamage error) (checkpoint, error) {
+	var known checkpoint
+	if err := readJSON(filepath.Join(p.checkpointDir(), checkpointName(hook)), &known); !textfile.IsAbsent(err) {
 		return known, err
 	}
 
 	return p.migrate(hook, stateDamage)
 }
 
-func (p *pass) saveMark(hook Hook, m mark) error {
-	p.marks[hook.Name] = m
-	if err := writeMark(filepath.Join(p.marksDir(), markName(hook)), m); err != nil {
+func (p *pass) saveCheckpoint(hook Hook, c checkpoint) error {
+	p.checkpoints[hook.Name] = c
+	if err := writeCheckpoint(filepath.Join(p.checkpointDir(), checkpointName(hook)), c); err != nil {
 		return fmt.Errorf("cannot record what %s has dealt with: %w", hook, err)
 	}
 
 	return nil
 }
 
-// removeOtherMarks removes the files of hooks that are no longer configured, since the files hold metadata.
-func (p *pass) removeOtherMarks() {
+// removeOtherCheckpoints removes the files of hooks that are no longer configured, since the files hold metadata.
+func (p *pass) removeOtherCheckpoints() {
 	inUse := map[string]bool{}
-	for name := range p.marks {
-		inUse[markName(Hook{Name: name})] = true
+	for name := range p.checkpoints {
+		inUse[checkpointName(Hook{Name: name})] = true
 	}
 
-	entries, _ := os.ReadDir(p.marksDir()) // the next pass tries again
+	entries, _ := os.ReadDir(p.checkpointDir()) // the next pass tries again
 	for _, entry := range entries {
 		if !inUse[entry.Name()] {
-			_ = os.Remove(filepath.Join(p.marksDir(), entry.Name()))
+			_ = os.Remove(filepath.Join(p.checkpointDir(), entry.Name()))
 		}
 	}
 }
 
-func writeMark(path string, value mark) error {
+func writeCheckpoint(path string, value checkpoint) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err

@@ -10,13 +10,13 @@ import (
 
 // age makes the last try of the first hook's action that much older.
 func (r *rig) age(by time.Duration) {
-	path := (&pass{Watcher: r.Watcher}).marksDir() + "/" + markName(r.Config.Hooks[0])
+	path := (&pass{Watcher: r.Watcher}).checkpointDir() + "/" + checkpointName(r.Config.Hooks[0])
 
-	var known mark
+	var known checkpoint
 	testkit.Check(r.t, readJSON(path, &known))
 	known.Tries.Last.Wall = known.Tries.Last.Wall.Add(-by)
 	known.Tries.Last.Uptime -= by
-	testkit.Check(r.t, writeMark(path, known))
+	testkit.Check(r.t, writeCheckpoint(path, known))
 }
 
 func TestAnActionThatKeepsFailingIsTriedLessOften(t *testing.T) {

@@ -21,8 +21,8 @@ type state struct {
 	Format int `json:"format"`
 	// Action is the process of the action that was started last, until it has been seen to end.
 	Action process.ID `json:"action,omitzero"`
-	// OlderMarks is where earlier releases kept every hook's mark.
-	OlderMarks map[string]mark `json:"hooks,omitempty"`
+	// OldCheckpoints is where earlier releases kept every hook's checkpoint.
+	OldCheckpoints map[string]checkpoint `json:"hooks,omitempty"`
 }
 
 func statePath(store cfnmeta.Store) string { return filepath.Join(store.CacheDir, "cfn-hup.json") }
@@ -63,7 +63,7 @@ func (p *pass) saveState() error {
 	return nil
 }
 
-func readJSON[T state | mark](path string, value *T) error {
+func readJSON[T state | checkpoint](path string, value *T) error {
 	data, err := textfile.Read(path, math.MaxInt32)
 	if err != nil {
 		return err

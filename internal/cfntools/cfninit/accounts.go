@@ -7,15 +7,15 @@ import (
 )
 
 // findUser looks for the user called name. A number is no name here.
-func (r Runner) findUser(ctx context.Context, name string) (account.Account, bool) {
-	found, err := account.FindOwner(ctx, name, r.Env)
+func (m Machine) findUser(ctx context.Context, name string) (account.Account, bool) {
+	found, err := account.FindOwner(ctx, name, m.Env)
 
 	return found, err == nil && found.Name == name
 }
 
 // findGroup returns the id of the group called name.
-func (r Runner) findGroup(ctx context.Context, name string) (int, bool) {
-	found, err := account.FindGroup(ctx, name, r.Env)
+func (m Machine) findGroup(ctx context.Context, name string) (int, bool) {
+	found, err := account.FindGroup(ctx, name, m.Env)
 
 	return found.GID, err == nil && found.Name == name
 }

@@ -134,7 +134,7 @@ func (a *archive) walk(ctx context.Context, visit func(entry) error) error {
 	const bufferSize = 256 << 10
 
 	if a.spool.isWhole && a.spool.file != nil {
-		whole := io.NewSectionReader(stoppable{ctx: ctx, file: a.spool.file}, 0, int64(a.spool.size))
+		whole := io.NewSectionReader(cancelableFile{ctx: ctx, file: a.spool.file}, 0, int64(a.spool.size))
 
 		return a.walkStream(bufio.NewReaderSize(whole, bufferSize), visit)
 	}
@@ -143,7 +143,7 @@ func (a *archive) walk(ctx context.Context, visit func(entry) error) error {
 	if err != nil {
 		return err
 	}
-	whole := io.NewSectionReader(stoppable{ctx: ctx, file: a.file}, 0, info.Size())
+	whole := io.NewSectionReader(cancelableFile{ctx: ctx, file: a.file}, 0, info.Size())
 	if a.isZip {
 		return walkZip(whole, visit)
 	}
@@ -180,13 +180,13 @@ func (a *archive) walkStream(stream io.Reader, visit func(entry) error) error {
 	return visit(entry{name: a.single, content: stream, attributes: plain})
 }
 
-// A stoppable is a file whose reads fail once ctx ends.
-type stoppable struct {
+// A cancelableFile is a file whose reads fail once ctx ends.
+type cancelableFile struct {
 	ctx  context.Context
 	file *os.File
 }
 
-func (s stoppable) ReadAt(p []byte, offset int64) (int, error) {
+func (s cancelableFile) ReadAt(p []byte, offset int64) (int, error) {
 	if s.ctx.Err() != nil {
 		return 0, context.Cause(s.ctx)
 	}

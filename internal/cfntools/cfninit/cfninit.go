@@ -1,4 +1,4 @@
-// Package cfninit applies an AWS::CloudFormation::Init block to this machine. Start at [Runner.Run]; each of
+// Package cfninit applies an AWS::CloudFormation::Init block to this machine. Start at [Machine.Run]; each of
 // the block's seven sections has a file of its own.
 //
 // Logs and errors name the items, and never hold a file's contents, a command's text, a variable's value or a URL's
@@ -26,8 +26,8 @@ const (
 	AuthenticationKey = "AWS::CloudFormation::Authentication"
 )
 
-// A Runner applies blocks to the local machine, and controls its services.
-type Runner struct {
+// A Machine applies blocks to the local machine, and controls its services.
+type Machine struct {
 	// Env is the environment of child processes. Programs are looked up on its PATH.
 	Env process.Env
 	// Download writes what is at an http or https URL to a file.
@@ -56,8 +56,8 @@ type Runner struct {
 	Log    *slog.Logger
 }
 
-// An Outcome is what a run did, as far as it got.
-type Outcome struct {
+// A Summary is what a run did, as far as it got.
+type Summary struct {
 	// Configs are the names of the configs that were begun.
 	Configs []string
 	// Failed are the failures that did not stop the run.
@@ -68,12 +68,12 @@ type Outcome struct {
 
 // A run is one application of a block.
 type run struct {
-	Runner
+	Machine
 	// configName and config are those of the config that is being applied.
 	configName string
 	config     jsondoc.Value
 
-	outcome  Outcome
+	summary  Summary
 	restarts *restarts
 	// lockWait is how long the run has waited for package managers' locks.
 	lockWait time.Duration
@@ -81,39 +81,39 @@ type run struct {
 
 // Run applies the configs that sets selects from block. sets is a list with commas, and may be empty. Run returns
 // nil only if every step succeeded.
-func (r Runner) Run(ctx context.Context, block jsondoc.Value, sets string) (Outcome, error) {
+func (m Machine) Run(ctx context.Context, block jsondoc.Value, sets string) (Summary, error) {
 	names, err := selectConfigs(block, sets)
 	if err != nil {
-		return Outcome{}, err
+		return Summary{}, err
 	}
 	for _, name := range names {
 		if err := checkConfig(name, block.Get(name)); err != nil {
-			return Outcome{}, err
+			return Summary{}, err
 		}
 	}
-	r.Secrets = slices.Concat(SecretsIn(block), passwordsIn(r.Authentication), r.Secrets)
+	m.Secrets = slices.Concat(SecretsIn(block), passwordsIn(m.Authentication), m.Secrets)
 
-	for _, remark := range meaninglessIn(block, names) {
-		r.Log.Warn(remark)
+	for _, warning := range ignoredPartsOf(block, names) {
+		m.Log.Warn(warning)
 	}
 
-	current := &run{Runner: r, restarts: r.newRestarts(block)}
+	current := &run{Machine: m, restarts: m.newRestarts(block)}
 	err = current.applyConfigs(ctx, block, names)
-	current.outcome.Finished = err == nil
+	current.summary.Finished = err == nil
 
-	return current.outcome, current.outcome.verdict(err)
+	return current.summary, current.summary.runError(err)
 }
 
-// verdict returns the error of a run that ended with err, which may be nil. It quotes the first failure, since
+// runError returns the error of a run that ended with err, which may be nil. It quotes the first failure, since
 // that is often the cause of the others.
-func (o Outcome) verdict(err error) error {
-	if len(o.Failed) == 0 {
+func (s Summary) runError(err error) error {
+	if len(s.Failed) == 0 {
 		return err
 	}
 
-	summary := "1 step failed: " + o.Failed[0]
-	if len(o.Failed) > 1 {
-		summary = fmt.Sprintf("%d steps failed, and the first was: %s", len(o.Failed), o.Failed[0])
+	summary := "1 step failed: " + s.Failed[0]
+	if len(s.Failed) > 1 {
+		summary = fmt.Sprintf("%d steps failed, and the first was: %s", len(s.Failed), s.Failed[0])
 	}
 	if err == nil {
 		return errors.New(summary)
@@ -143,7 +143,7 @@ func sections() []section {
 
 func (r *run) applyConfigs(ctx context.Context, block jsondoc.Value, names []string) error {
 	for _, name := range names {
-		r.outcome.Configs = append(r.outcome.Configs, name)
+		r.summary.Configs = append(r.summary.Configs, name)
 		r.configName = name
 		r.config = block.Get(name)
 		r.step("apply the config %q", name)
@@ -170,21 +170,21 @@ func (r *run) applyConfig(ctx context.Context) error {
 }
 
 // step logs the next step, and reports whether to take it: a dry run takes none.
-func (r Runner) step(format string, args ...any) bool {
+func (m Machine) step(format string, args ...any) bool {
 	text := fmt.Sprintf(format, args...)
-	if r.DryRun != nil {
-		r.DryRun(text)
+	if m.DryRun != nil {
+		m.DryRun(text)
 
 		return false
 	}
 
-	r.Log.Info(text)
+	m.Log.Info(text)
 
 	return true
 }
 
-// goOnAfter counts err, if it is not nil, as a failed step. It returns err only if the run must end.
-func (r *run) goOnAfter(ctx context.Context, err error) error {
+// continueAfter counts err, if it is not nil, as a failed step. It returns err only if the run must end.
+func (r *run) continueAfter(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -197,18 +197,18 @@ func (r *run) goOnAfter(ctx context.Context, err error) error {
 	}
 
 	r.Log.Error(problem.Describe(err))
-	r.outcome.Failed = append(r.outcome.Failed, problem.Describe(err))
+	r.summary.Failed = append(r.summary.Failed, problem.Describe(err))
 
 	return nil
 }
 
 // unlessDone returns a program's failure, or nil if isDone finds that the work was done all the same.
-func (r Runner) unlessDone(ctx context.Context, err error, isDone func() bool) error {
+func (m Machine) unlessDone(ctx context.Context, err error, isDone func() bool) error {
 	if err == nil || ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || !isDone() {
 		return err
 	}
 
-	r.Log.Warn("the result is as asked, although " + err.Error())
+	m.Log.Warn("the result is as asked, although " + err.Error())
 
 	return nil
 }

@@ -40,9 +40,9 @@ func TestConfigSets(t *testing.T) {
 		{block: `{"config": {"files": ["x"]}}`, want: `files in the config "config" must be a map, and it is a list`},
 		{block: `{"config": {"commands": {"a": "ls"}}}`, want: `"a" in commands must be a map, and it is a string`},
 	} {
-		outcome, err := newRig(t).runBlock(test.block, test.sets)
+		summary, err := newRig(t).runBlock(test.block, test.sets)
 
-		testkit.Contains(t, fmt.Sprint(outcome.Configs, " ", err), test.want)
+		testkit.Contains(t, fmt.Sprint(summary.Configs, " ", err), test.want)
 	}
 }
 
@@ -238,7 +238,7 @@ func TestOnlyTheEndOfTheOutputIsKept(t *testing.T) {
 		"/usr/bin/yes noise | /usr/bin/head -c 3000000; echo the cause; exit 1"}}}`)
 
 	testkit.Equal(t, "it ends with the cause", strings.HasSuffix(failure, "noise | the cause"), true)
-	testkit.Equal(t, "it is short", len(failure) < 2*lastWords, true)
+	testkit.Equal(t, "it is short", len(failure) < 2*maxExcerpt, true)
 }
 
 func TestADaemonIsNeitherAwaitedNorKilled(t *testing.T) {

@@ -31,7 +31,7 @@ func (r *run) applyCommands(ctx context.Context, commands jsondoc.Value) error {
 func (r *run) applyCommand(ctx context.Context, name string, spec jsondoc.Value) error {
 	who := fmt.Sprintf("the command %q", name)
 	if err := checkCommand(spec); err != nil {
-		return r.goOnAfter(ctx, fmt.Errorf("%s is skipped: %w", who, err))
+		return r.continueAfter(ctx, fmt.Errorf("%s is skipped: %w", who, err))
 	}
 	test := argumentsOf(spec.Get("test"))
 	ran := item{section: "commands", name: name, config: r.configName}
@@ -41,7 +41,7 @@ func (r *run) applyCommand(ctx context.Context, name string, spec jsondoc.Value)
 		who += " if its test passes"
 	}
 	if !r.step("run %s", who) {
-		r.restarts.oweFor(ran)
+		r.restarts.markFor(ran)
 
 		return nil
 	}
@@ -50,26 +50,26 @@ func (r *run) applyCommand(ctx context.Context, name string, spec jsondoc.Value)
 	if _, err := os.Stat(program.Dir); err != nil && program.Dir != "" {
 		err = fmt.Errorf("%s is skipped, for want of its cwd: %w", who, err)
 
-		return r.goOnAfter(ctx, r.unlessIgnored(ctx, spec, err))
+		return r.continueAfter(ctx, r.unlessIgnored(ctx, spec, err))
 	}
 
 	if len(test) > 0 {
 		program.Args = test
-		ending, err := program.Run(ctx)
+		result, err := program.Run(ctx)
 		if err != nil {
 			return fmt.Errorf("the test of %s: %w", who, err)
 		}
-		if ending.Status != 0 {
-			r.Log.Info(fmt.Sprintf("%s is skipped: its test gave the status %d", who, ending.Status))
+		if result.Status != 0 {
+			r.Log.Info(fmt.Sprintf("%s is skipped: its test gave the status %d", who, result.Status))
 
 			return nil
 		}
 	}
 
 	program.Args = argumentsOf(spec.Get("command"))
-	settle := r.restarts.oweFor(ran)
+	confirm := r.restarts.markFor(ran)
 	err := r.runCommand(ctx, who, program)
-	settle(ran)
+	confirm(ran)
 
 	return r.unlessIgnored(ctx, spec, err)
 }
@@ -106,12 +106,12 @@ func (r *run) unlessIgnored(ctx context.Context, spec jsondoc.Value, err error) 
 }
 
 func (r *run) runCommand(ctx context.Context, who string, program Program) error {
-	ending, err := program.Run(ctx)
+	result, err := program.Run(ctx)
 	if err != nil {
 		return fmt.Errorf("%s: %w", who, err)
 	}
 
-	return ending.Err(who, r.Secrets)
+	return result.Err(who, r.Secrets)
 }
 
 // argumentsOf reads a command: a list is run directly, and text by a shell.

@@ -12,13 +12,13 @@ import (
 
 // fetch returns a file with no name that holds what is at address. login, if it is not "", names the entry of
 // Authentication to use.
-func (r Runner) fetch(ctx context.Context, address, login string) (*os.File, error) {
-	file, err := r.namelessFile()
+func (m Machine) fetch(ctx context.Context, address, login string) (*os.File, error) {
+	file, err := m.unlinkedTempFile()
 	if err != nil {
 		return nil, err
 	}
 
-	err = r.fetchInto(ctx, address, login, file)
+	err = m.fetchInto(ctx, address, login, file)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}
@@ -31,9 +31,9 @@ func (r Runner) fetch(ctx context.Context, address, login string) (*os.File, err
 	return file, nil
 }
 
-// namelessFile returns a file that is gone once it is closed, even if we are killed.
-func (r Runner) namelessFile() (*os.File, error) {
-	file, err := os.CreateTemp(r.TempDir, "cfn-init-")
+// unlinkedTempFile returns a file that is gone once it is closed, even if we are killed.
+func (m Machine) unlinkedTempFile() (*os.File, error) {
+	file, err := os.CreateTemp(m.TempDir, "cfn-init-")
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +47,14 @@ func (r Runner) namelessFile() (*os.File, error) {
 	return file, nil
 }
 
-func (r Runner) fetchInto(ctx context.Context, address, login string, file *os.File) error {
+func (m Machine) fetchInto(ctx context.Context, address, login string, file *os.File) error {
 	parsed, err := url.Parse(address)
 	if err != nil {
-		return r.Download(ctx, address, file) // which says what is wrong
+		return m.Download(ctx, address, file) // which says what is wrong
 	}
 
 	if parsed.Scheme != "file" {
-		user, err := loginFor(r.Authentication, parsed, login)
+		user, err := loginFor(m.Authentication, parsed, login)
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ func (r Runner) fetchInto(ctx context.Context, address, login string, file *os.F
 			address = parsed.String()
 		}
 
-		return r.Download(ctx, address, file)
+		return m.Download(ctx, address, file)
 	}
 
 	local, err := textfile.Open(parsed.Path)

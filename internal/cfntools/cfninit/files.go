@@ -40,7 +40,7 @@ func (r *run) applyFile(ctx context.Context, path string, spec jsondoc.Value) er
 	}
 
 	if err := checkFile(spec); err != nil {
-		return r.goOnAfter(ctx, named(err))
+		return r.continueAfter(ctx, named(err))
 	}
 	if strings.HasSuffix(path, "/") {
 		return named(errors.New("its name ends in a slash"))
@@ -55,19 +55,19 @@ func (r *run) applyFile(ctx context.Context, path string, spec jsondoc.Value) er
 		return named(r.writeContent(path, spec, wanted))
 	}
 	if wanted.isLink {
-		return r.goOnAfter(ctx, named(errors.New("its mode makes it a link, whose target must be its content")))
+		return r.continueAfter(ctx, named(errors.New("its mode makes it a link, whose target must be its content")))
 	}
 
 	address := spec.Get("source").Text()
 	if !r.step("download %s for the file %q", shown(address), path) {
-		r.restarts.oweFor(fileItem(path))
+		r.restarts.markFor(fileItem(path))
 
 		return nil
 	}
 
 	body, err := r.fetch(ctx, address, spec.Get("authentication").Text())
 	if err != nil {
-		return r.goOnAfter(ctx, named(err))
+		return r.continueAfter(ctx, named(err))
 	}
 	defer body.Close()
 
@@ -163,7 +163,7 @@ func (r *run) attributesOf(ctx context.Context, path string, spec jsondoc.Value)
 
 	err := fmt.Errorf("%q cannot be given to its owner: there is %s", path, strings.Join(unknown, " and "))
 
-	return wanted, r.goOnAfter(ctx, err)
+	return wanted, r.continueAfter(ctx, err)
 }
 
 // writeFile makes path hold content, and leaves it alone if it does. A link is followed, and not replaced.
@@ -183,20 +183,20 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 
 	// Another user who has created the file first must not own the new contents, or choose who can read them.
 	model := present
-	if present != nil && isPlanted(target, present) {
+	if present != nil && isAnotherUsersTempFile(target, present) {
 		model = nil
-		wanted = wanted.orOurs()
+		wanted = wanted.withCurrentOwner()
 	}
 	if model == nil && wanted.mode == unchanged {
 		wanted.mode = usualMode &^ r.Umask
 	}
 
-	wanted = wanted.orThoseOf(model)
+	wanted = wanted.withDefaultsFrom(model)
 	if wanted.match(present) && holds(target, content) {
 		return nil
 	}
 
-	r.restarts.oweFor(fileItem(path))
+	r.restarts.markFor(fileItem(path))
 	if !r.step("write the file %q", path) {
 		return nil
 	}
@@ -227,7 +227,7 @@ func (r *run) writeLink(path, target string, wanted attributes) error {
 		return nil
 	}
 
-	r.restarts.oweFor(fileItem(path))
+	r.restarts.markFor(fileItem(path))
 	if !r.step("make the link %q", path) {
 		return nil
 	}

@@ -40,7 +40,7 @@ func followLinks(path string) (string, error) {
 		if links > maxLinks {
 			return "", syscall.ELOOP
 		}
-		if isPlanted(next, info) {
+		if isAnotherUsersTempFile(next, info) {
 			return "", fmt.Errorf("%q is another user's link in a folder that anyone can write to; remove it", next)
 		}
 
@@ -57,8 +57,9 @@ func followLinks(path string) (string, error) {
 	return reached, nil
 }
 
-// isPlanted reports whether a file in a folder such as /tmp belongs neither to this user nor to the folder's owner.
-func isPlanted(path string, file fs.FileInfo) bool {
+// isAnotherUsersTempFile reports whether a file in a folder such as /tmp belongs neither to this user nor to the
+// folder's owner.
+func isAnotherUsersTempFile(path string, file fs.FileInfo) bool {
 	const openToAll = fs.ModeSticky | 0o002
 
 	dir, err := os.Stat(filepath.Dir(path))

@@ -10,7 +10,7 @@ import (
 
 func (r *run) applyGroups(ctx context.Context, groups jsondoc.Value) error {
 	for name, spec := range groups.Members() {
-		if err := r.goOnAfter(ctx, r.addGroup(ctx, name, spec.Get("gid").Text())); err != nil {
+		if err := r.continueAfter(ctx, r.addGroup(ctx, name, spec.Get("gid").Text())); err != nil {
 			return err
 		}
 	}

@@ -128,15 +128,15 @@ func TestWhatMeansNothingIsNamed(t *testing.T) {
 		service(`{"files": ["/typo"]}`):                                 `lists "/typo", which no config has`,
 		service(`{"packages": ["nginx"]}`):                              "list them under their manager",
 	} {
-		remarks := meaninglessIn(testkit.JSON(t, block), []string{"config"})
+		warnings := ignoredPartsOf(testkit.JSON(t, block), []string{"config"})
 
-		testkit.Equal(t, "remarks on "+block, len(remarks), 1)
-		testkit.Contains(t, lines(remarks...), want)
+		testkit.Equal(t, "remarks on "+block, len(warnings), 1)
+		testkit.Contains(t, lines(warnings...), want)
 	}
 
 	clean := testkit.JSON(t, `{"configSets": {"default": [1]}, "1": {"files": {"/a/b": {"content": "x"}},
 		"services": {"systemd": {"s": {"files": "/a//b", "enabled": true}}}}}`)
-	testkit.Equal(t, "remarks on a clean block", lines(meaninglessIn(clean, []string{"1"})...), "")
+	testkit.Equal(t, "remarks on a clean block", lines(ignoredPartsOf(clean, []string{"1"})...), "")
 }
 
 func TestAnArchiveNeedsNoRoomForASpool(t *testing.T) {

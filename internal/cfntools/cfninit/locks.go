@@ -17,9 +17,9 @@ import (
 // errLocked is in the chain of the error of a package manager whose lock stayed taken.
 var errLocked = errors.New("another program holds the package manager's lock")
 
-// saysLocked reports whether a package manager's output says that one of its locks is taken. The managers' own
+// reportsLock reports whether a package manager's output says that one of its locks is taken. The managers' own
 // options to wait cover only some of their locks, or have no limit.
-func saysLocked(output string) bool {
+func reportsLock(output string) bool {
 	for line := range strings.Lines(output) {
 		says := func(words string) bool { return strings.Contains(line, words) }
 
@@ -49,13 +49,13 @@ func (r *run) callManager(ctx context.Context, env process.Env, args ...string) 
 
 	for attempt := 0; ; attempt++ {
 		began := time.Now()
-		ending, err := Program{Args: args, Env: inEnglish(env)}.Run(ctx)
+		result, err := Program{Args: args, Env: inEnglish(env)}.Run(ctx)
 		if err != nil {
 			return err
 		}
 
-		err = ending.Err(args[0], r.Secrets)
-		if err == nil || !saysLocked(ending.Output) {
+		err = result.Err(args[0], r.Secrets)
+		if err == nil || !reportsLock(result.Output) {
 			return err
 		}
 

@@ -154,16 +154,16 @@ func (d rpmDatabase) lacking(ctx context.Context, packages []pkg, format string,
 	}
 
 	args := withPackages(packages, "-", slices.Concat([]string{"rpm"}, flags, []string{"--"})...)
-	ending, err := Program{Args: args, Env: inEnglish(d.Env), Quiet: true}.Run(ctx)
-	if err != nil || ending.Status == 0 {
+	result, err := Program{Args: args, Env: inEnglish(d.Env), Quiet: true}.Run(ctx)
+	if err != nil || result.Status == 0 {
 		return nil, err
 	}
 
-	lines := strings.Split(ending.Output, "\n")
+	lines := strings.Split(result.Output, "\n")
 	named := slices.DeleteFunc(slices.Clone(packages), func(p pkg) bool {
 		return !slices.Contains(lines, fmt.Sprintf(format, p.joined("-")))
 	})
-	if len(named) != ending.Status { // the status counts the names that were not found
+	if len(named) != result.Status { // the status counts the names that were not found
 		return packages, nil
 	}
 
@@ -278,8 +278,8 @@ func (m pip) query(ctx context.Context, packages []pkg) (map[pkg]presence, error
 
 func (m pip) install(ctx context.Context, packages []pkg) error {
 	// The template asks for the system's Python to be changed, which newer systems want to be told.
-	runner := m.Runner
-	runner.Env = runner.Env.With("PIP_BREAK_SYSTEM_PACKAGES", "1")
+	machine := m.Machine
+	machine.Env = machine.Env.With("PIP_BREAK_SYSTEM_PACKAGES", "1")
 
-	return runner.call(ctx, withPackages(packages, "==", m.program(), "install", "--")...)
+	return machine.call(ctx, withPackages(packages, "==", m.program(), "install", "--")...)
 }

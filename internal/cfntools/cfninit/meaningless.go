@@ -7,14 +7,14 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
-// remarks collects a sentence about each part of a block that has no effect.
-type remarks []string
+// warnings collects a sentence about each part of a block that has no effect.
+type warnings []string
 
-func (r *remarks) add(format string, args ...any) { *r = append(*r, fmt.Sprintf(format, args...)) }
+func (r *warnings) add(format string, args ...any) { *r = append(*r, fmt.Sprintf(format, args...)) }
 
-// meaninglessIn names what has no effect in a block, and in those of its configs that are selected.
-func meaninglessIn(block jsondoc.Value, selected []string) []string {
-	var found remarks
+// ignoredPartsOf names what has no effect in a block, and in those of its configs that are selected.
+func ignoredPartsOf(block jsondoc.Value, selected []string) []string {
+	var found warnings
 	found.addUnusedConfigs(block)
 
 	defined := itemsIn(block)
@@ -27,7 +27,7 @@ func meaninglessIn(block jsondoc.Value, selected []string) []string {
 	return found
 }
 
-func (r *remarks) addUnusedConfigs(block jsondoc.Value) {
+func (r *warnings) addUnusedConfigs(block jsondoc.Value) {
 	sets := block.Get("configSets")
 	used := map[string]bool{"configSets": true, DefaultConfig: isEmpty(sets)}
 	for _, set := range sets.Members() {
@@ -43,7 +43,7 @@ func (r *remarks) addUnusedConfigs(block jsondoc.Value) {
 	}
 }
 
-func (r *remarks) addConfig(config jsondoc.Value, defined map[item]bool) {
+func (r *warnings) addConfig(config jsondoc.Value, defined map[item]bool) {
 	for name := range config.Members() {
 		if !slices.ContainsFunc(sections(), func(known section) bool { return known.name == name }) {
 			r.add("%.100q is not a section of a config, and is ignored", name)
@@ -70,7 +70,7 @@ func (r *remarks) addConfig(config jsondoc.Value, defined map[item]bool) {
 	}
 }
 
-func (r *remarks) addUnknownKeys(kind, name string, spec jsondoc.Value, known ...string) {
+func (r *warnings) addUnknownKeys(kind, name string, spec jsondoc.Value, known ...string) {
 	for key := range spec.Members() {
 		if !slices.Contains(known, key) {
 			r.add("the %s %q: the key %.100q means nothing here, and is ignored; the keys are %q",
@@ -79,7 +79,7 @@ func (r *remarks) addUnknownKeys(kind, name string, spec jsondoc.Value, known ..
 	}
 }
 
-func (r *remarks) addFile(path string, spec jsondoc.Value) {
+func (r *warnings) addFile(path string, spec jsondoc.Value) {
 	r.addUnknownKeys("file", path, spec,
 		"content", "source", "encoding", "owner", "group", "mode", "authentication", "context")
 
@@ -94,7 +94,7 @@ func (r *remarks) addFile(path string, spec jsondoc.Value) {
 	}
 }
 
-func (r *remarks) addService(s service, defined map[item]bool) {
+func (r *warnings) addService(s service, defined map[item]bool) {
 	r.addUnknownKeys("service", s.name, s.spec, "enabled", "ensureRunning", "files", "sources", "packages", "commands")
 
 	if !isMap(s.spec.Get("packages")) {

@@ -126,5 +126,5 @@ func TestTheWaitForLocksIsBounded(t *testing.T) {
 	testkit.Contains(t, failures, "cannot install a, b: another program holds", "lock_timeout")
 	testkit.Equal(t, "tries", strings.Count(r.calls(), "apt-get"), 2)
 	testkit.Equal(t, "a lock that is refused is waited for",
-		saysLocked("error: can't create transaction lock on /x (Permission denied)"), false)
+		reportsLock("error: can't create transaction lock on /x (Permission denied)"), false)
 }

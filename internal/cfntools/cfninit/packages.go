@@ -83,7 +83,7 @@ func (r *run) applyKind(ctx context.Context, kind string, entries jsondoc.Value)
 
 	m := r.managerFor(kind)
 	if m == nil {
-		return r.goOnAfter(ctx, fmt.Errorf(
+		return r.continueAfter(ctx, fmt.Errorf(
 			"the packages under %q are skipped: use apt, yum, dnf, zypper, rpm, rubygems or python", kind))
 	}
 
@@ -91,7 +91,7 @@ func (r *run) applyKind(ctx context.Context, kind string, entries jsondoc.Value)
 	for _, p := range packagesIn(kind, entries) {
 		if err := checkPackage(p); err == nil {
 			packages = append(packages, p)
-		} else if err := r.goOnAfter(ctx, fmt.Errorf("a package of %s: %w", kind, err)); err != nil {
+		} else if err := r.continueAfter(ctx, fmt.Errorf("a package of %s: %w", kind, err)); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func (r *run) applyKind(ctx context.Context, kind string, entries jsondoc.Value)
 
 	present, err := m.query(ctx, packages)
 	if err != nil && r.DryRun == nil {
-		return r.goOnAfter(ctx, fmt.Errorf("the packages of %s: %w", kind, err))
+		return r.continueAfter(ctx, fmt.Errorf("the packages of %s: %w", kind, err))
 	}
 
 	missing := slices.DeleteFunc(slices.Clone(packages), func(p pkg) bool { return present[p] == installed })
@@ -114,7 +114,7 @@ func (r *run) applyKind(ctx context.Context, kind string, entries jsondoc.Value)
 		return err
 	}
 
-	return r.goOnAfter(ctx, job.checkNoneRemoved())
+	return r.continueAfter(ctx, job.checkNoneRemoved())
 }
 
 // An installation is the work on one config's packages of one kind.
@@ -139,9 +139,9 @@ func (in *installation) install(ctx context.Context, missing []pkg) error {
 		return nil
 	}
 
-	isHopeless := ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked)
-	if len(missing) == 1 || in.Strict || isHopeless {
-		return in.goOnAfter(ctx, fmt.Errorf("cannot install %s: %w", cmp.Or(describe(left), describe(missing)), err))
+	isFatal := ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked)
+	if len(missing) == 1 || in.Strict || isFatal {
+		return in.continueAfter(ctx, fmt.Errorf("cannot install %s: %w", cmp.Or(describe(left), describe(missing)), err))
 	}
 
 	in.Log.Warn("they cannot be installed together, so each is tried alone")
@@ -156,7 +156,7 @@ func (in *installation) install(ctx context.Context, missing []pkg) error {
 
 // attempt calls the manager once, and then asks it what has changed.
 func (in *installation) attempt(ctx context.Context, missing []pkg) error {
-	settle := in.restarts.oweFor(in.items(missing)...)
+	confirm := in.restarts.markFor(in.items(missing)...)
 	if !in.step("install with %s: %s", in.kind, describe(missing)) {
 		return nil
 	}
@@ -171,7 +171,7 @@ func (in *installation) attempt(ctx context.Context, missing []pkg) error {
 	changed := slices.DeleteFunc(slices.Clone(missing), func(p pkg) bool {
 		return after[p] == in.present[p] && (after[p] == provided || failure != nil)
 	})
-	settle(in.items(changed)...)
+	confirm(in.items(changed)...)
 
 	in.removed = slices.DeleteFunc(slices.Clone(in.packages), func(p pkg) bool {
 		return after[p] != absent || in.present[p] == absent && !slices.Contains(in.removed, p)

@@ -20,8 +20,8 @@ const (
 	keptAnswer = 16 << 20
 	// linger is how long output may go on after the program has ended.
 	linger = 200 * time.Millisecond
-	// lastWords is about how much of a failed program's output is repeated.
-	lastWords = 1500
+	// maxExcerpt is about how much of a failed program's output is repeated.
+	maxExcerpt = 1500
 	// maxSecrets limits the secrets that output is searched for, since the search takes many times their size.
 	maxSecrets = 4 << 20
 )
@@ -41,8 +41,8 @@ type Program struct {
 	Started func(process.ID)
 }
 
-// An Ending is a finished program's exit status and output.
-type Ending struct {
+// A ProgramResult is a finished program's exit status and output.
+type ProgramResult struct {
 	// Status is as a shell would give it.
 	Status int
 	// Output is the end of what it printed.
@@ -53,9 +53,9 @@ type Ending struct {
 }
 
 // Run returns an error if the program cannot start, or if ctx ends first.
-func (p Program) Run(ctx context.Context) (Ending, error) {
+func (p Program) Run(ctx context.Context) (ProgramResult, error) {
 	if ctx.Err() != nil {
-		return Ending{}, context.Cause(ctx)
+		return ProgramResult{}, context.Cause(ctx)
 	}
 
 	printed := &child.Tail{Limit: keptOutput}
@@ -73,10 +73,10 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 	}
 	running, err := program.Start()
 	if errors.Is(err, child.ErrNotInstalled) {
-		return Ending{}, err
+		return ProgramResult{}, err
 	}
 	if err != nil {
-		return Ending{}, fmt.Errorf("cannot start %.100q: %w", p.Args[0], err)
+		return ProgramResult{}, fmt.Errorf("cannot start %.100q: %w", p.Args[0], err)
 	}
 	if p.Started != nil {
 		p.Started(running.ID)
@@ -84,20 +84,20 @@ func (p Program) Run(ctx context.Context) (Ending, error) {
 
 	exit, err := running.Wait(ctx, linger)
 	if err != nil {
-		return Ending{}, err
+		return ProgramResult{}, err
 	}
 
-	ending := Ending{Status: exit.Status, Output: string(printed.Bytes())}
+	result := ProgramResult{Status: exit.Status, Output: string(printed.Bytes())}
 	if flag := slices.Index(p.Args, "-c"); flag >= 0 && flag+1 < len(p.Args) {
-		ending.command = p.Args[flag+1]
+		result.command = p.Args[flag+1]
 	}
 
-	return ending, nil
+	return result, nil
 }
 
 // Err returns nil after a success. Otherwise it gives the status and the last lines of the output, with secrets
 // masked, and names the program as who.
-func (e Ending) Err(who string, secrets []string) error {
+func (e ProgramResult) Err(who string, secrets []string) error {
 	if e.Status == 0 {
 		return nil
 	}
@@ -116,9 +116,9 @@ func (e Ending) Err(who string, secrets []string) error {
 
 	var words string
 	lines := strings.FieldsFunc(masked, func(c rune) bool { return c == '\n' || c == '\r' })
-	for i := len(lines) - 1; i >= 0 && len(words) < lastWords; i-- {
+	for i := len(lines) - 1; i >= 0 && len(words) < maxExcerpt; i-- {
 		if line := strings.TrimSpace(lines[i]); line != "" {
-			words = " | " + redact.Shorten(maskURLs(line), lastWords) + words
+			words = " | " + redact.Shorten(maskURLs(line), maxExcerpt) + words
 		}
 	}
 	if words == "" {
@@ -159,21 +159,21 @@ func maskURLs(line string) string {
 	return strings.Join(words, " ")
 }
 
-func (r Runner) has(program string) bool { return child.Find(program, r.Env) != "" }
+func (m Machine) has(program string) bool { return child.Find(program, m.Env) != "" }
 
 // ask runs a program that changes nothing, and returns its answer and whether it exited 0.
-func (r Runner) ask(ctx context.Context, args ...string) (answer string, yes bool, err error) {
-	ending, err := Program{Args: args, Env: r.Env, Quiet: true}.Run(ctx)
+func (m Machine) ask(ctx context.Context, args ...string) (answer string, yes bool, err error) {
+	result, err := Program{Args: args, Env: m.Env, Quiet: true}.Run(ctx)
 
-	return ending.Output, err == nil && ending.Status == 0, err
+	return result.Output, err == nil && result.Status == 0, err
 }
 
 // call runs a program, and wants it to succeed.
-func (r Runner) call(ctx context.Context, args ...string) error {
-	ending, err := Program{Args: args, Env: r.Env}.Run(ctx)
+func (m Machine) call(ctx context.Context, args ...string) error {
+	result, err := Program{Args: args, Env: m.Env}.Run(ctx)
 	if err != nil {
 		return err
 	}
 
-	return ending.Err(args[0], r.Secrets)
+	return result.Err(args[0], m.Secrets)
 }

@@ -15,10 +15,10 @@ func TestAFailedCommandsMessageHasNoSecret(t *testing.T) {
 		child.Shell("true -pzzzz&zzzz"),
 		child.Shell("#!/bin/bash -x\nfalse \"$key\""),
 	} {
-		ending, err := Program{Args: args, Env: process.Env{"key=zzäzz"}}.Run(t.Context())
+		result, err := Program{Args: args, Env: process.Env{"key=zzäzz"}}.Run(t.Context())
 		testkit.Check(t, err)
 
-		message := ending.Err("the command", []string{"zzäzz"}).Error()
+		message := result.Err("the command", []string{"zzäzz"}).Error()
 		testkit.Contains(t, message, "***")
 		testkit.Lacks(t, message, "zz")
 	}

@@ -35,8 +35,8 @@ func attributesIn(info fs.FileInfo) attributes {
 	return attributes{uid: int(stat.Uid), gid: int(stat.Gid), mode: int(stat.Mode & 0o7777)}
 }
 
-// orThoseOf fills in the unset attributes from the existing file, which may be nil.
-func (a attributes) orThoseOf(present fs.FileInfo) attributes {
+// withDefaultsFrom fills in the unset attributes from the existing file, which may be nil.
+func (a attributes) withDefaultsFrom(present fs.FileInfo) attributes {
 	kept := attributes{uid: unchanged, gid: unchanged, mode: usualMode}
 	if present != nil {
 		kept = attributesIn(present)
@@ -55,8 +55,8 @@ func (a attributes) orThoseOf(present fs.FileInfo) attributes {
 	return a
 }
 
-// orOurs fills in the owner and the group that are not asked for.
-func (a attributes) orOurs() attributes {
+// withCurrentOwner fills in the owner and the group that are not asked for.
+func (a attributes) withCurrentOwner() attributes {
 	if a.uid == unchanged {
 		a.uid = os.Geteuid()
 	}
@@ -80,15 +80,15 @@ func (a attributes) without(bits int) attributes {
 func (a attributes) match(present fs.FileInfo) bool {
 	a.isLink = false
 
-	return present != nil && a.orThoseOf(present) == attributesIn(present)
+	return present != nil && a.withDefaultsFrom(present) == attributesIn(present)
 }
 
 func (a attributes) fileMode() fs.FileMode {
 	return (&tar.Header{Mode: int64(a.mode)}).FileInfo().Mode()
 }
 
-// giveTo sets the owner first, since that clears the setuid bit, and the mode must not hold for another owner.
-func (a attributes) giveTo(file *os.File) error {
+// applyTo sets the owner first, since that clears the setuid bit, and the mode must not hold for another owner.
+func (a attributes) applyTo(file *os.File) error {
 	if err := file.Chown(a.uid, a.gid); err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func writeInPlace(path string, present fs.FileInfo, content io.Reader, wanted at
 	defer file.Close()
 
 	if !wanted.match(present) {
-		if err := wanted.giveTo(file); err != nil {
+		if err := wanted.applyTo(file); err != nil {
 			return err
 		}
 	}

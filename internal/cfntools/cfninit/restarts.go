@@ -49,8 +49,8 @@ func listedBy(s service) []item {
 type restartState string
 
 const (
-	notOwed     restartState = ""
-	restartOwed restartState = "owed"
+	noRestart      restartState = ""
+	restartPending restartState = "owed"
 	// restartBegun says that the service was running, so it must be started if the restart has left it stopped.
 	restartBegun restartState = "begun"
 )
@@ -61,19 +61,19 @@ const daemonReload = "daemon-reload"
 // restarts tracks the services that need a restart because an item that they list has changed. A pending restart is
 // written to disk before the change is made, so that no failure, kill or second run can lose it.
 type restarts struct {
-	// listeners holds the units that list each item, in any config of the block.
-	listeners map[item][]string
-	dir       string
-	dryRun    bool
+	// dependents holds the units that list each item, in any config of the block.
+	dependents map[item][]string
+	dir        string
+	dryRun     bool
 	// unsaved holds the states that are not on disk.
 	unsaved map[string]restartState
-	// untaken holds the units for which this run has changed an item since it last applied the unit.
-	untaken map[string]bool
-	log     *slog.Logger
+	// changedSinceApply holds the units for which this run has changed an item since it last applied the unit.
+	changedSinceApply map[string]bool
+	log               *slog.Logger
 }
 
-func (r Runner) newRestarts(block jsondoc.Value) *restarts {
-	listeners := map[item][]string{}
+func (m Machine) newRestarts(block jsondoc.Value) *restarts {
+	dependents := map[item][]string{}
 	for name, config := range block.Members() {
 		services, _ := servicesIn(config.Get("services"))
 		for _, s := range services {
@@ -81,45 +81,45 @@ func (r Runner) newRestarts(block jsondoc.Value) *restarts {
 				if listed.section == "commands" && config.Get("commands", listed.name).IsSet() {
 					listed.config = name
 				}
-				listeners[listed] = append(listeners[listed], unitName(s.name))
+				dependents[listed] = append(dependents[listed], unitName(s.name))
 			}
 		}
 	}
 
 	return &restarts{
-		listeners: listeners,
-		dir:       r.RestartsDir,
-		dryRun:    r.DryRun != nil,
-		unsaved:   map[string]restartState{},
-		untaken:   map[string]bool{},
-		log:       r.Log,
+		dependents:        dependents,
+		dir:               m.RestartsDir,
+		dryRun:            m.DryRun != nil,
+		unsaved:           map[string]restartState{},
+		changedSinceApply: map[string]bool{},
+		log:               m.Log,
 	}
 }
 
-// oweFor marks the services that list items for a restart. Call it before the items change. A caller that cannot know
+// markFor marks the services that list items for a restart. Call it before the items change. A caller that cannot know
 // which items will change calls confirm afterwards, with the items that did.
-func (r *restarts) oweFor(items ...item) (settle func(changed ...item)) {
-	added := r.owe(r.unitsFor(items))
+func (r *restarts) markFor(items ...item) (confirm func(changed ...item)) {
+	added := r.mark(r.unitsFor(items))
 
 	return func(changed ...item) {
 		// A nested cfn-init may have made the restart before the command ended, so the units are marked again.
 		units := r.unitsFor(changed)
-		r.owe(units)
+		r.mark(units)
 
 		for _, unit := range added {
 			if !slices.Contains(units, unit) {
-				r.set(unit, notOwed)
+				r.set(unit, noRestart)
 			}
 		}
 	}
 }
 
-// owe marks units for a restart, and returns the units that were not yet marked.
-func (r *restarts) owe(units []string) (added []string) {
+// mark marks units for a restart, and returns the units that were not yet marked.
+func (r *restarts) mark(units []string) (added []string) {
 	for _, unit := range units {
-		r.untaken[unit] = true
-		if r.get(unit) == notOwed {
-			r.set(unit, restartOwed)
+		r.changedSinceApply[unit] = true
+		if r.get(unit) == noRestart {
+			r.set(unit, restartPending)
 			added = append(added, unit)
 		}
 	}
@@ -130,9 +130,9 @@ func (r *restarts) owe(units []string) (added []string) {
 func (r *restarts) unitsFor(items []item) []string {
 	var units []string
 	for _, changed := range items {
-		units = append(units, r.listeners[changed]...)
+		units = append(units, r.dependents[changed]...)
 		if changed.config != "" {
-			units = append(units, r.listeners[item{section: changed.section, name: changed.name}]...)
+			units = append(units, r.dependents[item{section: changed.section, name: changed.name}]...)
 		}
 		if strings.Contains(changed.name+"/", "/systemd/") {
 			units = append(units, daemonReload)
@@ -144,13 +144,13 @@ func (r *restarts) unitsFor(items []item) []string {
 
 // take returns the state of a unit that is about to be applied.
 func (r *restarts) take(unit string) restartState {
-	delete(r.untaken, unit)
+	delete(r.changedSinceApply, unit)
 
 	return r.get(unit)
 }
 
-// isNewlyOwed reports whether this run has changed one of unit's items since it last applied unit.
-func (r *restarts) isNewlyOwed(unit string) bool { return r.untaken[unit] }
+// needsAnotherRestart reports whether this run has changed one of unit's items since it last applied unit.
+func (r *restarts) needsAnotherRestart(unit string) bool { return r.changedSinceApply[unit] }
 
 func (r *restarts) path(unit string) string { return filepath.Join(r.dir, url.PathEscape(unit)) }
 
@@ -175,7 +175,7 @@ func (r *restarts) set(unit string, state restartState) {
 	}
 
 	if err := r.save(unit, state); err != nil {
-		r.log.Warn("the restarts that are owed cannot be recorded, so a later run will not know them: " + err.Error())
+		r.log.Warn("the pending restarts cannot be recorded, so a later run will not know them: " + err.Error())
 
 		return
 	}
@@ -183,7 +183,7 @@ func (r *restarts) set(unit string, state restartState) {
 }
 
 func (r *restarts) save(unit string, state restartState) error {
-	if state == notOwed {
+	if state == noRestart {
 		return durable.Remove(r.path(unit))
 	}
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {

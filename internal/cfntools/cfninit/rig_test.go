@@ -18,9 +18,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
-// A rig is a Runner in a scratch folder. Its PATH has only the programs that the test gives it.
+// A rig is a Machine in a scratch folder. Its PATH has only the programs that the test gives it.
 type rig struct {
-	Runner
+	Machine
 	t   *testing.T
 	dir string
 	log *testkit.Buffer
@@ -30,7 +30,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, dir: t.TempDir(), served: map[string]string{}}
-	r.Runner = Runner{
+	r.Machine = Machine{
 		Env:         process.Env{"PATH=" + r.path("bin"), "HOME=" + r.dir},
 		Download:    r.download,
 		TempDir:     t.TempDir(),
@@ -80,37 +80,37 @@ func (r *rig) calls() string {
 }
 
 // runBlock applies an Init block, in which "@/" stands for the folder.
-func (r *rig) runBlock(block, sets string) (Outcome, error) {
+func (r *rig) runBlock(block, sets string) (Summary, error) {
 	return r.Run(r.t.Context(), testkit.JSON(r.t, strings.ReplaceAll(block, "@/", r.dir+"/")), sets)
 }
 
-func (r *rig) try(config string) (Outcome, error) { return r.runBlock(`{"config": `+config+`}`, "") }
+func (r *rig) try(config string) (Summary, error) { return r.runBlock(`{"config": `+config+`}`, "") }
 
 // apply wants a config to be applied without a failure of any kind.
 func (r *rig) apply(config string) {
 	r.t.Helper()
-	outcome, err := r.try(config)
+	summary, err := r.try(config)
 	testkit.Check(r.t, err)
-	testkit.Equal(r.t, "failures", strings.Join(outcome.Failed, "\n"), "")
+	testkit.Equal(r.t, "failures", strings.Join(summary.Failed, "\n"), "")
 }
 
 // failedSteps wants the run to go on to its end and then fail, and returns its failures.
 func (r *rig) failedSteps(config string) string {
 	r.t.Helper()
-	outcome, err := r.try(config)
-	if err == nil || !outcome.Finished {
-		r.t.Fatalf("finished = %v, with the error %v", outcome.Finished, err)
+	summary, err := r.try(config)
+	if err == nil || !summary.Finished {
+		r.t.Fatalf("finished = %v, with the error %v", summary.Finished, err)
 	}
 
-	return strings.Join(outcome.Failed, "\n")
+	return strings.Join(summary.Failed, "\n")
 }
 
 // failure wants the run to end, and returns why.
 func (r *rig) failure(config string) string {
 	r.t.Helper()
-	outcome, err := r.try(config)
-	if err == nil || outcome.Finished {
-		r.t.Fatalf("finished = %v, with the error %v", outcome.Finished, err)
+	summary, err := r.try(config)
+	if err == nil || summary.Finished {
+		r.t.Fatalf("finished = %v, with the error %v", summary.Finished, err)
 	}
 
 	return problem.Describe(err)

@@ -20,12 +20,12 @@ func (r *run) applyRPMFiles(ctx context.Context, entries jsondoc.Value) error {
 		return nil
 	}
 	if !r.has("rpm") {
-		return r.goOnAfter(ctx, errors.New("the packages under rpm are skipped: this machine has no rpm"))
+		return r.continueAfter(ctx, errors.New("the packages under rpm are skipped: this machine has no rpm"))
 	}
 
 	dir, remove, err := durable.TempDir(r.TempDir, "cfn-init-")
 	if err != nil {
-		return r.goOnAfter(ctx, fmt.Errorf("the packages under rpm: %w", err))
+		return r.continueAfter(ctx, fmt.Errorf("the packages under rpm: %w", err))
 	}
 	defer remove()
 
@@ -33,7 +33,7 @@ func (r *run) applyRPMFiles(ctx context.Context, entries jsondoc.Value) error {
 	for _, file := range rpmFilesIn(entries, dir) {
 		file.fullName, err = r.fetchRPM(ctx, file)
 		if err != nil {
-			if err := r.goOnAfter(ctx, fmt.Errorf("the package %q: %w", shown(file.name), err)); err != nil {
+			if err := r.continueAfter(ctx, fmt.Errorf("the package %q: %w", shown(file.name), err)); err != nil {
 				return err
 			}
 		} else if !r.hasRPMs(ctx, file) {
@@ -44,7 +44,7 @@ func (r *run) applyRPMFiles(ctx context.Context, entries jsondoc.Value) error {
 		return nil
 	}
 
-	return r.goOnAfter(ctx, r.installRPMFiles(ctx, missing))
+	return r.continueAfter(ctx, r.installRPMFiles(ctx, missing))
 }
 
 // An rpmFile is one package under "rpm".
@@ -91,7 +91,7 @@ func (r *run) installRPMFiles(ctx context.Context, files []rpmFile) error {
 		args = append(args, file.path)
 	}
 
-	r.restarts.oweFor(items...)
+	r.restarts.markFor(items...)
 	r.step("install with rpm: %s", strings.Join(names, ", "))
 
 	err := r.callManager(ctx, r.Env, args...)

@@ -68,7 +68,7 @@ func (r *run) applyServices(ctx context.Context, section jsondoc.Value) error {
 	services, unknown := servicesIn(section)
 	for _, manager := range unknown {
 		err := fmt.Errorf("the services under %q are skipped: list them under systemd or sysvinit", manager)
-		if err := r.goOnAfter(ctx, err); err != nil {
+		if err := r.continueAfter(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (r *run) applyService(ctx context.Context, s service) error {
 		err = fmt.Errorf(`it must be a map such as {ensureRunning: "true"}, and is %s`, s.spec.Kind())
 	}
 	if err != nil {
-		return r.goOnAfter(ctx, fmt.Errorf("the service %q is skipped: %w", s.name, err))
+		return r.continueAfter(ctx, fmt.Errorf("the service %q is skipped: %w", s.name, err))
 	}
 
 	explained := func(err error) error {
@@ -100,7 +100,7 @@ func (r *run) applyService(ctx context.Context, s service) error {
 
 		return problem.New(problem.CFNStepFailed, "%w", err).WithFix(HupNeedsATimer)
 	}
-	if err := r.goOnAfter(ctx, explained(r.setEnabled(ctx, s.name, enabled))); err != nil {
+	if err := r.continueAfter(ctx, explained(r.setEnabled(ctx, s.name, enabled))); err != nil {
 		return err
 	}
 
@@ -109,7 +109,7 @@ func (r *run) applyService(ctx context.Context, s service) error {
 		r.Log.Warn(HupNeedsATimer)
 	}
 
-	return r.goOnAfter(ctx, explained(err))
+	return r.continueAfter(ctx, explained(err))
 }
 
 // restartOutdated restarts the services that were applied before a later config changed one of their items.
@@ -117,11 +117,11 @@ func (r *run) restartOutdated(ctx context.Context, block jsondoc.Value, configs 
 	for _, config := range configs {
 		services, _ := servicesIn(block.Get(config, "services"))
 		for _, s := range services {
-			if !r.restarts.isNewlyOwed(unitName(s.name)) {
+			if !r.restarts.needsAnotherRestart(unitName(s.name)) {
 				continue
 			}
 
-			if err := r.goOnAfter(ctx, r.setRunning(ctx, s.name, omitted)); err != nil {
+			if err := r.continueAfter(ctx, r.setRunning(ctx, s.name, omitted)); err != nil {
 				return err
 			}
 		}
@@ -145,8 +145,8 @@ func (r *run) setEnabled(ctx context.Context, name string, wanted choice) error 
 // setRunning leaves a restart pending until the service is known to have stopped or restarted.
 func (r *run) setRunning(ctx context.Context, name string, wanted choice) error {
 	unit := unitName(name)
-	owed := r.restarts.take(unit)
-	if wanted == omitted && owed == notOwed {
+	pending := r.restarts.take(unit)
+	if wanted == omitted && pending == noRestart {
 		return nil
 	}
 
@@ -159,13 +159,13 @@ func (r *run) setRunning(ctx context.Context, name string, wanted choice) error 
 	case wanted == no && state != stopped:
 		err = r.Control(ctx, "stop", name)
 	case wanted == no:
-	case owed != notOwed && state != stopped:
+	case pending != noRestart && state != stopped:
 		err = r.restart(ctx, name)
-	case state != running && (wanted == yes || owed == restartBegun):
+	case state != running && (wanted == yes || pending == restartBegun):
 		err = r.withUnitsReloaded(ctx, "start", name)
 	}
 	if err == nil {
-		r.restarts.set(unit, notOwed)
+		r.restarts.set(unit, noRestart)
 	}
 
 	return err
@@ -175,7 +175,7 @@ func (r *run) restart(ctx context.Context, name string) error {
 	// Restarting the unit that contains this process ends the run, and systemd completes the restart. If the restart
 	// stayed pending, each later run would end in the same way.
 	if unit := unitName(name); unit == OwnUnit() {
-		r.restarts.set(unit, notOwed)
+		r.restarts.set(unit, noRestart)
 	} else {
 		r.restarts.set(unit, restartBegun)
 	}
@@ -185,13 +185,13 @@ func (r *run) restart(ctx context.Context, name string) error {
 
 // withUnitsReloaded is Control, after systemd has read the unit files that a run has changed.
 func (r *run) withUnitsReloaded(ctx context.Context, verb, name string) error {
-	if r.Systemd && r.restarts.take(daemonReload) != notOwed {
+	if r.Systemd && r.restarts.take(daemonReload) != noRestart {
 		if r.step("reload systemd's units") {
 			if err := r.call(ctx, "systemctl", daemonReload); err != nil {
 				return fmt.Errorf("cannot %s the service %q: %w", verb, name, err)
 			}
 		}
-		r.restarts.set(daemonReload, notOwed)
+		r.restarts.set(daemonReload, noRestart)
 	}
 
 	return r.Control(ctx, verb, name)
@@ -207,25 +207,25 @@ const (
 	running
 )
 
-func (r Runner) stateOf(ctx context.Context, name string) (serviceState, error) {
-	args, err := r.serviceCommand("status", name)
+func (m Machine) stateOf(ctx context.Context, name string) (serviceState, error) {
+	args, err := m.serviceCommand("status", name)
 	if err != nil {
 		return stopped, err
 	}
 
-	ending, err := Program{Args: args, Env: inEnglish(r.Env)}.Run(ctx)
+	result, err := Program{Args: args, Env: inEnglish(m.Env)}.Run(ctx)
 
 	// A systemctl that cannot reach systemd has not said that the service is stopped.
-	if args[0] == "systemctl" && strings.Contains(ending.Output, "Failed to ") {
-		err = ending.Err(args[0], r.Secrets)
+	if args[0] == "systemctl" && strings.Contains(result.Output, "Failed to ") {
+		err = result.Err(args[0], m.Secrets)
 	}
 
 	switch {
 	case err != nil:
 		return stopped, fmt.Errorf("the service %q: %w", name, err)
-	case ending.Status == 0:
+	case result.Status == 0:
 		return running, nil
-	case slices.Contains(strings.Fields(ending.Output), "activating"):
+	case slices.Contains(strings.Fields(result.Output), "activating"):
 		return starting, nil
 	default:
 		return stopped, nil
@@ -233,37 +233,37 @@ func (r Runner) stateOf(ctx context.Context, name string) (serviceState, error) 
 }
 
 // IsRunning reports whether the named service is running.
-func (r Runner) IsRunning(ctx context.Context, name string) (bool, error) {
-	state, err := r.stateOf(ctx, name)
+func (m Machine) IsRunning(ctx context.Context, name string) (bool, error) {
+	state, err := m.stateOf(ctx, name)
 
 	return state == running, err
 }
 
 // Control starts, stops, restarts, enables or disables a service, as verb says. A failure of the service manager is
 // ignored if the service ends up in the wanted state.
-func (r Runner) Control(ctx context.Context, verb, name string) error {
-	args, err := r.serviceCommand(verb, name)
-	if err != nil || !r.step("%s the service %q", verb, name) {
+func (m Machine) Control(ctx context.Context, verb, name string) error {
+	args, err := m.serviceCommand(verb, name)
+	if err != nil || !m.step("%s the service %q", verb, name) {
 		return err
 	}
 
-	if err := r.call(ctx, args...); err != nil {
+	if err := m.call(ctx, args...); err != nil {
 		err = fmt.Errorf("cannot %s the service %q: %w", verb, name, err)
 
-		return r.unlessDone(ctx, err, func() bool { return r.isAsAfter(ctx, verb, name) })
+		return m.unlessDone(ctx, err, func() bool { return m.isInStateAfter(ctx, verb, name) })
 	}
 
 	return nil
 }
 
-// isAsAfter reports whether the service is as verb would leave it. After a restart that failed, a service that is
+// isInStateAfter reports whether the service is as verb would leave it. After a restart that failed, a service that is
 // running may be the old one.
-func (r Runner) isAsAfter(ctx context.Context, verb, name string) bool {
+func (m Machine) isInStateAfter(ctx context.Context, verb, name string) bool {
 	switch verb {
 	case "enable", "disable":
-		return r.isEnabled(ctx, name) == (verb == "enable")
+		return m.isEnabled(ctx, name) == (verb == "enable")
 	case "start", "stop":
-		state, err := r.stateOf(ctx, name)
+		state, err := m.stateOf(ctx, name)
 
 		return err == nil && (verb == "start" && state == running || verb == "stop" && state == stopped)
 	default:
@@ -272,9 +272,9 @@ func (r Runner) isAsAfter(ctx context.Context, verb, name string) bool {
 }
 
 // isEnabled reports whether the service starts at boot. One that does not exist does not.
-func (r Runner) isEnabled(ctx context.Context, name string) bool {
-	if r.has("systemctl") {
-		_, isEnabled, _ := r.ask(ctx, "systemctl", "is-enabled", "--", unitName(name)) // it has just been run
+func (m Machine) isEnabled(ctx context.Context, name string) bool {
+	if m.has("systemctl") {
+		_, isEnabled, _ := m.ask(ctx, "systemctl", "is-enabled", "--", unitName(name)) // it has just been run
 
 		return isEnabled
 	}
@@ -284,7 +284,7 @@ func (r Runner) isEnabled(ctx context.Context, name string) bool {
 	return slices.ContainsFunc(links, func(link string) bool { return filepath.Base(link)[len("S00"):] == name })
 }
 
-func (r Runner) serviceCommand(verb, name string) ([]string, error) {
+func (m Machine) serviceCommand(verb, name string) ([]string, error) {
 	if err := checkName(name); err != nil {
 		return nil, fmt.Errorf("a service: %w", err)
 	}
@@ -294,7 +294,7 @@ func (r Runner) serviceCommand(verb, name string) ([]string, error) {
 
 	// Where systemd is installed and not running, as in a container, only init scripts can start anything.
 	isSetting := verb == "enable" || verb == "disable"
-	useSystemd := r.has("systemctl") && (r.Systemd || isSetting || !r.has("service"))
+	useSystemd := m.has("systemctl") && (m.Systemd || isSetting || !m.has("service"))
 
 	switch {
 	case useSystemd && verb == "status":
@@ -303,9 +303,9 @@ func (r Runner) serviceCommand(verb, name string) ([]string, error) {
 		return []string{"systemctl", verb, "--", unitName(name)}, nil
 	case !isSetting:
 		return []string{"service", name, verb}, nil
-	case r.has("chkconfig") && verb == "enable":
+	case m.has("chkconfig") && verb == "enable":
 		return []string{"chkconfig", name, "on"}, nil
-	case r.has("chkconfig"):
+	case m.has("chkconfig"):
 		return []string{"chkconfig", name, "off"}, nil
 	default:
 		return []string{"update-rc.d", name, verb}, nil

@@ -22,7 +22,7 @@ func (r *run) applySources(ctx context.Context, sources jsondoc.Value) error {
 			continue
 		}
 
-		if err := r.goOnAfter(ctx, fmt.Errorf("the source of %q: %w", dir, err)); err != nil {
+		if err := r.continueAfter(ctx, fmt.Errorf("the source of %q: %w", dir, err)); err != nil {
 			return err
 		}
 	}
@@ -36,7 +36,7 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 		return err
 	}
 	if !r.step("unpack %s in %q", shown(address), dir) {
-		r.restarts.oweFor(sourceItem(dir))
+		r.restarts.markFor(sourceItem(dir))
 
 		return nil
 	}
@@ -54,10 +54,10 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 
 	// An archive that is damaged or too large changes nothing, so it is read through once first.
 	packed := &archive{format: format, file: file}
-	packed.spool.file, _ = r.namelessFile() // without one, it is decompressed twice
+	packed.spool.file, _ = r.unlinkedTempFile() // without one, it is decompressed twice
 	defer packed.spool.drop()
 
-	check := inspection{limit: r.MaxSize}
+	check := limitCheck{limit: r.MaxSize}
 	if err := packed.walk(ctx, check.add); err != nil {
 		return fmt.Errorf("%s: %w", shown(address), err)
 	}
@@ -65,14 +65,14 @@ func (r *run) applySource(ctx context.Context, dir, address string) error {
 	return r.unpack(ctx, packed, dir)
 }
 
-// An inspection checks an archive against the limits.
-type inspection struct {
+// A limitCheck checks an archive against the limits.
+type limitCheck struct {
 	limit   int64
 	size    int64
 	entries int
 }
 
-func (in *inspection) add(e entry) error {
+func (in *limitCheck) add(e entry) error {
 	if !filepath.IsLocal(e.name) || e.kind == hardLink && !filepath.IsLocal(e.target) {
 		return fmt.Errorf("its entry %.200q leads outside the folder", e.name)
 	}

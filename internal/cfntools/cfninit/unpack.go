@@ -78,13 +78,13 @@ func (r *run) unpack(ctx context.Context, packed *archive, dir string) error {
 // beforeChange must be called before anything in the folder changes.
 func (u *unpacker) beforeChange() {
 	if !u.changedAny {
-		u.restarts.oweFor(sourceItem(u.root.Name()))
+		u.restarts.markFor(sourceItem(u.root.Name()))
 	}
 	u.changedAny = true
 }
 
 func (u *unpacker) write(e entry) error {
-	e.attributes = u.ownedAsAsked(e)
+	e.attributes = u.resolveOwner(e)
 	if err := u.openParent(filepath.Dir(e.name)); err != nil {
 		return err
 	}
@@ -144,8 +144,8 @@ func (u *unpacker) openInParent(name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// ownedAsAsked returns an entry's attributes as tar reads them: only root keeps owners, and names beat numbers.
-func (u *unpacker) ownedAsAsked(e entry) attributes {
+// resolveOwner returns an entry's attributes as tar reads them: only root keeps owners, and names beat numbers.
+func (u *unpacker) resolveOwner(e entry) attributes {
 	if os.Geteuid() != 0 {
 		return attributes{uid: unchanged, gid: unchanged, mode: e.mode}
 	}
@@ -179,7 +179,7 @@ func (u *unpacker) writeRegular(e entry) error {
 	var stat unix.Stat_t
 	err := unix.Fstatat(u.parentFD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		e.attributes = e.orThoseOf(nil)
+		e.attributes = e.withDefaultsFrom(nil)
 
 		return u.replace(e.name, func(next string) error { return u.create(next, e) })
 	}
@@ -209,7 +209,7 @@ func (u *unpacker) writeRegular(e entry) error {
 		e.mode = attributesIn(present).mode &^ 0o070
 	}
 	e.content = whole
-	e.attributes = e.orThoseOf(present)
+	e.attributes = e.withDefaultsFrom(present)
 
 	return u.replace(e.name, func(next string) error { return u.create(next, e) })
 }
@@ -222,7 +222,7 @@ func (u *unpacker) create(name string, e entry) error {
 
 	// The two wrappers keep the copy from using a new buffer for each file.
 	_, err = io.CopyBuffer(struct{ io.Writer }{Writer: file}, struct{ io.Reader }{Reader: e.content}, u.buffer)
-	if err := cmp.Or(err, e.giveTo(file), file.Close()); err != nil || e.modified.IsZero() {
+	if err := cmp.Or(err, e.applyTo(file), file.Close()); err != nil || e.modified.IsZero() {
 		return err
 	}
 	modified := unix.NsecToTimespec(e.modified.UnixNano())
@@ -280,7 +280,7 @@ func (u *unpacker) writeFolder(e entry) error {
 	}
 	defer dir.Close()
 
-	return e.giveTo(dir)
+	return e.applyTo(dir)
 }
 
 func (u *unpacker) writeSymbolicLink(e entry) error {

@@ -27,7 +27,7 @@ func (r *run) applyUsers(ctx context.Context, users jsondoc.Value) error {
 			home:   spec.Get("homeDir").Text(),
 			groups: namesOf(spec.Get("groups")),
 		}
-		if err := r.goOnAfter(ctx, r.applyUser(ctx, wanted)); err != nil {
+		if err := r.continueAfter(ctx, r.applyUser(ctx, wanted)); err != nil {
 			return err
 		}
 	}

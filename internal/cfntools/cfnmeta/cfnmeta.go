@@ -101,7 +101,7 @@ func (s Store) Save(resource string, metadata jsondoc.Value) error {
 	}
 
 	own := s.Own()
-	if own == "" && (resource == "" || s.isAsAtBoot(metadata)) {
+	if own == "" && (resource == "" || s.matchesBoot(metadata)) {
 		own = resource
 		if err := s.SetOwn(own); err != nil {
 			return err

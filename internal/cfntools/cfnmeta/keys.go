@@ -15,8 +15,8 @@ type Keys struct {
 	Secret string `json:"secret"`
 }
 
-// Whole reports whether both keys are set.
-func (k Keys) Whole() bool { return k.Access != "" && k.Secret != "" }
+// Complete reports whether both keys are set.
+func (k Keys) Complete() bool { return k.Access != "" && k.Secret != "" }
 
 // ReadKeys reads a credential file. Its errors quote nothing from it.
 func ReadKeys(path string) (Keys, error) {
@@ -40,7 +40,7 @@ func ReadKeys(path string) (Keys, error) {
 		}
 	}
 
-	if !keys.Whole() {
+	if !keys.Complete() {
 		return Keys{}, problem.New(problem.SettingsIncomplete, "the credential file %s lacks one of its keys", path).
 			WithFix("give it the two lines AWSAccessKeyId=... and AWSSecretKey=...")
 	}

@@ -40,7 +40,7 @@ func (s Store) IsAnother(resource string) bool {
 // NoteApplied records resource as the server's own, if this is the first cfn-init or the Init block is the one from
 // the boot. Call it before Save.
 func (s Store) NoteApplied(resource string, metadata jsondoc.Value) error {
-	if resource == "" || resource == s.Own() || s.hasOwnFile() && !s.isAsAtBoot(metadata) {
+	if resource == "" || resource == s.Own() || s.hasOwnFile() && !s.matchesBoot(metadata) {
 		return nil
 	}
 	if err := os.MkdirAll(s.CacheDir, 0o700); err != nil {
@@ -56,7 +56,7 @@ func (s Store) hasOwnFile() bool {
 	return err == nil
 }
 
-func (s Store) isAsAtBoot(metadata jsondoc.Value) bool {
+func (s Store) matchesBoot(metadata jsondoc.Value) bool {
 	block := metadata.Get(cfninit.Key)
 	if !block.IsSet() {
 		return false
