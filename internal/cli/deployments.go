@@ -44,7 +44,9 @@ func (a *invocation) showDeploymentCommand() *cobra.Command {
 name or its id. Of several with one name, it is the current one.`,
 		Example: `  os-collect-config deployments show install_app --follow`,
 		Args:    exactly(1, oneDeployment),
-		RunE:    func(cmd *cobra.Command, args []string) error { return a.showDeployment(cmd.Context(), args[0], follow) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.showDeployment(cmd.Context(), args[0], follow)
+		},
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "Go on showing the output until the run ends.")
 
@@ -144,7 +146,9 @@ func (a *invocation) showDeployment(ctx context.Context, name string, follow boo
 }
 
 // printRun prints a run's output and then its state, which it returns.
-func (a *invocation) printRun(ctx context.Context, applier *app.Applier, name string, follow bool) (results.Run, error) {
+func (a *invocation) printRun(
+	ctx context.Context, applier *app.Applier, name string, follow bool,
+) (results.Run, error) {
 	view := applier.View()
 	run, err := view.Find(name)
 	if err != nil {

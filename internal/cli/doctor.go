@@ -40,5 +40,7 @@ func (a *invocation) doctor(ctx context.Context, asJSON bool) error {
 		code = exitSourceFailed
 	}
 
-	return a.printFindings(findingsReport{OK: diagnosis.Findings.Passes(false), Findings: diagnosis.Findings}, asJSON, code)
+	report := findingsReport{OK: diagnosis.Findings.Passes(false), Findings: diagnosis.Findings}
+
+	return a.printFindings(report, asJSON, code)
 }

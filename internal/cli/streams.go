@@ -43,21 +43,21 @@ type findingsReport struct {
 	Findings diagnose.Findings `json:"findings"`
 }
 
-// printFindings fails with code unless v is OK.
-func (a *invocation) printFindings(v findingsReport, asJSON bool, code int) error {
-	v.Findings = v.Findings.Clean(a.program.Logs.Clean)
+// printFindings fails with code unless report is OK.
+func (a *invocation) printFindings(report findingsReport, asJSON bool, code int) error {
+	report.Findings = report.Findings.Clean(a.program.Logs.Clean)
 
 	if asJSON {
-		if err := printJSON(a.Stdout, v); err != nil {
+		if err := printJSON(a.Stdout, report); err != nil {
 			return err
 		}
 	} else {
-		v.Findings.Print(a.Stdout, a.useColour())
-		a.printClean("%s, %s", diagnose.Count(v.Findings.Count(diagnose.Error), "error"),
-			diagnose.Count(v.Findings.Count(diagnose.Warning), "warning"))
+		report.Findings.Print(a.Stdout, a.useColour())
+		a.printClean("%s, %s", diagnose.Count(report.Findings.Count(diagnose.Error), "error"),
+			diagnose.Count(report.Findings.Count(diagnose.Warning), "warning"))
 	}
 
-	if !v.OK {
+	if !report.OK {
 		return &exit{code: code}
 	}
 

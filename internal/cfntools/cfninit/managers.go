@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/oscollectconfig/os-collect-config/internal/base/child"
 )
 
 // managerFor returns nil for a kind of package that is unknown.
@@ -104,7 +102,7 @@ func (m *apt) install(ctx context.Context, packages []pkg) error {
 	env := m.Env.With("DEBIAN_FRONTEND", "noninteractive")
 
 	err := m.callManager(ctx, env, args...)
-	if err == nil || m.updated || ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked) {
+	if err == nil || m.updated || isFatal(ctx, err) {
 		return err
 	}
 

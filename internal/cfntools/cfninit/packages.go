@@ -139,9 +139,10 @@ func (in *installation) install(ctx context.Context, missing []pkg) error {
 		return nil
 	}
 
-	isFatal := ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked)
-	if len(missing) == 1 || in.Strict || isFatal {
-		return in.continueAfter(ctx, fmt.Errorf("cannot install %s: %w", cmp.Or(describe(left), describe(missing)), err))
+	if len(missing) == 1 || in.Strict || isFatal(ctx, err) {
+		names := cmp.Or(describe(left), describe(missing))
+
+		return in.continueAfter(ctx, fmt.Errorf("cannot install %s: %w", names, err))
 	}
 
 	in.Log.Warn("they cannot be installed together, so each is tried alone")
@@ -152,6 +153,11 @@ func (in *installation) install(ctx context.Context, missing []pkg) error {
 	}
 
 	return nil
+}
+
+// isFatal reports whether a package manager failed in a way that another attempt would not mend.
+func isFatal(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, child.ErrNotInstalled) || errors.Is(err, errLocked)
 }
 
 // attempt calls the manager once, and then asks it what has changed.
