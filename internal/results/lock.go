@@ -13,8 +13,8 @@ import (
 // errOtherHost says that another process has the lock on the markers.
 var errOtherHost = errors.New("another process keeps the markers of deployments")
 
-// A hold is the lock on the markers, and the socket that goes with it.
-type hold struct {
+// hosting is what makes a process the host: the lock on the markers, and the socket.
+type hosting struct {
 	unlock func()
 	// file identifies the file that is locked. A lock on a file that has been removed keeps nobody out.
 	file string
@@ -27,7 +27,7 @@ type hold struct {
 // lock makes sure that we have the lock on the markers. If a script has deleted their folder, it takes the lock
 // again and has the files put back.
 func (m *Manager) lock() error {
-	previous := m.hold
+	previous := m.hosting
 	if previous != nil && previous.file == identityOf(m.lockFile()) {
 		return nil
 	}
@@ -37,9 +37,9 @@ func (m *Manager) lock() error {
 		return err
 	}
 
-	m.hold = &hold{unlock: unlock, file: identityOf(m.lockFile())}
+	m.hosting = &hosting{unlock: unlock, file: identityOf(m.lockFile())}
 	if previous == nil {
-		m.hold.server = m.newServer()
+		m.hosting.server = m.newServer()
 		m.listen()
 
 		return nil
@@ -47,7 +47,7 @@ func (m *Manager) lock() error {
 
 	// The callers that are connected stay so.
 	previous.unlock()
-	m.hold.server = previous.server
+	m.hosting.server = previous.server
 	m.listen()
 
 	// A script's notify may have been the host in between.
@@ -79,24 +79,24 @@ func (m *Manager) tryLock() (unlock func(), err error) {
 
 func (m *Manager) listen() {
 	listener, err := m.Machine.Listen(m.socketFile())
-	m.hold.listenErr = err
+	m.hosting.listenErr = err
 	if err != nil {
 		return
 	}
 
-	server := m.hold.server
+	server := m.hosting.server
 	m.tasks.Go(func() { _ = server.Serve(listener) }) // it returns only once it is closed
 }
 
 // stopServing closes the socket and every connection. h may be nil.
-func (h *hold) stopServing() {
+func (h *hosting) stopServing() {
 	if h != nil {
 		h.server.Close()
 	}
 }
 
 // release gives up the socket and then the lock. h may be nil.
-func (h *hold) release() {
+func (h *hosting) release() {
 	if h != nil {
 		h.stopServing()
 		h.unlock()

@@ -28,9 +28,9 @@ type Manager struct {
 
 	mu sync.Mutex
 	store
-	// hold is nil unless we have the lock on the markers. isOpen says that the store has been read.
-	hold   *hold
-	isOpen bool
+	// hosting is nil unless we have the lock on the markers. isOpen says that the store has been read.
+	hosting *hosting
+	isOpen  bool
 	// isActive is false in a host that only has notify's result to deliver, and soon exits.
 	isActive bool
 	// isStopping says that the host has been told to stop.
@@ -124,7 +124,7 @@ func (m *Manager) Stop() {
 	m.cancel()
 	m.mu.Lock()
 	m.alarm.Stop()
-	server := m.hold
+	server := m.hosting
 	m.mu.Unlock()
 
 	server.stopServing()
@@ -133,13 +133,13 @@ func (m *Manager) Stop() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
-	if m.hold != nil {
+	if m.hosting != nil {
 		m.saveAt = time.Time{}
 		m.saveAll()
 		m.saveBackup()
 	}
-	m.hold.release()
-	m.hold = nil
+	m.hosting.release()
+	m.hosting = nil
 	m.isOpen = false
 }
 
@@ -245,11 +245,11 @@ func (m *Manager) host() error {
 	// Without a socket the command could not reach the agent, and must be free to be its own host.
 	err := m.open()
 	if err == nil && m.Agent != nil {
-		err = m.unusable(m.hold.listenErr)
+		err = m.unusable(m.hosting.listenErr)
 	}
 	if err != nil {
-		m.hold.release()
-		m.hold = nil
+		m.hosting.release()
+		m.hosting = nil
 
 		return err
 	}

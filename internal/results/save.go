@@ -35,7 +35,7 @@ func (m *Manager) save(e *entry, parts int) error {
 		m.Log.Warn(fmt.Sprintf("deployment %s: %s", e.d.Name, problem.Describe(err)))
 		m.saveAt = time.Now().Add(m.Interval)
 	}
-	if m.hold != nil {
+	if m.hosting != nil {
 		m.overwrite(e)
 	}
 
