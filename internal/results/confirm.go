@@ -151,9 +151,9 @@ func (m *Manager) awaitPoll(ctx context.Context) error {
 
 // requestTrueList asks Heat's API for the list, with e's login or the server's.
 func (m *Manager) requestTrueList(e *entry, then func()) {
-	m.trueList.askedAt = time.Now()
+	m.isListing = true
 
-	heat, target, began := m.Heat, e.target, m.trueList.askedAt
+	heat, target, began := m.Heat, e.target, time.Now()
 	m.inBackground(func() func() {
 		ctx, cancel := context.WithTimeout(m.ctx, listTimeout)
 		defer cancel()
@@ -167,6 +167,10 @@ func (m *Manager) requestTrueList(e *entry, then func()) {
 
 			m.trueList = trueList{deployments: list, project: target.Login.ProjectID}
 			m.trueList.fetch = fetch{began: began, ended: time.Now(), err: err}
+			m.isListing = false
+			if !m.trueList.covers(e) {
+				e.attempts.listFailedAt = time.Now()
+			}
 			then()
 		}
 	})
@@ -199,7 +203,7 @@ func (m *Manager) confirm(now *situation, e *entry) (*confirmation, error) {
 	due := e.attempts.dueAt()
 	pollsFail := m.polled.err != nil && (m.Poll == nil && !e.attempts.isUrgent || !m.polled.began.Before(due))
 	if m.list.FromHeat() && (pollsFail || m.list.lags()) && m.mayAskTrueList(now, e) {
-		if !m.trueList.isUnderWay() && m.isTimeToAsk(now, e) {
+		if !m.isListing && m.isTimeToAsk(now, e) {
 			m.requestTrueList(e, func() {})
 		}
 
@@ -229,6 +233,9 @@ func (m *Manager) mayAskTrueList(now *situation, e *entry) bool {
 	last := m.trueList
 	isSameLogin := last.project == e.target.Login.ProjectID
 	hasFailed := !last.ended.IsZero() && isSameLogin && !last.covers(e) && now.clock.Sub(last.ended) < listPause
+
+	// Another login may have asked since.
+	hasFailed = hasFailed || now.clock.Sub(e.attempts.listFailedAt) < listPause
 
 	// With no login of its own, a deployment would have a Keystone that is failing asked for the server's.
 	hasLogin := e.target.Login.AuthURL != "" || m.list.lags()

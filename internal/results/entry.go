@@ -87,8 +87,10 @@ type attempts struct {
 	retryAt    time.Time
 	// hurryUntil is how long a caller waits for the delivery. Until then, retries are quick and ask for polls.
 	hurryUntil time.Time
-	isUrgent   bool
-	isRefused  bool
+	// listFailedAt is when Heat's API last gave its login no list that would have it.
+	listFailedAt time.Time
+	isUrgent     bool
+	isRefused    bool
 	// busy says that a request is on its way.
 	busy bool
 	err  error

@@ -22,6 +22,8 @@ const (
 type outbox struct {
 	polled   fetch
 	trueList trueList
+	// isListing says that a request for the true list is on its way.
+	isListing bool
 	// lastBatch is when a signal last went out or came back. Only a poll that began later shows what it caused.
 	lastBatch time.Time
 

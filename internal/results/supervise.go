@@ -119,7 +119,7 @@ func (m *Manager) reset(e *entry) {
 // askIfWithdrawn asks Heat's API whether a running config has gone. Its own login goes with it, so that of a
 // deployment which waits behind it is used.
 func (m *Manager) askIfWithdrawn(now *situation, e *entry) {
-	if m.trueList.isUnderWay() {
+	if m.isListing {
 		return
 	}
 
