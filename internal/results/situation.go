@@ -26,8 +26,23 @@ type situation struct {
 	unanswered, outgoing oldest
 	// newestSent is the newest config that has been signalled, and newestHeld the newest whose result is waiting.
 	newestSent, newestHeld *entry
-	// lastSent and lastFailureSent are when Heat last got a result, and last got a failure.
-	lastSent, lastFailureSent process.Moment
+	signalTimes
+}
+
+// signalTimes are when Heat last got a result, and last got a failure.
+type signalTimes struct{ lastSent, lastFailureSent process.Moment }
+
+func (t *signalTimes) add(e *entry) {
+	if e.Sent.IsZero() {
+		return
+	}
+
+	if t.lastSent.IsZero() || e.Sent.Sub(t.lastSent) > 0 {
+		t.lastSent = e.Sent
+	}
+	if e.hasFailed() && (t.lastFailureSent.IsZero() || e.Sent.Sub(t.lastFailureSent) > 0) {
+		t.lastFailureSent = e.Sent
+	}
 }
 
 // oldest holds the oldest of some configs, and the oldest of those that are inherited.
@@ -45,11 +60,12 @@ func (o *oldest) add(e *entry) {
 // situation sums up the entries. isAttended says that the command may yet start what it has been offered.
 func (s *store) situation(isAttended bool) *situation {
 	now := &situation{
-		Settings: &s.Settings,
-		now:      s.Machine.Now(),
-		clock:    time.Now(),
-		phases:   s.phases,
-		isReplay: s.isReplay,
+		Settings:    &s.Settings,
+		now:         s.Machine.Now(),
+		clock:       time.Now(),
+		phases:      s.phases,
+		isReplay:    s.isReplay,
+		signalTimes: s.unlisted,
 	}
 
 	for _, e := range s.entries {
@@ -95,12 +111,7 @@ func (s *situation) noteSent(e *entry) {
 	if s.newestSent == nil || e.d.Created.After(s.newestSent.d.Created) {
 		s.newestSent = e
 	}
-	if s.lastSent.IsZero() || e.Sent.Sub(s.lastSent) > 0 {
-		s.lastSent = e.Sent
-	}
-	if e.hasFailed() && (s.lastFailureSent.IsZero() || e.Sent.Sub(s.lastFailureSent) > 0) {
-		s.lastFailureSent = e.Sent
-	}
+	s.signalTimes.add(e)
 }
 
 // isToStart reports whether the command has yet to run e, or to run the phases with it.

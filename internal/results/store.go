@@ -29,6 +29,8 @@ type store struct {
 	byID    map[string]*entry
 	// isReplay says that Heat is updating a stack whose older configs this disk has inherited.
 	isReplay bool
+	// unlisted dates the signals of the entries that have been dropped. Heat may still be acting on those.
+	unlisted signalTimes
 	// wasLost says that the ledger is the backup's, and the folder has yet to be put back.
 	wasLost bool
 }
@@ -122,6 +124,7 @@ func (s *store) relist(polled []deployment.Deployment, others ...deployment.Depl
 		switch {
 		case isListed[e.d.ID]:
 		case isOver:
+			s.unlisted.add(e)
 			delete(s.byID, e.d.ID)
 		default:
 			e.d.Value = e.d.Value.Clone()
