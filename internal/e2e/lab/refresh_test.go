@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -172,8 +173,8 @@ func TestThePhasesAreReportedBySwiftAndZaqar(t *testing.T) {
 	t.Parallel()
 
 	s := harness.Create(t, harness.Server("cfn", "hello"),
-		harness.Deployment{Name: "swift", Group: "os-apply-config", Signal: "request"}.String(),
-		harness.Deployment{Name: "queue", Group: "os-apply-config", Signal: "zaqar"}.String())
+		strings.ReplaceAll(colourConfig("red", "TEMP_URL_SIGNAL"), "settings", "swift"),
+		strings.ReplaceAll(colourConfig("red", "ZAQAR_SIGNAL"), "settings", "queue"))
 	s.Boot("os-collect-config refresh").Start()
 
 	s.Await("CREATE_COMPLETE")
