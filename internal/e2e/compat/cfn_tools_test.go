@@ -121,7 +121,8 @@ func TestCFNInitAgreesWithPython(t *testing.T) {
 	for name, test := range initCases() {
 		t.Run(name, func(t *testing.T) {
 			var seen []string
-			for i, root := range []harness.Overlay{harness.NewOverlay(t).WithPythonTools(), harness.NewOverlay(t).WithOurTools()} {
+			roots := []harness.Overlay{harness.NewOverlay(t).WithPythonTools(), harness.NewOverlay(t).WithOurTools()}
+			for i, root := range roots {
 				root.Give(urls.Replace(test.block))
 				testkit.Write(t, root.Changes+"/usr/bin/systemctl", notingSystemctl)
 				testkit.Write(t, root.Changes+"/usr/bin/apt-get", "#!/bin/sh\nexit 100\n")
