@@ -19,17 +19,10 @@ SCRIPTS = $(shell grep -rlE '^\#!.*(/sh|bash)$$' .ci internal/provision packagin
 .PHONY: build demo test lint lint-go lint-scripts modules prepare prepare-vm releases
 .PHONY: e2e e2e-compat e2e-packages e2e-lab vm stress fuzz bench manuals install install-files package clean
 
-# The binary must stay under 13 MB. Inlining adds a megabyte, so only the packages that have hot loops
-# get it, and the usual padding between functions adds a quarter.
-HOT := runtime $(addprefix internal/,runtime/... abi bytealg byteorder chacha8rand stringslite) \
-	$(addprefix crypto/internal/,constanttime fips140deps/... fips140/bigmod fips140/mlkem fips140/subtle) \
-	math/bits bytes strings bufio ./internal/base/jsondoc
-
 # The agent speaks only HTTP/1.1, as the Python agent does; the tag leaves HTTP/2 out of its memory.
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 \
-		-gcflags=all=-l $(HOT:%=-gcflags=%=) \
-		-ldflags '-s -w -funcalign=4 -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
+		-ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o $(BINARY) ./cmd/os-collect-config
 
 demo: build
 	$(BINARY) selftest --verbose

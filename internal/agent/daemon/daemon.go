@@ -16,7 +16,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
-	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
@@ -36,14 +35,14 @@ type Daemon struct {
 
 // Serve polls from current onwards, until ctx ends.
 func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
-	rester := &process.Rester{Rest: process.Rest}
-	defer rester.Stop()
+	trimmer := &heapTrimmer{trim: debug.FreeOSMemory}
+	defer trimmer.stop()
 
 	controls := agent.Controls{
 		Reload:    d.Reload,
 		PollNow:   d.PollNow,
 		Requests:  d.Requests,
-		Rested:    rester.Request,
+		Rested:    trimmer.request,
 		ToConsole: d.Planner.Logs.ToConsole,
 		Alive:     func() { tellSystemd(systemd.SdNotifyWatchdog) },
 	}

@@ -1,4 +1,4 @@
-package process
+package daemon
 
 import (
 	"runtime"
@@ -9,21 +9,21 @@ import (
 	"time"
 )
 
-func TestRestsAreSpacedOutAndNeverLost(t *testing.T) {
+func TestTrimsAreSpacedOutAndNeverLost(t *testing.T) {
 	debug.FreeOSMemory()
 
 	synctest.Test(t, func(t *testing.T) {
-		var rests atomic.Int32
-		rester := &Rester{Rest: func() { rests.Add(1) }}
+		var trims atomic.Int32
+		trimmer := &heapTrimmer{trim: func() { trims.Add(1) }}
 		want := func(when string, n int32) {
 			t.Helper()
-			if got := rests.Load(); got != n {
-				t.Errorf("%s: %d rests, want %d", when, got, n)
+			if got := trims.Load(); got != n {
+				t.Errorf("%s: %d trims, want %d", when, got, n)
 			}
 		}
 
 		for range 5 {
-			rester.Request()
+			trimmer.request()
 			time.Sleep(time.Second)
 		}
 		want("during a burst", 1)
@@ -31,9 +31,9 @@ func TestRestsAreSpacedOutAndNeverLost(t *testing.T) {
 		time.Sleep(time.Hour)
 		want("after it", 2)
 
-		rester.Request()
+		trimmer.request()
 		large := make([]byte, 2*largeHeap)
-		rester.Request()
+		trimmer.request()
 		runtime.KeepAlive(large)
 		want("with a large heap", 4)
 	})
