@@ -4,19 +4,15 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 )
 
 // forever is a pause that does not end.
 const forever = time.Duration(math.MaxInt64)
 
-// A backOff gives pauses that double. The zero backOff starts from the shortest.
-type backOff struct{ last time.Duration }
-
-func (b *backOff) next(shortest, longest time.Duration) time.Duration {
-	b.last = min(max(2*b.last, shortest), longest)
-
-	return b.last
-}
+// pause returns pause number n, counting from 0, between polls or between attempts to apply.
+func (p Plan) pause(n int) time.Duration { return retry.Backoff(p.MinInterval, p.Interval, n) }
 
 // jitter is even about pause, so that it adds no polls, and wide enough that guests which boot
 // together drift apart within minutes.

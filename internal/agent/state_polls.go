@@ -44,7 +44,8 @@ type sourceState struct {
 	learned bool
 
 	nextPoll time.Time
-	pause    backOff
+	// pauses counts those since the back-off last started from the shortest.
+	pauses int
 	// eager is how many of the eagerPolls are left.
 	eager int
 	// urgent says that the next poll is the first, or was asked for.
@@ -104,7 +105,9 @@ func (t *step) startPoll(src *sourceState) {
 }
 
 // isAtRest reports whether the pause between src's polls has grown to its full length.
-func (s *state) isAtRest(src *sourceState) bool { return src.pause.last >= s.plan.Interval }
+func (s *state) isAtRest(src *sourceState) bool {
+	return src.pauses > 0 && s.plan.pause(src.pauses-1) >= s.plan.Interval
+}
 
 func (t *step) finishPoll(e polled) {
 	src := t.source(e.name)
@@ -182,7 +185,7 @@ func (t *step) noteSuccess(src *sourceState, changed bool) {
 
 func (t *step) scheduleNextPoll(src *sourceState, e polled, took time.Duration) {
 	if e.changed && !src.failing {
-		src.pause = backOff{}
+		src.pauses = 0
 	}
 
 	asked, _ := retry.IsRetryable(e.err)
@@ -202,7 +205,10 @@ func (t *step) nextPause(src *sourceState, took time.Duration) time.Duration {
 		return t.jitter(max(spacing-took, spacing/eagerRest))
 	}
 
-	return t.jitter(src.pause.next(t.plan.MinInterval, t.plan.Interval))
+	pause := t.plan.pause(src.pauses)
+	src.pauses++
+
+	return t.jitter(pause)
 }
 
 func (t *step) nudgeAll(n nudge) {
@@ -220,7 +226,7 @@ func (t *step) nudge(src *sourceState, n nudge) {
 		src.nextPoll = earlier(src.nextPoll, t.now)
 		src.urgent = true
 	case n != 0 && !src.failing:
-		src.pause = backOff{}
+		src.pauses = 0
 		if n&pollEager != 0 {
 			src.eager = eagerPolls
 		}

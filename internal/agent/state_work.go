@@ -35,7 +35,8 @@ type workState struct {
 	lastStatus int
 	lastError  string
 	failures   repeats
-	errorPause backOff
+	// pauses counts those after failures since the last success or change of data.
+	pauses int
 
 	// stamp and warnings are from the last attempt.
 	stamp    stamp.Stamp
@@ -56,7 +57,7 @@ func (w *workState) retryNow() {
 // noteChange takes in a change of data, which may be the cure for whatever went wrong.
 func (w *workState) noteChange() {
 	w.retryNow()
-	w.errorPause = backOff{}
+	w.pauses = 0
 }
 
 // untilAttempt returns how long it is until an attempt should start.
@@ -146,7 +147,8 @@ func (t *step) awaitRetry(err error) {
 
 	// A change that came meanwhile is tried at once: it may be the cure.
 	if !changedMeanwhile {
-		pause := t.jitter(w.errorPause.next(t.plan.MinInterval, t.plan.Interval))
+		pause := t.jitter(t.plan.pause(w.pauses))
+		w.pauses++
 		w.retryAt = t.now.Add(min(pause, t.plan.Interval))
 	}
 
@@ -159,7 +161,7 @@ func (t *step) noteApplied() {
 	w := &t.work
 	w.lastError = ""
 	w.reason = ""
-	w.errorPause = backOff{}
+	w.pauses = 0
 
 	if count := w.failures.recovered(); count > 0 {
 		t.log(slog.LevelInfo, "recovered: the metadata is applied", slog.Int("failures", count))

@@ -256,7 +256,7 @@ func (m *Manager) scheduleRetry(e *entry, began time.Time, err error) {
 	a := &e.attempts
 	asked, isPassing := retry.IsRetryable(err)
 
-	pause := max(m.MinPause<<min(a.count, 20), asked)
+	pause := max(retry.Backoff(m.MinPause, longestPause*m.Interval, a.count), asked)
 	pause = min(pause+rand.N(pause/5+1), longestPause*m.Interval)
 
 	// A result that only lacks a poll goes with the next that works.

@@ -1,5 +1,5 @@
-// Package retry lets whoever schedules work say how hard to try, and whoever does it say when to
-// come back, without either knowing the other.
+// Package retry has the back-off that every retry uses. A Policy in the context tells a request how long to
+// retry, and Retryable tells the scheduler which errors are worth a retry.
 package retry
 
 import (
@@ -9,6 +9,16 @@ import (
 	"math/rand/v2"
 	"time"
 )
+
+// Backoff returns pause number n, counting from 0, of a series that doubles from first up to longest.
+// The caller adds any jitter.
+func Backoff(first, longest time.Duration, n int) time.Duration {
+	if first > longest>>n {
+		return longest
+	}
+
+	return first << n
+}
 
 // A Policy says how to retry a passing fault. The zero Policy does not retry.
 type Policy struct {
@@ -35,12 +45,12 @@ func For(window, maxWait time.Duration) Policy {
 // none. asked is how long the server asked us to wait.
 func (p Policy) Wait(n int, asked time.Duration) (time.Duration, bool) {
 	const (
-		firstStep    = 500 * time.Millisecond
-		maxDoublings = 4
+		firstStep   = 500 * time.Millisecond
+		longestStep = 8 * time.Second
 	)
 
 	// The jitter keeps guests that failed together from coming back together.
-	step := firstStep << min(n, maxDoublings)
+	step := Backoff(firstStep, longestStep, n)
 	wait := step/2 + rand.N(step)
 	wait = max(wait, asked)
 	wait = min(wait, p.MaxWait)

@@ -90,3 +90,11 @@ func TestSleepEndsWithItsContext(t *testing.T) {
 		testkit.Equal(t, "time taken", time.Since(began), time.Minute)
 	})
 }
+
+func TestBackoffDoublesUpToItsBoundAndNeverOverflows(t *testing.T) {
+	for n, want := range map[int]time.Duration{0: 1, 1: 2, 4: 16, 5: 30, 34: 30, 63: 30, 64: 30, 1 << 30: 30} {
+		testkit.Equal(t, fmt.Sprint("pause ", n), retry.Backoff(time.Second, 30*time.Second, n), want*time.Second)
+	}
+
+	testkit.Equal(t, "a first pause above the bound", retry.Backoff(time.Hour, time.Second, 0), time.Second)
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
@@ -84,14 +85,12 @@ func digestOfAttempt(hook Hook, at watchedValue) string {
 // wait returns the time until the next attempt. The second attempt comes at once, and the later ones after pauses that
 // double from two minutes to an hour.
 func (t tries) wait() time.Duration {
-	const maxDoublings = 6
-
 	since := process.Now().Sub(t.Last)
 	if t.Count < 2 || since < 0 {
 		return 0
 	}
 
-	return min(time.Minute<<min(t.Count-1, maxDoublings), time.Hour) - since
+	return retry.Backoff(time.Minute, time.Hour, t.Count-1) - since
 }
 
 func (p *pass) checkpointDir() string { return filepath.Join(p.Store.CacheDir, "cfn-hup.d") }

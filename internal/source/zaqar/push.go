@@ -43,7 +43,7 @@ func WithPush(s *Source, opts PushOptions) *Pushed {
 // Watch implements source.Watcher.
 func (p *Pushed) Watch(ctx context.Context, ring func()) {
 	lastFailure := ""
-	pause := firstPause
+	pauses := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		sub, err := p.subscribe(ctx)
@@ -65,11 +65,11 @@ func (p *Pushed) Watch(ctx context.Context, ring func()) {
 		}
 
 		if time.Since(began) > p.opts.Interval {
-			pause = firstPause
+			pauses = 0
 		}
-		pause = min(pause, p.opts.Interval)
+		pause := retry.Backoff(firstPause, p.opts.Interval, pauses)
 		retry.Sleep(ctx, pause/2+rand.N(pause/2+1))
-		pause *= 2
+		pauses++
 	}
 }
 
