@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -25,16 +24,8 @@ type age struct {
 	OlderSince time.Time `json:"older_since,omitzero"`
 }
 
-func ageIn(memo jsondoc.Value) age {
-	var a age
-	_ = json.Unmarshal([]byte(memo.Compact()), &a) // documents of unknown age are older than any
-
-	return a
-}
-
 func (a age) memo() jsondoc.Value {
-	data, _ := json.Marshal(a) // a time beyond JSON's years leaves no memo
-	memo, _ := jsondoc.Parse(data)
+	memo, _ := jsondoc.Encode(a) // a time beyond JSON's years leaves no memo
 
 	return memo
 }
@@ -61,7 +52,7 @@ func (h *holder) isStale(result source.Result) bool {
 		return false
 	}
 
-	held := ageIn(h.Memo)
+	held := jsondoc.Decode[age](h.Memo) // documents of unknown age are older than any
 	if !isSame && !written.IsZero() && written.Before(held.Written) && h.holdOut(held, result.Dated.Now()) {
 		result.Dated.Ignore()
 

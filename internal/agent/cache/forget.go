@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 )
 
@@ -183,10 +184,7 @@ func (c Cache) readClaims() (claims, error) {
 		return claims{}, err
 	}
 
-	var ours claims
-	if err := json.Unmarshal([]byte(state.Compact()), &ours); err != nil {
-		ours = claims{}
-	}
+	ours := jsondoc.Decode[claims](state)
 	if ours.Configs == nil {
 		ours.Configs = map[string]claim{}
 	}

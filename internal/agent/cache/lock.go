@@ -147,13 +147,11 @@ func (c Cache) CommandRunning() bool {
 }
 
 func (c Cache) command() (process.ID, error) {
-	data, err := os.ReadFile(c.state(commandFile))
-	if err != nil && !textfile.IsAbsent(err) {
+	// Only a power cut damages the record, and that ends the command too.
+	record, err := textfile.ReadJSON[commandRecord](c.state(commandFile), maxFile)
+	if err != nil && !textfile.IsAbsent(err) && !errors.Is(err, textfile.ErrDamaged) {
 		return process.ID{}, c.unusable(err)
 	}
-
-	var record commandRecord
-	_ = json.Unmarshal(data, &record) // only a power cut damages it, and that ends the command too
 
 	return record.ID, nil
 }

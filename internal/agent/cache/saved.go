@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,7 +40,7 @@ func (c Cache) Save(ctx context.Context, spec source.Spec, docs []source.Documen
 // SaveSnapshot records what a source gave to the poll that began at asOf. The caller holds the state
 // lock, and has made sure that nothing newer is saved.
 func (c Cache) SaveSnapshot(spec source.Spec, held source.Snapshot, asOf process.Moment) error {
-	moment, err := encode(asOf)
+	moment, err := jsondoc.Encode(asOf)
 	if err != nil {
 		return err
 	}
@@ -66,16 +65,6 @@ func (c Cache) SaveSnapshot(spec source.Spec, held source.Snapshot, asOf process
 	return c.writeState(sourceFile(spec.Name), fields...)
 }
 
-// encode returns a record that is kept in .state as JSON.
-func encode[Record process.Moment | *History | Instances](record Record) (jsondoc.Value, error) {
-	data, err := json.Marshal(record)
-	if err != nil {
-		return jsondoc.Value{}, err
-	}
-
-	return jsondoc.Parse(data)
-}
-
 // Saved returns what was last saved for the same endpoint and resource.
 func (c Cache) Saved(spec source.Spec) (Saved, error) {
 	state, err := c.readState(sourceFile(spec.Name))
@@ -93,19 +82,17 @@ func (c Cache) Saved(spec source.Spec) (Saved, error) {
 	}
 
 	boot := state.Get("boot").Text()
-	saved := Saved{
+
+	return Saved{
 		Snapshot: source.Snapshot{
 			Documents: documentsIn(state),
 			Memo:      state.Get("memo"),
 			SavedAt:   modified(c.state(sourceFile(spec.Name))),
 		},
+		AsOf:     jsondoc.Decode[process.Moment](state.Get("as_of")),
 		Ours:     true,
 		ThisBoot: boot != "" && boot == process.Boot(),
-	}
-	// Data with no moment counts as older than any poll.
-	_ = json.Unmarshal([]byte(state.Get("as_of").Compact()), &saved.AsOf)
-
-	return saved, nil
+	}, nil
 }
 
 // Latest returns the documents that any agent last saved for the named source.

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
@@ -39,7 +38,7 @@ type Working struct {
 
 // SaveSettings replaces the saved settings.
 func (c Cache) SaveSettings(ctx context.Context, settings Settings) error {
-	history, err := encode(settings.History)
+	history, err := jsondoc.Encode(settings.History)
 	if err != nil {
 		return err
 	}
@@ -58,12 +57,11 @@ func (c Cache) Settings() (Settings, error) {
 		return Settings{}, err
 	}
 
-	settings := Settings{Server: state.Get("server").Text(), Live: state.Get("settings").Clone()}
-	if json.Unmarshal([]byte(state.Get("history").Compact()), &settings.History) != nil {
-		settings.History = nil
-	}
-
-	return settings, nil
+	return Settings{
+		Server:  state.Get("server").Text(),
+		Live:    state.Get("settings").Clone(),
+		History: jsondoc.Decode[*History](state.Get("history")),
+	}, nil
 }
 
 // Instances is the record of which instance was given which boot metadata. A snapshot carries it along.
@@ -91,21 +89,13 @@ func (c Cache) InstancesFile() string { return c.state(instanceFile) }
 // Instances returns what SaveInstances recorded, which may be nothing.
 func (c Cache) Instances() (Instances, error) {
 	state, err := c.readState(instanceFile)
-	if err != nil {
-		return Instances{}, err
-	}
 
-	var instances Instances
-	if json.Unmarshal([]byte(state.Compact()), &instances) != nil {
-		instances = Instances{}
-	}
-
-	return instances, nil
+	return jsondoc.Decode[Instances](state), err
 }
 
 // SaveInstances replaces the record.
 func (c Cache) SaveInstances(ctx context.Context, instances Instances) error {
-	record, err := encode(instances)
+	record, err := jsondoc.Encode(instances)
 	if err != nil {
 		return err
 	}

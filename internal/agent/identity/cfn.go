@@ -9,7 +9,6 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
@@ -31,16 +30,6 @@ func cfnOwnerFile(cfg *config.Config) string {
 	return filepath.Join(cfg.CFNTools.CacheDir, "instance.json")
 }
 func cfnBootFile(cfg *config.Config) string { return filepath.Join(cfg.CFNTools.DataDir, bootName) }
-
-func readCFNOwner(cfg *config.Config) cfnOwner {
-	var owner cfnOwner
-	data, err := textfile.Read(cfnOwnerFile(cfg), maxOwnerSize)
-	if err != nil || json.Unmarshal(data, &owner) != nil {
-		return cfnOwner{}
-	}
-
-	return owner
-}
 
 // bootWritten returns 0 if there is no boot metadata.
 func (h History) bootWritten() int64 {

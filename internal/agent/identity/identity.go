@@ -52,8 +52,9 @@ type History struct {
 
 // Read returns the records, which are three small files. Only HasMoved and Instance are of use before Compare.
 func Read(cfg *config.Config, store cache.Cache) History {
-	h := History{cfg: cfg, store: store, id: machine.InstanceID(cfg.InstanceIDFile), cfnOwner: readCFNOwner(cfg)}
-	h.record, _ = store.Instances() // whoever uses the cache reports that it cannot be read
+	h := History{cfg: cfg, store: store, id: machine.InstanceID(cfg.InstanceIDFile)}
+	h.cfnOwner, _ = textfile.ReadJSON[cfnOwner](cfnOwnerFile(cfg), maxOwnerSize) // most guests have none
+	h.record, _ = store.Instances()                                              // whoever uses the cache reports that it cannot be read
 	h.instance = cmp.Or(h.id, h.record.Latest)
 
 	return h

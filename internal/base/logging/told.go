@@ -133,9 +133,8 @@ func lockHistory(path string) (unlock func()) {
 }
 
 func (t *told) load(path, boot string) {
-	var shared history
-	data, err := textfile.Read(path, maxHistory)
-	if err == nil && json.Unmarshal(data, &shared) == nil && shared.Boot == boot {
+	shared, err := textfile.ReadJSON[history](path, maxHistory)
+	if err == nil && shared.Boot == boot {
 		t.history = shared
 	}
 

@@ -3,6 +3,7 @@ package zaqar
 import (
 	"slices"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
@@ -71,10 +72,10 @@ func (b *backlog) open(holding source.Snapshot) (ledger, receipts) {
 		saved = holding.SavedAt.Unix() + b.clock.ahead
 	}
 
-	memo := readMemo(holding.Memo)
+	stored := jsondoc.Decode[memo](holding.Memo)
 	held := ledger{newest: holding.Documents[0].Value}
 	for _, config := range tracked(held.newest) {
-		listed, known := memo.Listed[config.ID]
+		listed, known := stored.Listed[config.ID]
 		if !known {
 			listed = saved
 		}
@@ -82,5 +83,5 @@ func (b *backlog) open(holding source.Snapshot) (ledger, receipts) {
 		held.entries = append(held.entries, entry{Deployment: config, listed: listed})
 	}
 
-	return held, memo.Merged
+	return held, stored.Merged
 }

@@ -217,7 +217,7 @@ func manyMessages() []message {
 func TestTheMemoIsBoundedAndOldMessagesStillDoNoHarm(t *testing.T) {
 	messages := manyMessages()
 	all := fetched(messages...).merge(source.Snapshot{})
-	memo := readMemo(all.Memo)
+	memo := jsondoc.Decode[memo](all.Memo)
 	testkit.Equal(t, "receipts", len(memo.Merged), maxReceipts)
 	testkit.Equal(t, "configs", len(memo.Listed), 1)
 

@@ -2,7 +2,6 @@ package zaqar
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -19,25 +18,13 @@ type memo struct {
 	Merged receipts         `json:"merged"`
 }
 
-// readMemo returns an empty memo if value is absent or damaged.
-func readMemo(value jsondoc.Value) memo {
-	var m memo
-	if err := json.Unmarshal([]byte(value.Compact()), &m); err != nil {
-		return memo{}
-	}
-
-	return m
-}
-
 func writeMemo(entries []entry, merged receipts) jsondoc.Value {
 	m := memo{Listed: map[string]int64{}, Merged: merged}
 	for _, e := range entries {
 		m.Listed[e.ID] = e.listed
 	}
 
-	// Strings and integers always make valid JSON.
-	data, _ := json.Marshal(m)
-	value, _ := jsondoc.Parse(data)
+	value, _ := jsondoc.Encode(m) // strings and integers always make valid JSON
 
 	return value
 }
