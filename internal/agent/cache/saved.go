@@ -3,8 +3,6 @@ package cache
 import (
 	"context"
 	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -136,28 +134,4 @@ func (c Cache) Version(name string) Version {
 	}
 
 	return Version{identity: textfile.Identity(info), size: info.Size(), modified: info.ModTime().UnixNano()}
-}
-
-// adopt takes over the document that the Python agent left, unless it says that it is another
-// server's. For Zaqar it is the only copy: that agent consumed the message.
-func (c Cache) adopt(spec source.Spec) source.Snapshot {
-	path := c.Path(spec.Name)
-	isOurs := func(listed string) bool { return filepath.Base(listed) == filepath.Base(path) }
-	if !slices.ContainsFunc(c.Listed(), isOurs) {
-		return source.Snapshot{}
-	}
-
-	value, err := ReadDocument(path)
-	if err != nil {
-		return source.Snapshot{}
-	}
-
-	for key, ours := range spec.ResourceSettings {
-		theirs := value.Get("os-collect-config", spec.Name, key).Text()
-		if theirs != "" && theirs != ours {
-			return source.Snapshot{}
-		}
-	}
-
-	return source.Snapshot{Documents: source.One(spec.Name, value).Documents, SavedAt: modified(path)}
 }

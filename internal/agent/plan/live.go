@@ -87,24 +87,6 @@ func (p *Planner) savedSettings(kept ownSettings, namedObjects []jsondoc.Value) 
 	return saved
 }
 
-// ownsOlder is owns for what an older version saved, with nothing but a hash.
-func (p *Planner) ownsOlder(saved cache.Settings, kept ownSettings, namedObjects []jsondoc.Value) bool {
-	// The first release left the boot data that was not named out of the hash.
-	if saved.Server == p.owner.hash || saved.Server == serverHash(namedObjects, kept.own) {
-		return true
-	}
-
-	// The config file may have had no transport when the settings were saved. Values that have been rendered
-	// into it since are those that were already in force, and name no other server.
-	known := fingerprint.Settings(saved.Live)
-	for _, object := range kept.objects {
-		known = append(known, fingerprint.Settings(object)...)
-	}
-	noSettings := config.OfferedBy(jsondoc.Value{})
-
-	return saved.Server == serverHash(kept.objects, noSettings) && fingerprint.ContainsAll(known, p.owner.names)
-}
-
 // historyWith returns the owner's history once Heat has sent live.
 func (p *Planner) historyWith(live jsondoc.Value) cache.History {
 	var history cache.History

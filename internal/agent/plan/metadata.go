@@ -2,8 +2,6 @@ package plan
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"log/slog"
 	"slices"
 
@@ -143,28 +141,6 @@ func (p *Planner) resolve() resolution {
 	resolved.refusals = refuse(p.history, kept, resolved.inForce)
 
 	return resolved
-}
-
-// serverHash identifies a server by its boot data and the transports in its own settings. Older
-// versions tied saved settings to it, so its form must not change.
-func serverHash(bootObjects []jsondoc.Value, own *config.Config) string {
-	hash := sha256.New()
-	for _, object := range bootObjects {
-		fmt.Fprintf(hash, "%x", object.Digest())
-	}
-
-	for _, kind := range catalog.Kinds() {
-		if kind.Role != catalog.Transport {
-			continue
-		}
-
-		description := kind.Describe(own)
-		if kind.Original || isConfigured(kind, description, own) {
-			fmt.Fprintln(hash, description.Identity)
-		}
-	}
-
-	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
 // bootObject returns the settings in the boot metadata, or an absent value.

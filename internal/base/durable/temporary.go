@@ -163,20 +163,3 @@ func Sweep(dir string) {
 		}
 	}
 }
-
-// isOlderTemporary reports whether name is "." + the name of one of our files + a random number.
-func isOlderTemporary(name string) bool {
-	const minDigits = 10
-
-	final := strings.TrimRight(name, "0123456789")
-	if !strings.HasPrefix(final, ".") || len(name)-len(final) < minDigits {
-		return false
-	}
-
-	switch filepath.Ext(final) {
-	case ".json", ".orig", ".last", ".pem":
-		return true
-	}
-
-	return false
-}
