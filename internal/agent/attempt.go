@@ -5,25 +5,22 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/cache"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 )
 
 // An attempt is what the goroutine that applies needs to know of the state.
 type attempt struct {
-	plan    Plan
-	holders []holder
-	// warned has the warnings about the documents that have been logged.
-	warned map[string]bool
-
+	plan       Plan
+	holders    []holder
 	moved      bool
 	incomplete bool
 }
 
 func (s *state) attempt() attempt {
 	a := attempt{
-		plan:   s.plan,
-		warned: s.work.warnings,
-		moved:  s.moved,
+		plan:  s.plan,
+		moved: s.moved,
 	}
 	for _, src := range s.sources {
 		a.holders = append(a.holders, holder{holding: src.held, spec: src.spec, cache: s.plan.Cache})
@@ -65,15 +62,11 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	r.incomplete = a.incomplete
 	r.send = s.send
 
-	outcome := applied{warnings: map[string]bool{}}
 	for _, warning := range warnings {
-		outcome.warnings[warning.Error()] = true
-		if !a.warned[warning.Error()] {
-			s.Log.Warn(warning.Error())
-		}
+		logging.WarnOnce(s.Log, warning.Error())
 	}
 
-	outcome.runResult = r.apply(ctx)
+	outcome := applied{runResult: r.apply(ctx)}
 	if outcome.err == nil {
 		outcome.stamp = stamp.Take(began, c.Watched(r.docs))
 	}

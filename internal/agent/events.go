@@ -71,8 +71,6 @@ type (
 		runResult
 		// stamp is that of the cache's files, if all went well.
 		stamp stamp.Stamp
-		// warnings are those about the documents. It is nil if the attempt did not get that far.
-		warnings map[string]bool
 	}
 )
 

@@ -3,10 +3,9 @@ package agent
 import (
 	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 )
 
 // summaryInterval is how often a failure that goes on is logged again.
@@ -14,18 +13,19 @@ const summaryInterval = 10 * time.Minute
 
 // repeats has a failure logged when it is new, and after that only a summary now and then.
 type repeats struct {
-	last     string
+	// last is the logging.Fingerprint of the latest failure.
+	last     uint64
 	loggedAt time.Time
 	count    int
 	unlogged int
 }
 
-// failed counts a failure, and returns what to log for it.
-func (r *repeats) failed(now time.Time, level slog.Level, message string) logLine {
+// failed counts the failure err, which message describes, and returns what to log for it.
+func (r *repeats) failed(now time.Time, level slog.Level, err error, message string) logLine {
 	r.count++
 	r.unlogged++
 
-	key := withoutTimes(message)
+	key := logging.Fingerprint(err)
 	if key == r.last {
 		quietFor := now.Sub(r.loggedAt)
 		if quietFor < summaryInterval {
@@ -47,14 +47,4 @@ func (r *repeats) recovered() int {
 	*r = repeats{}
 
 	return count
-}
-
-// withoutTimes drops the long words with digits in them, such as times and request ids, which make
-// each repeat of one fault look new.
-func withoutTimes(message string) string {
-	varies := func(word string) bool {
-		return len(word) >= 16 && strings.ContainsFunc(word, unicode.IsDigit) && !strings.Contains(word, "/")
-	}
-
-	return strings.Join(slices.DeleteFunc(strings.Fields(message), varies), " ")
 }

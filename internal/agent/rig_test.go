@@ -15,6 +15,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/resultstest"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit/sourcetest"
 )
 
 // The tests of a whole agent run in virtual time. The command is real, and takes none of it.
@@ -114,7 +115,7 @@ func (r *rig) Promote(context.Context, string) Plan {
 }
 
 func newRig(t *testing.T, fakes ...*fake) *rig {
-	log, logged := testkit.Log()
+	log, logged := sourcetest.Log()
 	r := &rig{t: t, dir: t.TempDir(), logged: logged}
 	r.plan = Plan{
 		Cache:       cache.Cache{Dir: r.dir + "/cache", BackupDir: r.dir + "/backup", Log: log},

@@ -11,8 +11,11 @@ import (
 // forever is a pause that does not end.
 const forever = time.Duration(math.MaxInt64)
 
-// pause returns pause number n, counting from 0, between polls or between attempts to apply.
-func (p Plan) pause(n int) time.Duration { return retry.Backoff(p.MinInterval, p.Interval, n) }
+// pauseAfter returns the pause that follows last, between polls or between attempts to apply. After 0 comes
+// MinInterval.
+func (p Plan) pauseAfter(last time.Duration) time.Duration {
+	return retry.Backoff(max(last, p.MinInterval/2), p.Interval, 1)
+}
 
 // jitter is even about pause, so that it adds no polls, and wide enough that guests which boot
 // together drift apart within minutes.

@@ -44,8 +44,8 @@ type sourceState struct {
 	learned bool
 
 	nextPoll time.Time
-	// pauses counts those since the back-off last started from the shortest.
-	pauses int
+	// pause is the last one, without its jitter. At 0 the back-off starts again.
+	pause time.Duration
 	// eager is how many of the eagerPolls are left.
 	eager int
 	// urgent says that the next poll is the first, or was asked for.
@@ -105,9 +105,7 @@ func (t *step) startPoll(src *sourceState) {
 }
 
 // isAtRest reports whether the pause between src's polls has grown to its full length.
-func (s *state) isAtRest(src *sourceState) bool {
-	return src.pauses > 0 && s.plan.pause(src.pauses-1) >= s.plan.Interval
-}
+func (s *state) isAtRest(src *sourceState) bool { return src.pause >= s.plan.Interval }
 
 func (t *step) finishPoll(e polled) {
 	src := t.source(e.name)
@@ -166,7 +164,7 @@ func (t *step) noteFailure(src *sourceState, err error) {
 	if src.spec.Optional {
 		level = slog.LevelInfo
 	}
-	t.do.logs = append(t.do.logs, src.failures.failed(t.now, level, src.spec.Name+": "+problem.Describe(err)))
+	t.do.logs = append(t.do.logs, src.failures.failed(t.now, level, err, src.spec.Name+": "+problem.Describe(err)))
 }
 
 func (t *step) noteSuccess(src *sourceState, changed bool) {
@@ -185,7 +183,7 @@ func (t *step) noteSuccess(src *sourceState, changed bool) {
 
 func (t *step) scheduleNextPoll(src *sourceState, e polled, took time.Duration) {
 	if e.changed && !src.failing {
-		src.pauses = 0
+		src.pause = 0
 	}
 
 	asked, _ := retry.IsRetryable(e.err)
@@ -205,10 +203,9 @@ func (t *step) nextPause(src *sourceState, took time.Duration) time.Duration {
 		return t.jitter(max(spacing-took, spacing/eagerRest))
 	}
 
-	pause := t.plan.pause(src.pauses)
-	src.pauses++
+	src.pause = t.plan.pauseAfter(src.pause)
 
-	return t.jitter(pause)
+	return t.jitter(src.pause)
 }
 
 func (t *step) nudgeAll(n nudge) {
@@ -226,7 +223,7 @@ func (t *step) nudge(src *sourceState, n nudge) {
 		src.nextPoll = earlier(src.nextPoll, t.now)
 		src.urgent = true
 	case n != 0 && !src.failing:
-		src.pauses = 0
+		src.pause = 0
 		if n&pollEager != 0 {
 			src.eager = eagerPolls
 		}

@@ -35,12 +35,10 @@ type workState struct {
 	lastStatus int
 	lastError  string
 	failures   repeats
-	// pauses counts those after failures since the last success or change of data.
-	pauses int
+	errorPause time.Duration
 
-	// stamp and warnings are from the last attempt.
-	stamp    stamp.Stamp
-	warnings map[string]bool
+	// stamp is that of the cache's files after the last attempt.
+	stamp stamp.Stamp
 }
 
 func (w *workState) isCommandRunning() bool { return !w.runningSince.IsZero() }
@@ -57,7 +55,7 @@ func (w *workState) retryNow() {
 // noteChange takes in a change of data, which may be the cure for whatever went wrong.
 func (w *workState) noteChange() {
 	w.retryNow()
-	w.pauses = 0
+	w.errorPause = 0
 }
 
 // untilAttempt returns how long it is until an attempt should start.
@@ -101,9 +99,6 @@ func (t *step) finishAttempt(e applied) {
 	w.writingSince = time.Time{}
 	w.tired = true
 	w.stamp = e.stamp
-	if e.warnings != nil {
-		w.warnings = e.warnings
-	}
 	if e.ran {
 		w.lastEnded = t.now
 		w.lastStatus = e.status
@@ -147,13 +142,13 @@ func (t *step) awaitRetry(err error) {
 
 	// A change that came meanwhile is tried at once: it may be the cure.
 	if !changedMeanwhile {
-		pause := t.jitter(t.plan.pause(w.pauses))
-		w.pauses++
+		w.errorPause = t.plan.pauseAfter(w.errorPause)
+		pause := t.jitter(w.errorPause)
 		w.retryAt = t.now.Add(min(pause, t.plan.Interval))
 	}
 
 	message := problem.Describe(err) + "; it will be tried again"
-	t.do.logs = append(t.do.logs, w.failures.failed(t.now, slog.LevelError, message))
+	t.do.logs = append(t.do.logs, w.failures.failed(t.now, slog.LevelError, err, message))
 	t.tellOfAttempt(err)
 }
 
@@ -161,7 +156,7 @@ func (t *step) noteApplied() {
 	w := &t.work
 	w.lastError = ""
 	w.reason = ""
-	w.pauses = 0
+	w.errorPause = 0
 
 	if count := w.failures.recovered(); count > 0 {
 		t.log(slog.LevelInfo, "recovered: the metadata is applied", slog.Int("failures", count))

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -92,22 +94,24 @@ func TestAFailureThatRepeatsIsOnlySummarised(t *testing.T) {
 	var failures repeats
 	began := time.Unix(1_000_000_000, 0)
 
+	down := func(text string) error { return problem.New(problem.ConnectionFailed, "%s", text) }
+
 	for _, c := range []struct {
-		at      time.Duration
-		message string
-		want    string
+		at   time.Duration
+		err  error
+		want string
 	}{
-		{at: 0, message: "down req-0123456789ab", want: "ERROR down req-0123456789ab"},
-		{at: summaryInterval - 1, message: "down req-1123456789ab", want: "DEBUG down req-1123456789ab"},
-		{at: summaryInterval, message: "down", want: "ERROR down (repeated 2 times in 10m0s)"},
-		{at: summaryInterval, message: "down", want: "DEBUG down"},
-		{at: summaryInterval, message: "down short-123456789", want: "ERROR down short-123456789"},
-		{at: summaryInterval, message: "down", want: "ERROR down"},
-		{at: summaryInterval, message: "down /a/path/0123456789", want: "ERROR down /a/path/0123456789"},
-		{at: summaryInterval, message: "down", want: "ERROR down"},
-		{at: summaryInterval, message: "down with-no-digit-in-it", want: "ERROR down with-no-digit-in-it"},
+		{at: 0, err: down("down req-a1"), want: "ERROR down req-a1"},
+		{at: summaryInterval - 1, err: down("down req-b2"), want: "DEBUG down req-b2"},
+		{at: summaryInterval, err: down("down"), want: "ERROR down (repeated 2 times in 10m0s)"},
+		{at: summaryInterval, err: down("down"), want: "DEBUG down"},
+		{at: summaryInterval, err: problem.New(problem.Rejected, "down"), want: "ERROR down"},
+		{at: summaryInterval, err: problem.New(problem.Rejected, "down").WithFix("ask"), want: "ERROR down"},
+		{at: summaryInterval, err: errors.New("exit 1"), want: "ERROR exit 1"},
+		{at: summaryInterval, err: errors.New("exit 1"), want: "DEBUG exit 1"},
+		{at: summaryInterval, err: errors.New("exit 2"), want: "ERROR exit 2"},
 	} {
-		line := failures.failed(began.Add(c.at), slog.LevelError, c.message)
+		line := failures.failed(began.Add(c.at), slog.LevelError, c.err, c.err.Error())
 
 		testkit.Equal(t, "line", fmt.Sprint(line.level, " ", line.message), c.want)
 	}

@@ -61,8 +61,6 @@ type Planner struct {
 	// cfg is the settings with the metadata, and wiring what was built from it.
 	cfg    *config.Config
 	wiring *Wiring
-	// warned holds the warnings about settings that have been logged.
-	warned map[string]bool
 
 	// offered holds the object that each source last gave.
 	offered map[string]jsondoc.Value
@@ -186,7 +184,7 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 
 	p.configureLog(cfg)
 	if p.purpose == Collect || p.purpose == Preview {
-		p.warned = p.warnAbout(cfg, p.warned)
+		p.WarnAbout(cfg)
 	}
 
 	if !p.isReadOnly() {

@@ -70,19 +70,9 @@ func logFile(settings config.Log) string {
 	return filepath.Join(settings.Dir, cmp.Or(settings.File, "os-collect-config.log"))
 }
 
-// WarnAbout logs cfg's warnings.
-func (p Program) WarnAbout(cfg *config.Config) { p.warnAbout(cfg, nil) }
-
-// warnAbout logs those of cfg's warnings that are not in before, and returns them all.
-func (p Program) warnAbout(cfg *config.Config, before map[string]bool) map[string]bool {
-	warned := map[string]bool{}
+// WarnAbout logs each of cfg's warnings once.
+func (p Program) WarnAbout(cfg *config.Config) {
 	for _, warning := range cfg.Warnings {
-		text := problem.Describe(warning)
-		if !before[text] && !warned[text] {
-			p.Log.Warn(text)
-		}
-		warned[text] = true
+		logging.WarnOnce(p.Log, problem.Describe(warning))
 	}
-
-	return warned
 }

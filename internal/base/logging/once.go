@@ -2,19 +2,16 @@ package logging
 
 import (
 	"context"
-	"hash/fnv"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 )
 
 const (
 	// onceEvery is when a warning is news again, since the first has probably left the log.
 	onceEvery = 24 * time.Hour
 	// maxSaid bounds how many warnings are remembered.
-	maxSaid = 256
+	maxSaid = 4096
 )
 
 type onceKey struct{}
@@ -51,21 +48,4 @@ func (s *said) isRepeat(ctx context.Context, record slog.Record) bool {
 	s.when[key] = record.Time
 
 	return false
-}
-
-// hashOf leaves out long numbers: the name of a temporary file would make each repeat look new.
-func hashOf(message string) uint64 {
-	const longNumber = 8
-
-	hash := fnv.New64a()
-	for message != "" {
-		digits := len(message) - len(strings.TrimLeftFunc(message, unicode.IsDigit))
-		length := max(digits, 1)
-		if digits < longNumber {
-			hash.Write([]byte(message[:length]))
-		}
-		message = message[length:]
-	}
-
-	return hash.Sum64()
 }

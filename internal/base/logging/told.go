@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
-	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
@@ -69,7 +68,7 @@ type allowance struct {
 // admit judges n by the history that is kept at path.
 func (t *told) admit(path string, n Notice) verdict {
 	subject := n.Kind + " " + n.Name
-	fingerprint := fingerprintOf(n.Err)
+	fingerprint := Fingerprint(n.Err)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -99,16 +98,6 @@ func (t *told) admit(path string, n Notice) verdict {
 	}
 
 	return result
-}
-
-// fingerprintOf tells one fault from another, but not from itself with another time or request id in its
-// message. It returns 0 for nil.
-func fingerprintOf(err error) uint64 {
-	if err == nil {
-		return 0
-	}
-
-	return hashOf(string(problem.CodeOf(err)) + problem.FixOf(err))
 }
 
 func (t *told) settle(subject string, fingerprint uint64) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/configdrive"
@@ -32,8 +33,6 @@ type Options struct {
 type Source struct {
 	opts   Options
 	result source.Result
-	// driveFault is the last complaint about the config drive, which is not logged twice.
-	driveFault string
 }
 
 // New returns a Source.
@@ -47,7 +46,9 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 
 	metadata, err := s.readDrive()
 	if err != nil {
-		s.reportDrive(err)
+		if !textfile.IsAbsent(err) {
+			logging.WarnOnce(s.opts.Log, "ec2: asking the metadata service instead: "+err.Error())
+		}
 		if s.opts.Cached() {
 			return source.Result{NoNews: true}, nil
 		}
@@ -70,16 +71,6 @@ func (s *Source) readDrive() (jsondoc.Value, error) {
 	}
 
 	return source.ParseObject(configdrive.EC2Metadata+" on the config drive "+device, data)
-}
-
-// reportDrive warns of a config drive that is there but of no use.
-func (s *Source) reportDrive(err error) {
-	if textfile.IsAbsent(err) || err.Error() == s.driveFault {
-		return
-	}
-
-	s.driveFault = err.Error()
-	s.opts.Log.Warn("ec2: asking the metadata service instead: " + s.driveFault)
 }
 
 func (s *Source) readService(ctx context.Context) (jsondoc.Value, error) {

@@ -50,7 +50,7 @@ func (s *service) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func newSource(from *service, drives ...string) (*Source, *testkit.Buffer) {
-	log, logged := testkit.Log()
+	log, logged := sourcetest.Log()
 	client := transport.New(transport.Options{
 		Timeout: time.Minute,
 		MaxBody: 1 << 20,

@@ -14,7 +14,7 @@ import (
 
 func TestEachVisibleFileIsADocument(t *testing.T) {
 	dir := t.TempDir()
-	log, logged := testkit.Log()
+	log, logged := sourcetest.Log()
 	s := Folders([]string{dir + "/absent", dir}, true, 100, log)
 	sourcetest.Gives(t, s, "")
 

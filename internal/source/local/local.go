@@ -4,9 +4,9 @@ package local
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/stamp"
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
@@ -24,8 +24,6 @@ type Source struct {
 	log    *slog.Logger
 
 	last outcome
-	// warned holds the last reading's warnings, which are not logged again.
-	warned []string
 }
 
 // An outcome is what the last good reading gave.
@@ -66,7 +64,8 @@ func (s *Source) After(earlier source.Source) *Source {
 // Fetch implements source.Source.
 func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 	if s.last.stamp.Current() {
-		s.logNew(s.last.warnings)
+		s.warn(s.last.warnings) // the source that s took over from may have had no log
+		s.last.warnings = nil
 
 		return s.last.result, nil
 	}
@@ -74,7 +73,7 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 	var r reading
 	began := time.Now()
 	docs, err := s.reader.read(ctx, &r)
-	s.logNew(r.warnings)
+	s.warn(r.warnings)
 	if err != nil {
 		return source.Result{}, err
 	}
@@ -87,12 +86,8 @@ func (s *Source) Fetch(ctx context.Context) (source.Result, error) {
 	return s.last.result, nil
 }
 
-func (s *Source) logNew(warnings []string) {
+func (s *Source) warn(warnings []string) {
 	for _, warning := range warnings {
-		if !slices.Contains(s.warned, warning) {
-			s.log.Warn(s.name + ": " + warning)
-		}
+		logging.WarnOnce(s.log, s.name+": "+warning)
 	}
-
-	s.warned = warnings
 }

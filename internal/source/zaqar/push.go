@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
@@ -42,16 +43,16 @@ func WithPush(s *Source, opts PushOptions) *Pushed {
 
 // Watch implements source.Watcher.
 func (p *Pushed) Watch(ctx context.Context, ring func()) {
-	lastFailure := ""
+	var lastFailure uint64
 	pauses := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		sub, err := p.subscribe(ctx)
 		if err == nil {
-			if lastFailure != "" {
+			if lastFailure != 0 {
 				p.log.Info("zaqar: the websocket is back")
 			}
-			lastFailure = ""
+			lastFailure = 0
 
 			err = p.listen(ctx, sub, ring)
 		}
@@ -59,8 +60,8 @@ func (p *Pushed) Watch(ctx context.Context, ring func()) {
 			continue
 		}
 
-		if failure := problem.Describe(err); failure != lastFailure {
-			p.log.Warn("zaqar: no websocket, so changes arrive by polling: " + failure)
+		if failure := logging.Fingerprint(err); failure != lastFailure {
+			p.log.Warn("zaqar: no websocket, so changes arrive by polling: " + problem.Describe(err))
 			lastFailure = failure
 		}
 

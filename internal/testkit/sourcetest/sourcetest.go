@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/openstack"
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
@@ -16,6 +17,15 @@ import (
 
 // Quiet returns a logger that writes nothing.
 func Quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
+
+// Log returns the agent's own logger, which leaves out a repeated logging.WarnOnce, and what it writes to.
+func Log() (*slog.Logger, *testkit.Buffer) {
+	out := &testkit.Buffer{}
+	log := logging.New(out)
+	log.SetLevel(slog.LevelDebug)
+
+	return log.Logger(), out
+}
 
 // Client returns a client for plain HTTP that uses no proxy.
 func Client(t testing.TB) *transport.Client {
