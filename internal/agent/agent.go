@@ -53,8 +53,8 @@ type Planner interface {
 	Learn(ctx context.Context, name string, docs []source.Document) (Plan, bool)
 	// Promote says that the named source of the Candidate has worked, and returns the Plan that uses it.
 	Promote(ctx context.Context, name string) Plan
-	// Review is called before each poll, and reports whether the guest has become another in a way that
-	// makes a new Plan. It must cost next to nothing when it has not.
+	// Review is called before each poll, and reports whether the instance id or the boot metadata has changed in a
+	// way that makes a new Plan. It must be cheap when nothing has changed.
 	Review(ctx context.Context) (Plan, bool)
 }
 
@@ -81,8 +81,8 @@ func (p Plan) distinct() []source.Spec {
 	return specs
 }
 
-// collected pairs each of the plan's sources with its documents, given the holdings by name.
-func (p Plan) collected(held map[string]holding) []source.Collected {
+// collected pairs each of the plan's sources with its documents, given the snapshots by name.
+func (p Plan) collected(held map[string]snapshot) []source.Collected {
 	all := make([]source.Collected, len(p.Sources))
 	for i, spec := range p.Sources {
 		all[i] = source.Collected{Spec: spec, Documents: held[spec.Name].Documents}

@@ -12,7 +12,7 @@ import (
 // An attempt is what the goroutine that applies needs to know of the state.
 type attempt struct {
 	plan       Plan
-	holders    []holder
+	stores     []sourceStore
 	moved      bool
 	incomplete bool
 }
@@ -23,7 +23,7 @@ func (s *state) attempt() attempt {
 		moved: s.moved,
 	}
 	for _, src := range s.sources {
-		a.holders = append(a.holders, holder{holding: src.held, spec: src.spec, cache: s.plan.Cache})
+		a.stores = append(a.stores, sourceStore{snapshot: src.held, spec: src.spec, cache: s.plan.Cache})
 		if !src.isUp() {
 			a.incomplete = true
 		}
@@ -49,13 +49,13 @@ func (s *Service) applyNewest(ctx context.Context, c cache.Cache) applied {
 	}
 
 	began := time.Now()
-	held := map[string]holding{}
-	for _, h := range a.holders {
+	held := map[string]snapshot{}
+	for _, store := range a.stores {
 		// A one-shot run beside us may have saved and applied something newer.
-		if err := h.catchUp(ctx); err != nil {
+		if err := store.catchUp(ctx); err != nil {
 			return applied{runResult: runResult{err: err}}
 		}
-		held[h.spec.Name] = h.holding
+		held[store.spec.Name] = store.snapshot
 	}
 
 	r, warnings := s.newRun(a.plan, held)

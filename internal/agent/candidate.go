@@ -12,8 +12,9 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// A Candidate is a new way to reach Heat. If it were used at once and were wrong, the correction could never
-// arrive, so the source that it would replace stays until it has worked. The zero Candidate is none.
+// A Candidate is new transport settings from the metadata. If wrong settings were used at once, Heat's correction
+// could never arrive, so the current source stays in use until the Candidate has worked. The zero Candidate is
+// none.
 type Candidate struct {
 	// Replaces names that source.
 	Replaces string
@@ -25,24 +26,24 @@ type Candidate struct {
 }
 
 // IsSet reports whether there is a Candidate.
-func (t Candidate) IsSet() bool { return t.Replaces != "" }
+func (c Candidate) IsSet() bool { return c.Replaces != "" }
 
-func (t Candidate) isSameAs(other Candidate) bool {
+func (c Candidate) isSameAs(other Candidate) bool {
 	isSameSource := func(a, b source.Spec) bool { return a.Source == b.Source }
 
-	return t.Replaces == other.Replaces && slices.EqualFunc(t.Sources, other.Sources, isSameSource)
+	return c.Replaces == other.Replaces && slices.EqualFunc(c.Sources, other.Sources, isSameSource)
 }
 
 // Try returns the name of the first source that gives metadata. It writes and consumes nothing.
-func (t Candidate) Try(ctx context.Context, c cache.Cache) (name string, err error) {
-	return t.try(ctx, c, true)
+func (c Candidate) Try(ctx context.Context, dir cache.Cache) (name string, err error) {
+	return c.try(ctx, dir, true)
 }
 
-// try is Try that, unless readOnly, saves that metadata. If the source then goes down before its first poll,
-// the command still gets Heat's data, and a template of the config does not fall back on the boot metadata.
-func (t Candidate) try(ctx context.Context, c cache.Cache, readOnly bool) (name string, err error) {
-	for _, spec := range t.Sources {
-		failure := t.tryOne(ctx, c, spec, readOnly)
+// try is Try, but also saves the metadata unless readOnly. If the source then goes down before its first poll, the
+// command still gets Heat's data, and a template of the config does not fall back on the boot metadata.
+func (c Candidate) try(ctx context.Context, dir cache.Cache, readOnly bool) (name string, err error) {
+	for _, spec := range c.Sources {
+		failure := c.tryOne(ctx, dir, spec, readOnly)
 		if failure == nil {
 			return spec.Name, nil
 		}
@@ -53,30 +54,30 @@ func (t Candidate) try(ctx context.Context, c cache.Cache, readOnly bool) (name 
 	err = cmp.Or(err, errors.New("they leave no transport to Heat that has all its settings"))
 
 	return "", problem.New(problem.SettingsUnproven,
-		"the new settings in the metadata do not work, so %s keeps those that last did: %w", t.Replaces, err).
+		"the new settings in the metadata do not work, so %s keeps those that last did: %w", c.Replaces, err).
 		WithFix("correct os-collect-config in the server's metadata, or what Heat makes it from; " +
 			"the agent goes on trying both")
 }
 
-func (t Candidate) tryOne(ctx context.Context, c cache.Cache, spec source.Spec, readOnly bool) error {
+func (c Candidate) tryOne(ctx context.Context, dir cache.Cache, spec source.Spec, readOnly bool) error {
 	ctx, cancel := context.WithTimeout(ctx, pollLimit(spec))
 	defer cancel()
 
-	h := holder{spec: spec, cache: c, readOnly: true}
-	if err := h.fetch(ctx); err != nil {
+	store := sourceStore{spec: spec, cache: dir, readOnly: true}
+	if err := store.fetch(ctx); err != nil {
 		return err
 	}
-	if len(h.Documents) == 0 {
+	if len(store.Documents) == 0 {
 		return errors.New("it answers, but has given no metadata") // as a queue of any name would
 	}
-	if t.Check != nil {
-		if err := t.Check(spec.Name, h.Documents); err != nil {
+	if c.Check != nil {
+		if err := c.Check(spec.Name, store.Documents); err != nil {
 			return err
 		}
 	}
 
-	h.readOnly = readOnly
-	_ = h.catchUp(ctx) // the settings work all the same, and polls report a cache that cannot be written
+	store.readOnly = readOnly
+	_ = store.catchUp(ctx) // the settings work all the same, and polls report a cache that cannot be written
 
 	return nil
 }

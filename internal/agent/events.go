@@ -31,7 +31,7 @@ type (
 	planned struct {
 		plan Plan
 		// saved has the saved data of the sources that are new, which are first polled after delay.
-		saved map[string]holding
+		saved map[string]snapshot
 		delay time.Duration
 		// newCandidate says that any earlier Candidate is over.
 		newCandidate bool
@@ -45,12 +45,12 @@ type (
 
 // These come from the sources.
 type (
-	// rang says that a source may have news.
-	rang struct{ name string }
+	// woken says that a source may have news.
+	woken struct{ name string }
 	// polled is the end of a poll. changed says that the value of the documents has.
 	polled struct {
 		name    string
-		held    holding
+		held    snapshot
 		changed bool
 		err     error
 	}
@@ -74,7 +74,7 @@ type (
 	}
 )
 
-// These come from the Requests. A request for a poll is a rang.
+// These come from the Requests. A request for a poll is a woken event.
 type (
 	runAsked       struct{}
 	signalled      struct{}
@@ -92,7 +92,7 @@ func (stopAsked) isEvent()      {}
 func (planned) isEvent()        {}
 func (reloadFailed) isEvent()   {}
 func (cacheMoved) isEvent()     {}
-func (rang) isEvent()           {}
+func (woken) isEvent()          {}
 func (polled) isEvent()         {}
 func (tried) isEvent()          {}
 func (lockTaken) isEvent()      {}
@@ -109,10 +109,10 @@ type actions struct {
 	logs []logLine
 	// notices are for the console.
 	notices []logging.Notice
-	// changed, alive and rested each call the function of that name in the Controls.
+	// changed, alive and idle each call the function of that name in the Controls.
 	changed bool
 	alive   bool
-	rested  bool
+	idle    bool
 
 	// polls, try and apply start goroutines, which end with polled, tried and applied.
 	polls []poll

@@ -87,7 +87,7 @@ func gives(name string) polled {
 }
 
 func same(name string) polled {
-	return polled{name: name, held: holding{Snapshot: source.Snapshot{Documents: number(name, 1)}}}
+	return polled{name: name, held: snapshot{Snapshot: source.Snapshot{Documents: number(name, 1)}}}
 }
 
 func fails(name string) polled { return failsWith(name, errors.New("down")) }
@@ -137,7 +137,7 @@ func (do actions) String() string {
 	}
 	note(do.changed, "changed")
 	note(do.alive, "alive")
-	note(do.rested, "rested")
+	note(do.idle, "idle")
 	for _, next := range do.polls {
 		note(true, fmt.Sprintf("poll %s with %d retries", next.spec.Name, next.policy.Retries))
 	}

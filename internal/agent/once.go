@@ -72,14 +72,14 @@ func (a *Agent) Once(ctx context.Context, plan Plan, mode Mode, polled func(Cycl
 	}
 
 	cycle := Cycle{Plan: plan}
-	held := map[string]holding{}
+	held := map[string]snapshot{}
 	var saveErr error
 	for _, spec := range plan.distinct() {
 		f := fetches[spec.Source]
 		if f.err == nil || mode != Print {
 			// A service may have saved newer data while a slower source kept us waiting.
 			saveErr = cmp.Or(saveErr, f.catchUp(ctx))
-			held[spec.Name] = f.holding
+			held[spec.Name] = f.snapshot
 		}
 
 		outcome := PollResult{Spec: spec, Documents: len(held[spec.Name].Documents), Err: f.err}
@@ -123,7 +123,7 @@ func lockWithinDeadline(ctx context.Context, plan Plan) (unlock func(), err erro
 
 // A fetched is a source that a one-shot run has polled.
 type fetched struct {
-	holder
+	sourceStore
 	began time.Time
 	err   error
 }
@@ -140,10 +140,10 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 				continue
 			}
 
-			f := &fetched{holder: holder{spec: spec, cache: plan.Cache, readOnly: readOnly}, began: time.Now()}
+			f := &fetched{sourceStore: sourceStore{spec: spec, cache: plan.Cache, readOnly: readOnly}, began: time.Now()}
 			fetches[spec.Source] = f
 			added = append(added, f)
-			wg.Go(func() { f.err = fetchPatiently(ctx, plan, &f.holder) })
+			wg.Go(func() { f.err = fetchWithRetries(ctx, plan, &f.sourceStore) })
 		}
 		wg.Wait()
 
@@ -175,7 +175,7 @@ func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Sourc
 		return spec.Name == plan.Candidate.Replaces && f != nil && f.err == nil
 	})
 
-	// The run is held up by retries only if it has nothing else.
+	// The Candidate is retried only if the source that it would replace has failed.
 	trying, cancel := context.WithTimeout(ctx, cmp.Or(plan.Deadline, forever))
 	defer cancel()
 	if !hasAnswered && len(plan.Candidate.Sources) > 0 {
@@ -194,11 +194,11 @@ func (a *Agent) tryOnce(ctx context.Context, plan Plan, fetches map[source.Sourc
 	return plan
 }
 
-// fetchPatiently retries a passing fault, since a one-shot run has no next poll.
-func fetchPatiently(ctx context.Context, plan Plan, h *holder) error {
-	policy := retry.For(cmp.Or(plan.Deadline, h.spec.Timeout), plan.Interval)
-	limit := cmp.Or(plan.Deadline, pollLimit(h.spec))
-	if h.spec.Optional { // its absence must not hold up the others
+// fetchWithRetries retries a transient fault, since a one-shot run has no next poll.
+func fetchWithRetries(ctx context.Context, plan Plan, store *sourceStore) error {
+	policy := retry.For(cmp.Or(plan.Deadline, store.spec.Timeout), plan.Interval)
+	limit := cmp.Or(plan.Deadline, pollLimit(store.spec))
+	if store.spec.Optional { // its absence must not hold up the others
 		policy = retry.Policy{}
 		limit = min(limit, plan.StartupWait)
 	}
@@ -206,5 +206,5 @@ func fetchPatiently(ctx context.Context, plan Plan, h *holder) error {
 	ctx, cancel := context.WithTimeout(retry.With(ctx, policy), limit)
 	defer cancel()
 
-	return h.fetch(ctx)
+	return store.fetch(ctx)
 }

@@ -75,11 +75,11 @@ type watched struct {
 	news chan struct{}
 }
 
-func (w *watched) Watch(ctx context.Context, ring func()) {
+func (w *watched) Watch(ctx context.Context, wake func()) {
 	for {
 		select {
 		case <-w.news:
-			ring()
+			wake()
 		case <-ctx.Done():
 			return
 		}
@@ -104,7 +104,7 @@ func TestTheControlsHearOfWorkAndNotOfRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var changes, rests atomic.Int32
 		r := newRig(t, &fake{name: "a", value: 1})
-		r.start(Controls{Changed: func() { changes.Add(1) }, Rested: func() { rests.Add(1) }}).after(time.Hour, "1")
+		r.start(Controls{Changed: func() { changes.Add(1) }, Idle: func() { rests.Add(1) }}).after(time.Hour, "1")
 		testkit.Equal(t, "told of changes", changes.Swap(0) > 0, true)
 		testkit.Equal(t, "told of a rest", rests.Swap(0) > 0, true)
 

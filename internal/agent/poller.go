@@ -12,7 +12,7 @@ import (
 
 // A poll is one fetch by a service, on its own copy of what the source gave before.
 type poll struct {
-	holder
+	sourceStore
 	policy retry.Policy
 }
 
@@ -23,7 +23,7 @@ func (p poll) run(ctx context.Context) polled {
 	before := p.Documents
 	err := p.fetch(ctx)
 
-	return polled{name: p.spec.Name, held: p.holding, changed: !sameDocuments(before, p.Documents), err: err}
+	return polled{name: p.spec.Name, held: p.snapshot, changed: !sameDocuments(before, p.Documents), err: err}
 }
 
 // A poller owns the goroutines of one source. It decides nothing.
@@ -38,7 +38,7 @@ type poller struct {
 	running sync.WaitGroup
 }
 
-// newPoller returns a poller that, after delay, passes on the rings of a source that can watch.
+// newPoller returns a poller that, after delay, passes on the wake-ups of a source that can watch.
 func newPoller(ctx context.Context, spec source.Spec, events chan<- event, delay time.Duration) *poller {
 	ctx, cancel := context.WithCancel(ctx)
 	p := &poller{spec: spec, events: events, due: make(chan poll, 1), ctx: ctx, cancel: cancel}
@@ -47,7 +47,7 @@ func newPoller(ctx context.Context, spec source.Spec, events chan<- event, delay
 	if watcher, ok := spec.Source.(source.Watcher); ok {
 		p.running.Go(func() {
 			if retry.Sleep(ctx, delay) {
-				watcher.Watch(ctx, func() { p.send(rang{name: spec.Name}) })
+				watcher.Watch(ctx, func() { p.send(woken{name: spec.Name}) })
 			}
 		})
 	}

@@ -11,7 +11,7 @@ import (
 // summaryInterval is how often a failure that goes on is logged again.
 const summaryInterval = 10 * time.Minute
 
-// repeats has a failure logged when it is new, and after that only a summary now and then.
+// repeats logs a failure when it is new, and then only a summary every summaryInterval.
 type repeats struct {
 	// last is the logging.Fingerprint of the latest failure.
 	last     uint64

@@ -8,8 +8,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
-// Older documents are believed once they are all that so many polls have found, for so long. They are
-// then no replica that lags: a file was restored, or the server's clock was put back.
+// Older documents are accepted once they are all that lagPolls polls have found, over at least longestLag. The
+// cause is then no lagging replica: a file was restored, or the server's clock was put back.
 const (
 	longestLag = 10 * time.Minute
 	lagPolls   = 3
@@ -30,7 +30,7 @@ func (a age) memo() jsondoc.Value {
 	return memo
 }
 
-// outlasts reports whether what is held is still to be preferred to older documents.
+// outlasts reports whether the stored documents are still preferred to older ones.
 func (a age) outlasts(now time.Time) bool {
 	wasMisdated := a.Written.Sub(now) > longestLag
 	hasPersisted := a.OlderPolls >= lagPolls && now.Sub(a.OlderSince).Abs() >= longestLag
@@ -39,21 +39,21 @@ func (a age) outlasts(now time.Time) bool {
 }
 
 // isStale reports whether result comes from a replica that lags, and keeps the Memo up to date.
-func (h *holder) isStale(result source.Result) bool {
+func (s *sourceStore) isStale(result source.Result) bool {
 	if result.Dated == nil {
 		return false
 	}
 
 	written := result.Dated.Written()
-	isSame := sameDocuments(h.Documents, result.Documents)
+	isSame := sameDocuments(s.Documents, result.Documents)
 
 	// Nearly every poll ends here.
-	if isSame && written.Equal(h.dated.written) && h.Memo == h.dated.memo {
+	if isSame && written.Equal(s.dated.written) && s.Memo == s.dated.memo {
 		return false
 	}
 
-	held := jsondoc.Decode[age](h.Memo) // documents of unknown age are older than any
-	if !isSame && !written.IsZero() && written.Before(held.Written) && h.holdOut(held, result.Dated.Now()) {
+	held := jsondoc.Decode[age](s.Memo) // documents of unknown age are older than any
+	if !isSame && !written.IsZero() && written.Before(held.Written) && s.ignoreOlder(held, result.Dated.Now()) {
 		result.Dated.Ignore()
 
 		return true
@@ -65,21 +65,21 @@ func (h *holder) isStale(result source.Result) bool {
 		held.Written = written
 	}
 
-	h.Memo = age{Written: held.Written}.memo()
-	h.unsaved = h.unsaved || isNews
-	h.dated = dated{written: written, memo: h.Memo}
+	s.Memo = age{Written: held.Written}.memo()
+	s.unsaved = s.unsaved || isNews
+	s.dated = dated{written: written, memo: s.Memo}
 
 	return false
 }
 
-// dated is the date of the last documents that a holder took, and the Memo that they left it with.
+// dated is the date of the last documents that a sourceStore accepted, and its Memo at that time.
 type dated struct {
 	written time.Time
 	memo    jsondoc.Value
 }
 
-// holdOut counts a poll that has found older documents, and reports whether they are to be ignored.
-func (h *holder) holdOut(held age, now time.Time) bool {
+// ignoreOlder counts a poll that has found older documents, and reports whether they are to be ignored.
+func (s *sourceStore) ignoreOlder(held age, now time.Time) bool {
 	if held.OlderPolls == 0 {
 		held.OlderSince = now
 	}
@@ -90,19 +90,19 @@ func (h *holder) holdOut(held age, now time.Time) bool {
 	}
 
 	if !held.outlasts(now) {
-		h.cache.Log.Warn(h.spec.Name + ": the metadata is dated before what was there, and is taken all the same: " +
+		s.cache.Log.Warn(s.spec.Name + ": the metadata is dated before what was there, and is taken all the same: " +
 			"it was restored, or the server's clock was wrong")
 
 		return false
 	}
 
 	if held.OlderPolls == 1 {
-		logging.WarnOnce(h.cache.Log, h.spec.Name+": the server gave metadata that is older than what we have, "+
+		logging.WarnOnce(s.cache.Log, s.spec.Name+": the server gave metadata that is older than what we have, "+
 			"as a replica that lags would; it is ignored unless it stays for ten minutes")
 	}
 
-	h.Memo = held.memo()
-	h.unsaved = h.unsaved || isCounted
+	s.Memo = held.memo()
+	s.unsaved = s.unsaved || isCounted
 
 	return true
 }

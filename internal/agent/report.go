@@ -38,8 +38,8 @@ func (s *state) report(now time.Time) status.Report {
 	return report
 }
 
-// needs reports whether the metadata is not whole without src. A server has one transport that Heat
-// really uses, so once that works, neither ec2 nor a transport that never gave anything is waited for.
+// needs reports whether the metadata is incomplete without src. Heat uses one transport for a server, so once that
+// transport works, neither ec2 nor a transport that has never had data is waited for.
 func (s *state) needs(src *sourceState) bool {
 	if src.spec.Optional {
 		return false

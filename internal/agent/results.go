@@ -11,10 +11,10 @@ const IDVariable = "OS_CONFIG_AGENT"
 
 // Results keeps the records of deployments and delivers their results. The agent is its host.
 type Results interface {
-	// Follow is given what each source holds, whenever that or the plan has changed. Like Polled, it is never called
-	// at the same time as a method of the Planner.
+	// Follow receives each source's documents, whenever they or the plan have changed. Like Polled, it is never
+	// called at the same time as a method of the Planner.
 	Follow(sources []source.Collected)
-	// Polled is told of the end of each poll, after Follow.
+	// Polled is called at the end of each poll, after Follow.
 	Polled(name string, began time.Time, err error)
 
 	// Ready says why the command must run although the metadata has not changed, or returns "".
@@ -31,7 +31,7 @@ type Results interface {
 	CommandEnded() (failure, hold string)
 }
 
-// Requests carry what Results asks of a Service. Each channel may be nil.
+// Requests carry the requests of Results to a Service. Each channel may be nil.
 type Requests struct {
 	// Poll names a source that is to be polled now.
 	Poll <-chan string

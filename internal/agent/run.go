@@ -40,8 +40,8 @@ type runResult struct {
 	err           error
 }
 
-// newRun returns a run of the holdings, which are by name, and what is wrong with their documents.
-func (a *Agent) newRun(plan Plan, held map[string]holding) (run, []error) {
+// newRun returns a run of the snapshots, which are by name, and what is wrong with their documents.
+func (a *Agent) newRun(plan Plan, held map[string]snapshot) (run, []error) {
 	collected := plan.collected(held)
 	docs, warnings := source.Assemble(collected)
 
@@ -109,7 +109,8 @@ func (r run) applyChanges(
 	began := time.Now()
 	result := r.runCommand(ctx, reason)
 	if result.err != nil {
-		// The cache must not grow under a command that keeps failing. But after a stop it may live on.
+		// The cache must not grow under a command that keeps failing. After a stop, though, the command may still
+		// be reading the files.
 		if ctx.Err() == nil {
 			c.Forget(inventory, false)
 		}
@@ -120,7 +121,7 @@ func (r run) applyChanges(
 	if err := c.Commit(r.docs, changes); err != nil {
 		return runResult{ran: true, err: err}
 	}
-	// While the pending marker is there, a crash only means that all of this is done again.
+	// Until Finish removes the pending marker, a crash only makes the next agent repeat this run.
 	c.Forget(inventory, true)
 
 	if result.failure != "" || result.hold != "" {

@@ -17,8 +17,8 @@ func (p Plan) pauseAfter(last time.Duration) time.Duration {
 	return retry.Backoff(max(last, p.MinInterval/2), p.Interval, 1)
 }
 
-// jitter is even about pause, so that it adds no polls, and wide enough that guests which boot
-// together drift apart within minutes.
+// jitter varies pause by a fifth either way. That adds no polls on average, and guests that boot together drift
+// apart within minutes.
 func jitter(pause time.Duration) time.Duration {
 	return pause*4/5 + rand.N(pause*2/5+1)
 }

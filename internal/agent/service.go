@@ -27,12 +27,12 @@ type Controls struct {
 	// Alive is called on each tick of Heartbeat, unless a poll or a write to the cache is stuck.
 	Heartbeat <-chan time.Time
 	Alive     func()
-	// Rested is called when a burst of work is over.
-	Rested func()
-	// ToConsole is given how a source or the command stands, again and again, for the console.
+	// Idle is called when a burst of work is over.
+	Idle func()
+	// ToConsole receives the state of a source or of the command after each poll or run.
 	ToConsole func(logging.Notice)
-	// Claim is called before each attempt to apply, and reports false if the cache has another service.
-	Claim func() bool
+	// EnsureLock is called before each attempt to apply, and reports false if the cache has another service.
+	EnsureLock func() bool
 }
 
 // A Service polls for ever, and runs the command on each change.
@@ -42,8 +42,8 @@ type Service struct {
 	began    time.Time
 	events   chan event
 	pollers  map[string]*poller
-	// trier runs the tries of the plan's Candidate.
-	trier *poller
+	// candidatePoller runs the tries of the plan's Candidate.
+	candidatePoller *poller
 
 	// Only Run's goroutine changes the state. It holds mu to do so, and the others hold mu to read.
 	mu    sync.Mutex
@@ -68,7 +68,7 @@ func (s *Service) Report() status.Report {
 	report := s.state.report(time.Now())
 	s.mu.Unlock()
 
-	// This comes second, so that work which the command has just handed over is never missed.
+	// Results is asked after the state, so that a deployment which the command has just handed over is not missed.
 	if waiting := s.Results.Waiting(); waiting != "" && report.Command.RunningSince == nil {
 		report.Command.Waiting = waiting
 		report.Pending = waiting
@@ -81,12 +81,12 @@ func (s *Service) Report() status.Report {
 	return report
 }
 
-// Run returns when ctx ends, or with ErrMoved. No passing fault ends it.
+// Run returns when ctx ends, or with ErrMoved. No transient fault ends it.
 func (s *Service) Run(ctx context.Context) error {
 	first := s.state.plan
 	s.adopt(ctx, planned{plan: first, delay: rand.N(first.Splay + 1)})
 	defer s.stopPollers(Plan{})
-	defer func() { s.trier.stop() }()
+	defer func() { s.candidatePoller.stop() }()
 
 	alarm := time.NewTimer(forever)
 	defer alarm.Stop()
@@ -95,12 +95,12 @@ func (s *Service) Run(ctx context.Context) error {
 		alarm.Reset(s.state.untilTick(time.Now()))
 		e := s.await(ctx, alarm.C)
 
-		// Whatever the stop has cut short is no failure, so the stop comes first.
+		// A poll or a command that the stop interrupted has not failed, so the stop is handled first.
 		if ctx.Err() != nil {
 			s.handle(ctx, stopAsked{})
 		}
 		if _, startsWork := e.(tick); startsWork && !s.state.isEnding() {
-			s.lookAround(ctx)
+			s.review(ctx)
 		}
 		s.handle(ctx, e)
 	}
@@ -112,14 +112,14 @@ func (s *Service) Run(ctx context.Context) error {
 	return nil
 }
 
-// lookAround makes sure that the work which is about to start is still this service's to do.
-func (s *Service) lookAround(ctx context.Context) {
+// review checks the instance id and the service's lock before any work starts.
+func (s *Service) review(ctx context.Context) {
 	if plan, ok := s.Planner.Review(ctx); ok {
 		s.adopt(ctx, planned{plan: plan})
 	}
 
 	isAboutToApply := s.state.untilAttempt(time.Now()) == 0
-	if isAboutToApply && s.controls.Claim != nil && !s.controls.Claim() {
+	if isAboutToApply && s.controls.EnsureLock != nil && !s.controls.EnsureLock() {
 		s.handle(ctx, cacheMoved{})
 	}
 }
@@ -142,7 +142,7 @@ func (s *Service) await(ctx context.Context, alarm <-chan time.Time) event {
 	case <-s.controls.Reload:
 		return reloadAsked{}
 	case name := <-s.controls.Requests.Poll:
-		return rang{name: name}
+		return woken{name: name}
 	case <-s.controls.Requests.Run:
 		return runAsked{}
 	case <-s.controls.Requests.Signalled:
@@ -154,7 +154,7 @@ func (s *Service) await(ctx context.Context, alarm <-chan time.Time) event {
 	}
 }
 
-// send is for the goroutine that applies. Run takes events for as long as that lives.
+// send passes on an event from applyNewest. Run receives events until applyNewest has returned.
 func (s *Service) send(e event) { s.events <- e }
 
 // handle gives an event to the state, and performs the actions that follow.
@@ -171,16 +171,16 @@ func (s *Service) handle(ctx context.Context, e event) {
 			s.controls.ToConsole(notice)
 		}
 	}
-	s.tellResults(do)
+	s.updateResults(do)
 	callIf(do.changed, s.controls.Changed)
 	callIf(do.alive, s.controls.Alive)
-	callIf(do.rested, s.controls.Rested)
+	callIf(do.idle, s.controls.Idle)
 
 	for _, next := range do.polls {
 		s.pollers[next.spec.Name].start(next)
 	}
 	if do.try {
-		s.trier.try(s.state.plan.Candidate, s.state.plan.Cache)
+		s.candidatePoller.try(s.state.plan.Candidate, s.state.plan.Cache)
 	}
 	if do.apply {
 		c := s.state.plan.Cache
@@ -208,7 +208,7 @@ func callIf(wanted bool, control func()) {
 	}
 }
 
-func (s *Service) tellResults(do actions) {
+func (s *Service) updateResults(do actions) {
 	if do.follow {
 		s.Results.Follow(s.state.collected())
 	}

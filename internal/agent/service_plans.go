@@ -30,35 +30,35 @@ func (s *Service) adopt(ctx context.Context, e planned) {
 		return
 	}
 
-	// The old ones stop first, so that none saves over its successor's data.
+	// The old pollers stop first, so that none overwrites its successor's data.
 	s.stopPollers(e.plan)
 
-	e.newCandidate = s.trier == nil || !e.plan.Candidate.isSameAs(s.state.plan.Candidate)
+	e.newCandidate = s.candidatePoller == nil || !e.plan.Candidate.isSameAs(s.state.plan.Candidate)
 	if e.newCandidate {
-		s.replaceTrier(ctx)
+		s.replaceCandidatePoller(ctx)
 	}
 
-	e.saved = map[string]holding{}
+	e.saved = map[string]snapshot{}
 	for _, spec := range e.plan.distinct() {
 		if s.pollers[spec.Name] != nil {
 			continue
 		}
 
-		h := holder{spec: spec, cache: e.plan.Cache}
-		_ = h.load() // the first poll tries again, and reports it
-		e.saved[spec.Name] = h.holding
+		store := sourceStore{spec: spec, cache: e.plan.Cache}
+		_ = store.load() // the first poll tries again, and reports it
+		e.saved[spec.Name] = store.snapshot
 		s.pollers[spec.Name] = newPoller(ctx, spec, s.events, e.delay)
 	}
 
 	s.handle(ctx, e)
 }
 
-func (s *Service) replaceTrier(ctx context.Context) {
-	if s.trier != nil {
-		s.trier.stop()
+func (s *Service) replaceCandidatePoller(ctx context.Context) {
+	if s.candidatePoller != nil {
+		s.candidatePoller.stop()
 	}
 
-	s.trier = newPoller(ctx, source.Spec{}, s.events, 0)
+	s.candidatePoller = newPoller(ctx, source.Spec{}, s.events, 0)
 }
 
 // stopPollers stops those whose source is not in plan.

@@ -67,7 +67,7 @@ func TestErrorsNeverMakePollingFaster(t *testing.T) {
 		})
 		testkit.Equal(t, "summary", r.Report().Summary(), "a is down: busy")
 		r.after(time.Minute, "1")
-		testkit.Equal(t, "errors logged", strings.Count(r.logged.String(), "level=ERROR"), 3)
+		testkit.Equal(t, "errors logged", strings.Count(r.logged.String(), " ERROR "), 3)
 		testkit.Contains(t, r.logged.String(), "(repeated ", "a: recovered after ")
 	})
 }

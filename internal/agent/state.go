@@ -20,8 +20,8 @@ type state struct {
 	// lastTried is when any Candidate was last tried.
 	lastTried time.Time
 
-	// settleBy is how long a source that has not answered holds up the command.
-	settleBy time.Time
+	// waitUntil is how long a source that has not answered holds up the command.
+	waitUntil time.Time
 	// reloadWanted says that the settings have yet to be read after a SIGHUP.
 	reloadWanted bool
 	// rereading says that they have yet to be read after a command, which may have changed them.
@@ -34,7 +34,7 @@ type state struct {
 	stopped bool
 	moved   bool
 
-	// jitter spreads a pause. It is the only thing here that is left to chance.
+	// jitter randomises a pause. It is the state's only source of randomness.
 	jitter func(time.Duration) time.Duration
 }
 
@@ -76,7 +76,7 @@ func (s *state) handle(now time.Time, e event) actions {
 	case cacheMoved:
 		s.moved = true
 
-	case rang:
+	case woken:
 		if src := s.source(e.name); src != nil {
 			t.nudge(src, pollNow)
 		}
@@ -122,7 +122,7 @@ func (s *state) untilTick(now time.Time) time.Duration {
 	if s.isEnding() {
 		return forever
 	}
-	if s.work.canRest() {
+	if s.work.hasBecomeIdle() {
 		return 0
 	}
 
@@ -153,9 +153,9 @@ func (t *step) startWhatIsDue() {
 	}
 
 	w := &t.work
-	if w.canRest() {
-		w.tired = false
-		t.do.rested = true
+	if w.hasBecomeIdle() {
+		w.wasBusy = false
+		t.do.idle = true
 	}
 
 	if t.untilAttempt(t.now) == 0 {
@@ -174,7 +174,7 @@ func (t *step) adopt(e planned) {
 		switch {
 		case src == nil || src.spec.Source != spec.Source:
 			src = &sourceState{held: e.saved[spec.Name], nextPoll: t.now.Add(e.delay), urgent: true}
-			t.settleBy = src.nextPoll.Add(e.plan.StartupWait)
+			t.waitUntil = src.nextPoll.Add(e.plan.StartupWait)
 		case e.plan.MinInterval != old.MinInterval || e.plan.Interval != old.Interval:
 			src.nextPoll = earlier(src.nextPoll, t.now.Add(e.plan.Interval))
 		}
@@ -216,7 +216,7 @@ func (t *step) expectChange() {
 
 // collected pairs each of the plan's sources with the documents that it holds.
 func (s *state) collected() []source.Collected {
-	held := map[string]holding{}
+	held := map[string]snapshot{}
 	for _, src := range s.sources {
 		held[src.spec.Name] = src.held
 	}
@@ -232,8 +232,8 @@ func (t *step) finishReload() {
 	t.reloadWanted = false
 }
 
-// checkProgress answers a heartbeat, unless something that has no reason to take long has. A long
-// command, a lock that another agent holds and a server that is down are all in order.
+// checkProgress answers a heartbeat, unless a write to the cache or a poll is stuck. A long command, a lock that
+// another agent holds and a server that is down do not count as stuck.
 func (t *step) checkProgress() {
 	if took := t.since(t.work.writingSince); took > writeLimit {
 		t.log(slog.LevelError, "stuck writing the cache", slog.Duration("for", took.Round(time.Second)))

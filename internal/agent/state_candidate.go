@@ -31,7 +31,7 @@ func (t *step) adoptCandidate(delay time.Duration) {
 	// Two endpoints that each point to the other must not be followed round without a pause.
 	wait := max(delay, t.lastTried.Add(t.plan.MinInterval).Sub(t.now))
 	t.candidate.at = t.now.Add(wait)
-	t.settleBy = t.candidate.at.Add(t.plan.StartupWait)
+	t.waitUntil = t.candidate.at.Add(t.plan.StartupWait)
 }
 
 // hurryCandidate has the Candidate tried now, if there is one.
@@ -59,7 +59,7 @@ func (t *step) giveTurn(src *sourceState) bool {
 		return false
 	}
 
-	// A poll that has a reason is never given away.
+	// An urgent or eager poll is never replaced by a try of the Candidate.
 	if !t.candidate.hasTurn || t.candidate.running || src.urgent || src.eager > 0 {
 		t.candidate.hasTurn = true
 

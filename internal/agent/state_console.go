@@ -9,9 +9,9 @@ import (
 // while the network comes up.
 const lastingFailures = 2
 
-// tellOfSource says how src stands after a poll that ended with err. The console leaves out what it has
+// reportSource says how src stands after a poll that ended with err. The console leaves out what it has
 // been told before.
-func (t *step) tellOfSource(src *sourceState, err error) {
+func (t *step) reportSource(src *sourceState, err error) {
 	name := src.spec.Name
 	notice := logging.Notice{Kind: "source", Name: name, Err: err}
 
@@ -27,8 +27,8 @@ func (t *step) tellOfSource(src *sourceState, err error) {
 	t.do.notices = append(t.do.notices, notice)
 }
 
-// tellOfAttempt does the same for an attempt to apply.
-func (t *step) tellOfAttempt(err error) {
+// reportAttempt does the same for an attempt to apply.
+func (t *step) reportAttempt(err error) {
 	notice := logging.Notice{Kind: "command", Err: err}
 
 	switch {

@@ -18,12 +18,13 @@ import (
 const (
 	// eagerPolls is the most that follow one signal in quick succession.
 	eagerPolls = 16
-	// newServerPolls is the same for a new server, whose first deployment Heat makes only once it exists.
+	// newServerPolls is eagerPolls for a new server, whose first deployment Heat creates only once the server
+	// exists.
 	newServerPolls = 8
-	// eagerPace is how many of those begin within the shortest pause, if Heat answers at once.
+	// eagerPace is how many eager polls begin within MinInterval, if Heat answers at once.
 	eagerPace = 4
-	// eagerRest is the part of their spacing that is left as a pause even if Heat is slow.
-	eagerRest = 5
+	// eagerMinPause divides the spacing of eager polls to give their least pause, however slow Heat is.
+	eagerMinPause = 5
 )
 
 // A nudge changes the pace of a source's polls. Several may be combined.
@@ -39,7 +40,7 @@ const (
 // dead source delays no other.
 type sourceState struct {
 	spec source.Spec
-	held holding
+	held snapshot
 	// learned says that the Planner has seen the documents that are held.
 	learned bool
 
@@ -89,7 +90,7 @@ func (s *state) source(name string) *sourceState {
 }
 
 func (t *step) startPoll(src *sourceState) {
-	// A retry hides a passing fault while a change is expected. In a fleet at rest it would double the
+	// A retry hides a transient fault while a change is expected. In a fleet at rest it would double the
 	// load on a server that has just gone down. A kept connection that has died is replaced regardless.
 	policy := retry.Policy{MaxWait: t.plan.Interval}
 	if !src.failing && !t.isAtRest(src) {
@@ -99,8 +100,8 @@ func (t *step) startPoll(src *sourceState) {
 	src.pollingSince = t.now
 	src.urgent = false
 	t.do.polls = append(t.do.polls, poll{
-		holder: holder{holding: src.held, spec: src.spec, cache: t.plan.Cache},
-		policy: policy,
+		sourceStore: sourceStore{snapshot: src.held, spec: src.spec, cache: t.plan.Cache},
+		policy:      policy,
 	})
 }
 
@@ -125,7 +126,7 @@ func (t *step) finishPoll(e polled) {
 		src.successBegan = before.pollingSince
 		t.noteSuccess(src, e.changed)
 	}
-	t.tellOfSource(src, e.err)
+	t.reportSource(src, e.err)
 
 	if e.changed || src.failing {
 		src.eager = 0
@@ -200,7 +201,7 @@ func (t *step) nextPause(src *sourceState, took time.Duration) time.Duration {
 		src.eager--
 		spacing := min(t.plan.MinInterval, t.plan.Interval) / eagerPace
 
-		return t.jitter(max(spacing-took, spacing/eagerRest))
+		return t.jitter(max(spacing-took, spacing/eagerMinPause))
 	}
 
 	src.pause = t.plan.pauseAfter(src.pause)

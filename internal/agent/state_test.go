@@ -27,15 +27,15 @@ func TestWhatFollowsAnEvent(t *testing.T) {
 			want:   "poll cfn with 0 retries; poll ec2 with 0 retries",
 		},
 		{name: "a tick during the polls", events: []event{wait(30 * time.Second), tick{}, wait(time.Hour), tick{}}},
-		{name: "a ring", events: []event{rang{name: "ec2"}, tick{}}, want: "poll ec2 with 0 retries"},
+		{name: "a wake", events: []event{woken{name: "ec2"}, tick{}}, want: "poll ec2 with 0 retries"},
 		{
 			name:   "a poll while a change is expected",
-			events: []event{gives("ec2"), rang{name: "ec2"}, tick{}},
+			events: []event{gives("ec2"), woken{name: "ec2"}, tick{}},
 			want:   "poll ec2 with 1 retries; apply",
 		},
 		{
-			name:   "a ring in an outage",
-			events: []event{cacheTouched{}, tick{}, fails("ec2"), rang{name: "ec2"}, tick{}},
+			name:   "a wake in an outage",
+			events: []event{cacheTouched{}, tick{}, fails("ec2"), woken{name: "ec2"}, tick{}},
 			want:   "poll ec2 with 0 retries",
 		},
 
@@ -74,7 +74,7 @@ func TestWhatFollowsAnEvent(t *testing.T) {
 		{name: "the command starts", events: attempting(commandStarted{}), want: "changed"},
 		{name: "the command ends", events: attempting(commandStarted{}, commandEnded{}), want: "changed"},
 		{name: "news that needed no run", events: attempting(applied{}), want: "changed"},
-		{name: "a rest", events: attempting(applied{}, tick{}), want: "rested"},
+		{name: "a rest", events: attempting(applied{}, tick{}), want: "idle"},
 		{name: "one rest", events: attempting(applied{}, tick{}, tick{})},
 		{name: "no rest with work to do", events: attempting(gives("cfn"), applied{}, tick{}), want: "apply"},
 		{
@@ -180,7 +180,7 @@ func TestWhenTheFirstAttemptStarts(t *testing.T) {
 func TestANewPlanKeepsOnlyTheSourcesThatAreTheSame(t *testing.T) {
 	m := resting()
 	next := reloaded(func(p *Plan) { p.Sources[1].Source = source.Down{Err: os.ErrClosed} })
-	next.saved = map[string]holding{"ec2": {Snapshot: source.Snapshot{Documents: number("ec2", 7)}}}
+	next.saved = map[string]snapshot{"ec2": {Snapshot: source.Snapshot{Documents: number("ec2", 7)}}}
 
 	do := m.give(next, tick{})
 

@@ -28,8 +28,8 @@ type workState struct {
 	runningSince time.Time
 	// reason is why the command last started, until it succeeds.
 	reason string
-	// tired says that an attempt has ended since the Controls were last told of a rest.
-	tired bool
+	// wasBusy says that an attempt has ended since Controls.Idle was last called.
+	wasBusy bool
 
 	lastEnded  time.Time
 	lastStatus int
@@ -43,8 +43,8 @@ type workState struct {
 
 func (w *workState) isCommandRunning() bool { return !w.runningSince.IsZero() }
 
-// canRest reports whether a burst of work has just ended.
-func (w *workState) canRest() bool { return w.tired && !w.due && !w.attempting }
+// hasBecomeIdle reports whether a burst of work has just ended.
+func (w *workState) hasBecomeIdle() bool { return w.wasBusy && !w.due && !w.attempting }
 
 // retryNow ends the wait after a failure or a hold.
 func (w *workState) retryNow() {
@@ -52,7 +52,7 @@ func (w *workState) retryNow() {
 	w.isHeld = false
 }
 
-// noteChange takes in a change of data, which may be the cure for whatever went wrong.
+// noteChange resets the back-off, since new data may fix the last failure.
 func (w *workState) noteChange() {
 	w.retryNow()
 	w.errorPause = 0
@@ -68,11 +68,11 @@ func (s *state) untilAttempt(now time.Time) time.Duration {
 	wait := max(w.retryAt.Sub(now), 0)
 	for _, src := range s.sources {
 		if !src.answered {
-			wait = max(wait, s.settleBy.Sub(now))
+			wait = max(wait, s.waitUntil.Sub(now))
 		}
 	}
 	if s.awaitsCandidate() {
-		wait = max(wait, s.settleBy.Sub(now))
+		wait = max(wait, s.waitUntil.Sub(now))
 	}
 
 	return wait
@@ -97,7 +97,7 @@ func (t *step) finishAttempt(e applied) {
 	w.attempting = false
 	w.forNews = false
 	w.writingSince = time.Time{}
-	w.tired = true
+	w.wasBusy = true
 	w.stamp = e.stamp
 	if e.ran {
 		w.lastEnded = t.now
@@ -118,7 +118,7 @@ func (t *step) finishAttempt(e applied) {
 		return
 	}
 	if e.ran && w.lastError == "" {
-		t.tellOfAttempt(nil)
+		t.reportAttempt(nil)
 	}
 
 	t.do.reload = e.ran || t.reloadWanted
@@ -140,7 +140,7 @@ func (t *step) awaitRetry(err error) {
 		return // the stop is the likely cause, and there will be no retry
 	}
 
-	// A change that came meanwhile is tried at once: it may be the cure.
+	// Data that changed during the attempt may fix the failure, so it is applied at once.
 	if !changedMeanwhile {
 		w.errorPause = t.plan.pauseAfter(w.errorPause)
 		pause := t.jitter(w.errorPause)
@@ -149,7 +149,7 @@ func (t *step) awaitRetry(err error) {
 
 	message := problem.Describe(err) + "; it will be tried again"
 	t.do.logs = append(t.do.logs, w.failures.failed(t.now, slog.LevelError, err, message))
-	t.tellOfAttempt(err)
+	t.reportAttempt(err)
 }
 
 func (t *step) noteApplied() {

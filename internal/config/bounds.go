@@ -6,8 +6,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
-// Nobody is there to undo a slip in the metadata, so what it sets has limits that the guest's own
-// settings have not.
+// Nobody logs in to correct a mistake in the metadata, so its values have limits that the guest's own settings do
+// not have.
 const (
 	// maxOfferedItems bounds a list. Each item of some lists is one more request in every poll.
 	maxOfferedItems = 16
@@ -41,8 +41,8 @@ func (r *resolver) bound(s *Setting, offer []assignment) []assignment {
 	return offer
 }
 
-// boundSeconds raises a time that is too short, since whoever set it wants speed. One that is too
-// long is no guide to what was meant.
+// boundSeconds raises a time that is too short to the least allowed, since the author wants speed. A time that is
+// too long is ignored.
 func (r *resolver) boundSeconds(s *Setting, offer []assignment) []assignment {
 	var offered Seconds
 	err := secondsValue{field: &offered}.set([]string{offer[0].text})

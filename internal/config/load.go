@@ -17,8 +17,8 @@ import (
 const (
 	fileName    = "os-collect-config.conf"
 	maxFileSize = 1 << 20
-	// pipePatience is how long a config file that is a pipe may take to end.
-	pipePatience = 10 * time.Second
+	// pipeTimeout is how long a config file that is a pipe may take to end.
+	pipeTimeout = 10 * time.Second
 )
 
 // The names of the arguments that are not a setting.
@@ -220,7 +220,7 @@ func (ld *Loader) contents(path string) ([]byte, error) {
 	}
 	defer file.Close()
 
-	_ = file.SetReadDeadline(time.Now().Add(pipePatience)) // only pipes have deadlines
+	_ = file.SetReadDeadline(time.Now().Add(pipeTimeout)) // only pipes have deadlines
 	data, err := textfile.ReadAll(file, maxFileSize)
 	if err != nil {
 		return nil, err

@@ -7,8 +7,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 )
 
-// This file lets the planner treat what Heat has said apart from what the guest says, even where the
-// command has copied it into a config file.
+// This file lets the planner separate the settings that Heat sent from the guest's own, even where the command has
+// copied Heat's into a config file.
 
 // Values are those of some settings, by name. One that is at its default is absent.
 type Values map[string][]string

@@ -33,9 +33,9 @@ func TemplateFolders(lookupEnv func(string) (string, bool)) []string {
 	}
 }
 
-// KeepTrust returns what KeptFile must hold once MainFile changes from before to after, given what it
-// holds now. It returns nil if that is nothing. Without it, the agent would lose its way to Heat, or
-// trust more than it was told to.
+// KeepTrust returns what KeptFile must hold once MainFile changes from before to after, given what it holds now.
+// It returns nil if that is nothing. Without KeptFile, the agent would lose the CA that verifies Heat, or trust
+// more CAs than were configured.
 func KeepTrust(kept, before, after []byte) []byte {
 	layers := newLayers()
 	old := layers.trustEntries(before)

@@ -10,7 +10,7 @@ import (
 // substitute expands $name, ${name} and $section.name to the final values of other settings, and
 // $$ and \$ to a dollar. Unlike in the Python agent, an unknown name stays as it was typed.
 func (r *resolver) substitute(s *Setting, a assignment) (string, error) {
-	// Nobody typed these, so a dollar in them is only a dollar.
+	// These values were not typed by a user, so a dollar in them starts no reference.
 	if a.from == inMetadata || a.from == inHandover {
 		return a.text, nil
 	}

@@ -19,8 +19,8 @@ type Source interface {
 
 // A Watcher is a Source that can tell when a fetch is worth making.
 type Watcher interface {
-	// Watch calls ring whenever there may be news, until ctx ends.
-	Watch(ctx context.Context, ring func())
+	// Watch calls wake whenever there may be news, until ctx ends.
+	Watch(ctx context.Context, wake func())
 }
 
 // A Result is the outcome of a fetch.

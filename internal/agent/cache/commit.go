@@ -31,7 +31,7 @@ func (c Cache) Begin(docs []source.Document) error {
 		return err
 	}
 
-	// The backup is a courtesy, and is never restored from: it must not stop a deployment.
+	// Nothing is restored from the backup, so its failure must not stop a deployment.
 	if err := c.backUp(); err != nil {
 		logging.WarnOnce(c.Log, "cannot refresh the backup of the cache: "+err.Error())
 	}
@@ -97,7 +97,7 @@ func (c Cache) Commit(docs []source.Document, ch Changes) error {
 	return c.unusable(batch.Sync())
 }
 
-// Finish records that nothing is left of the run that Begin began. The caller holds the lock.
+// Finish removes the pending marker that Begin wrote. The caller holds the lock.
 func (c Cache) Finish() error { return c.unusable(durable.Remove(c.state(pendingFile))) }
 
 // Unfinished reports whether a run of the command began and has not finished.

@@ -10,8 +10,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 )
 
-// claims are the files with deployments' inputs that this version made, and so may take away again.
-// What the Python agent or an older version made has no claim, and is left alone.
+// claims list the cache files with deployments' inputs that this agent created, and so may delete. Files of the
+// Python agent or of an earlier release have no claim, and are left alone.
 type claims struct {
 	Format int `json:"format"`
 	// Originals name the sources whose .orig is ours.
@@ -76,7 +76,7 @@ func (c Cache) forget(inv Inventory, committed bool) error {
 		return err
 	}
 
-	// Only one fault is reported, but none keeps the other files from going.
+	// Only the first error is returned, but the other files are still removed.
 	var faults []error
 	for _, name := range ours.Originals {
 		faults = append(faults, c.trimOriginal(inv, name))
@@ -92,7 +92,7 @@ func (c Cache) forget(inv Inventory, committed bool) error {
 		faults = append(faults, c.backUp())
 	}
 
-	// A claim goes after its files, so that a crash leaves none of them unclaimed.
+	// The claims are updated after the files are removed, so that a crash leaves no file unclaimed.
 	faults = append(faults, c.writeClaims(ours))
 
 	return cmp.Or(faults...)

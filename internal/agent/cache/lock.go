@@ -34,7 +34,7 @@ func (c Cache) lock(ctx context.Context, name string, waiting func()) (unlock fu
 
 	unlock, err = durable.Lock(ctx, c.state(name), waiting)
 	if ctx.Err() != nil {
-		return unlock, err // giving up says nothing about the cache
+		return unlock, err // a cancelled wait is no fault of the cache
 	}
 
 	return unlock, c.unusable(err)
@@ -76,7 +76,7 @@ func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
 		return nil, err
 	}
 
-	if err := c.takeOver(ctx); err != nil {
+	if err := c.cleanUp(ctx); err != nil {
 		unlock()
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c Cache) Lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
-func (c Cache) takeOver(ctx context.Context) error {
+func (c Cache) cleanUp(ctx context.Context) error {
 	if err := c.awaitCommand(ctx); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (c Cache) CommandStarted(id process.ID) error {
 	return c.unusable(durable.WriteVolatile(c.state(commandFile), data, fileMode))
 }
 
-// CommandEnded removes what CommandStarted recorded. One that stays only names a process that is gone.
+// CommandEnded removes the record of CommandStarted. A record that stays is harmless: its process is gone.
 func (c Cache) CommandEnded() { _ = os.Remove(c.state(commandFile)) }
 
 // CommandRunning reports whether the command of some agent is running.

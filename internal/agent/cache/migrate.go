@@ -15,9 +15,9 @@ func (c Cache) removeObsoleteFiles() {
 	}
 }
 
-// adopt takes over the document that the Python agent left, unless it says that it is another
+// importPythonCache takes over the document that the Python agent left, unless it says that it is another
 // server's. For Zaqar it is the only copy: that agent consumed the message.
-func (c Cache) adopt(spec source.Spec) source.Snapshot {
+func (c Cache) importPythonCache(spec source.Spec) source.Snapshot {
 	path := c.Path(spec.Name)
 	isOurs := func(listed string) bool { return filepath.Base(listed) == filepath.Base(path) }
 	if !slices.ContainsFunc(c.Listed(), isOurs) {

@@ -70,7 +70,7 @@ func (c Cache) Saved(spec source.Spec) (Saved, error) {
 		return Saved{}, err
 	}
 	if !state.IsSet() {
-		return Saved{Snapshot: c.adopt(spec)}, nil
+		return Saved{Snapshot: c.importPythonCache(spec)}, nil
 	}
 
 	server := state.Get("server").Text()
@@ -119,7 +119,7 @@ func modified(path string) time.Time {
 	return info.ModTime()
 }
 
-// A Version tells one state of a source's saved data from another. The zero Version is that of none.
+// A Version changes whenever a source's saved data is replaced. The zero Version means no data.
 type Version struct {
 	identity string
 	size     int64

@@ -8,7 +8,7 @@ import (
 
 // Settings are what the live metadata has told a server about reaching Heat.
 type Settings struct {
-	// Server is the hash by which older versions tell whose they are.
+	// Server is the hash by which the first release recognised a server's settings.
 	Server string
 	// Live is the newest os-collect-config object. It is absent if Heat has sent none.
 	Live jsondoc.Value
@@ -16,7 +16,7 @@ type Settings struct {
 	History *History
 }
 
-// A History tells whose the Settings are, and what to go back to if they are wrong.
+// A History identifies the server that the Settings belong to, and has the transport to fall back on.
 type History struct {
 	// Boot identifies the boot metadata, and Named says that the guest itself named a server.
 	Boot  string `json:"boot"`

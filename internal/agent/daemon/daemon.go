@@ -42,9 +42,9 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 		Reload:    d.Reload,
 		PollNow:   d.PollNow,
 		Requests:  d.Requests,
-		Rested:    trimmer.request,
+		Idle:      trimmer.request,
 		ToConsole: d.Planner.Logs.ToConsole,
-		Alive:     func() { tellSystemd(systemd.SdNotifyWatchdog) },
+		Alive:     func() { notifySystemd(systemd.SdNotifyWatchdog) },
 	}
 	if limit, _ := systemd.SdWatchdogEnabled(false); limit > 0 {
 		heartbeat := time.NewTicker(limit / 3)
@@ -58,8 +58,8 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	debug.SetGCPercent(10)
 
 	// Ready comes before any wait, for Heat or for an earlier command, so that boot never hangs on us.
-	tellSystemd(systemd.SdNotifyReady)
-	defer tellSystemd(systemd.SdNotifyStopping)
+	notifySystemd(systemd.SdNotifyReady)
+	defer notifySystemd(systemd.SdNotifyStopping)
 
 	for {
 		err := d.serveCache(ctx, current, controls)
@@ -80,10 +80,10 @@ func ReportBadSettings(program plan.Program, cfg *config.Config, err error) {
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.
 func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls agent.Controls) error {
-	turn := &turn{cache: current.Cache}
-	defer turn.release()
+	lock := &serviceLock{cache: current.Cache}
+	defer lock.release()
 
-	waited := d.awaitTurn(ctx, turn, controls)
+	waited := d.awaitLock(ctx, lock, controls)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls age
 	log := d.Planner.Log
 	log.Info("polling "+plan.SourceNames(current), "version", d.Planner.Version, "cachedir", current.Cache.Dir)
 
-	err := d.runAndShow(ctx, current, controls, turn)
+	err := d.runAndShow(ctx, current, controls, lock)
 	if !errors.Is(err, agent.ErrMoved) {
 		log.Info("stopped")
 	}
@@ -103,17 +103,17 @@ func (d Daemon) serveCache(ctx context.Context, current agent.Plan, controls age
 }
 
 // runAndShow runs one service, and shows its state to systemd and to the status command.
-func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls agent.Controls, turn *turn) error {
+func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls agent.Controls, lock *serviceLock) error {
 	display := newDisplay(d.Planner.Program)
 
 	// The service calls these in the goroutine in which it uses the Planner.
 	controls.Changed = func() {
-		display.update(place{board: status.For(d.Planner.Config().StatusDir, current.Cache.Dir), term: turn.terms})
+		display.update(place{endpoint: status.For(d.Planner.Config().StatusDir, current.Cache.Dir), generation: lock.generation})
 	}
-	controls.Claim = func() bool {
-		before := turn.terms
-		isOurs := turn.claim(ctx)
-		if turn.terms != before {
+	controls.EnsureLock = func() bool {
+		before := lock.generation
+		isOurs := lock.ensure(ctx)
+		if lock.generation != before {
 			controls.Changed()
 		}
 
@@ -123,14 +123,14 @@ func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls age
 	service := agent.NewService(d.Agent, current, controls)
 
 	showing, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var shower sync.WaitGroup
-	defer shower.Wait()
+	var running sync.WaitGroup
+	defer running.Wait()
 	defer stop()
 
-	shower.Go(func() { display.run(showing, service.Report) })
+	running.Go(func() { display.run(showing, service.Report) })
 
 	return service.Run(ctx)
 }
 
-// tellSystemd does nothing outside systemd, and a message that is lost is not worth a log line.
-func tellSystemd(state string) { _, _ = systemd.SdNotify(false, state) }
+// notifySystemd does nothing outside systemd, and a message that is lost is not worth a log line.
+func notifySystemd(state string) { _, _ = systemd.SdNotify(false, state) }

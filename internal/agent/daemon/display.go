@@ -13,9 +13,9 @@ import (
 
 // A place is where a service shows its state.
 type place struct {
-	board status.Board
-	// term changes when the service takes its lock anew: another may have used the board in between.
-	term int
+	endpoint status.Endpoint
+	// generation changes when the service takes its lock anew: another may have used the endpoint in between.
+	generation int
 }
 
 // A display shows a service's state to systemd and to the status command.
@@ -63,8 +63,8 @@ func (d *display) run(ctx context.Context, report func() status.Report) {
 		}
 
 		now := report()
-		_ = at.board.Leave(now) // serve has said if the folder is unusable
-		tellSystemd("STATUS=" + redact.Shorten(d.Logs.Clean(now.Summary()), 300))
+		_ = at.endpoint.Save(now) // serve warns of an unusable folder
+		notifySystemd("STATUS=" + redact.Shorten(d.Logs.Clean(now.Summary()), 300))
 	}
 }
 
@@ -75,7 +75,7 @@ func (d *display) serve(ctx context.Context, at place, report func() status.Repo
 	ctx, stop := context.WithCancel(ctx)
 	var server sync.WaitGroup
 	server.Go(func() {
-		if err := at.board.Serve(ctx, report); err != nil {
+		if err := at.endpoint.Serve(ctx, report); err != nil {
 			logging.WarnOnce(d.Log,
 				"the status command will not see this service: "+err.Error()+". Fix: set status_dir")
 		}

@@ -60,7 +60,7 @@ func (p *Planner) keepWorkingTransport(resolveAll func() *config.Config) resolut
 		return resolution{inForce: wanted}
 	}
 
-	held := resolution{
+	resolved := resolution{
 		inForce:   resolveAll(),
 		candidate: wanted,
 		working:   working.Name,
@@ -68,11 +68,11 @@ func (p *Planner) keepWorkingTransport(resolveAll func() *config.Config) resolut
 		keys:      history.Keys,
 	}
 	for _, name := range changed {
-		held.inForce.Restore(name, history.Working.Values[name])
+		resolved.inForce.Restore(name, history.Working.Values[name])
 	}
-	held.inForce.Collectors = held.collectors()
+	resolved.inForce.Collectors = resolved.collectors()
 
-	return held
+	return resolved
 }
 
 // changedByHeat names the settings of the working transport to which the metadata has given other values.

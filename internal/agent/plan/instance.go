@@ -15,7 +15,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 )
 
-// readHistory sorts what the disk has been given into this instance's and that of others.
+// readHistory divides the credentials on the disk into this instance's and other instances'.
 func (p *Planner) readHistory() identity.History {
 	cfg := p.settings.Config
 	userData := func() userdata.Reader { return p.Wire(cfg).userData() }

@@ -11,7 +11,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/source/catalog"
 )
 
-// ownsOlder is owns for what an older version saved, with nothing but a hash.
+// ownsOlder is owns for settings that the first release saved, which have a hash and no history.
 func (p *Planner) ownsOlder(saved cache.Settings, kept ownSettings, namedObjects []jsondoc.Value) bool {
 	// The first release left the boot data that was not named out of the hash.
 	if saved.Server == p.owner.hash || saved.Server == serverHash(namedObjects, kept.own) {

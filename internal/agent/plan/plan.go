@@ -117,7 +117,7 @@ func (p *Planner) Reload(ctx context.Context) (agent.Plan, error) {
 		return agent.Plan{}, err
 	}
 
-	// Every refusal comes before Start, since later plans are made from what that keeps.
+	// All checks come before Start, which keeps the settings for later plans.
 	hadCommand := p.settings.Config != nil && p.settings.Config.Command != ""
 	if hadCommand && settings.Config.Command == "" {
 		return agent.Plan{}, errors.New("they have no command, as if the file had been emptied")
@@ -207,7 +207,7 @@ func (p *Planner) makePlan(probes probes) agent.Plan {
 		Deadline:       cfg.Deadline.Duration(),
 	}
 
-	if p.wiring != nil && wiring.takeOver(p.wiring) {
+	if p.wiring != nil && wiring.closeUnused(p.wiring) {
 		p.Log.Info("the settings changed; now polling " + SourceNames(plan))
 	}
 	p.cfg = cfg

@@ -50,7 +50,7 @@ func closeFile(path string) error {
 		return nil //nolint:nilerr // most guests lack one or another
 	}
 
-	// Any user may have written to it, so it must go on being refused until somebody has looked.
+	// Any user may have changed a world-writable file, so it keeps its mode and stays refused.
 	if textfile.WorldWritable(info) {
 		return nil
 	}

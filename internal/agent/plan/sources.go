@@ -64,7 +64,7 @@ func isAskedFor(kind catalog.Kind, cfg *config.Config) bool {
 		return true
 	}
 
-	// Where the metadata chooses, the names only bound its choice.
+	// If the metadata names a transport, the guest's list of collectors only limits that choice.
 	hasChosen := slices.ContainsFunc(cfg.Offered, func(name string) bool {
 		return catalog.IsTransport(name) && slices.Contains(cfg.Collectors, name)
 	})

@@ -41,8 +41,8 @@ func (w *Wiring) timeoutOf(section string, first, longest time.Duration) timeout
 	return timeout{first: first, longest: longest}
 }
 
-// A Wiring is the sources, clients and trust that one Config gives. It takes over whatever is
-// unchanged from the one before.
+// A Wiring is the sources, clients and trust that one Config gives. It reuses the unchanged parts of the previous
+// Wiring.
 type Wiring struct {
 	Program
 	cfg      *config.Config
@@ -106,8 +106,8 @@ func (w *Wiring) built() []*builtSource {
 	return slices.AppendSeq(slices.Collect(maps.Values(w.sources)), maps.Values(w.candidateSources))
 }
 
-// takeOver closes what w has not kept of previous, and reports whether any source is different.
-func (w *Wiring) takeOver(previous *Wiring) (changed bool) {
+// closeUnused closes what w has not kept of previous, and reports whether any source is different.
+func (w *Wiring) closeUnused(previous *Wiring) (changed bool) {
 	kept := w.built()
 	for _, old := range previous.built() {
 		if !slices.Contains(kept, old) && old.client != nil {

@@ -13,7 +13,7 @@ const Large = 4 << 20
 // Make returns an empty buffer with room for size bytes.
 func Make(size int) []byte {
 	if size >= Large {
-		// Collecting often is cheap from now on, since most of the heap holds no pointers.
+		// Frequent collections are cheap from now on, since most of the heap holds no pointers.
 		debug.SetGCPercent(10)
 		debug.FreeOSMemory()
 	}

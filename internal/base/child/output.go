@@ -140,7 +140,7 @@ func (p *pipe) drain() (isAll bool) {
 	_ = p.readEnd.SetReadDeadline(time.Time{})
 	fd := int(p.readEnd.Fd())
 
-	// This comes first, since a writer may add its last words and go at any time.
+	// This check comes first, since a writer may write once more and exit at any time.
 	state := []unix.PollFd{{Fd: int32(fd)}}
 	_, _ = unix.Poll(state, 0)
 

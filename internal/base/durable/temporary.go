@@ -56,7 +56,7 @@ func newTemporary(dir string, create creator) (temporary, error) {
 	for number := 0; ; number++ {
 		removeAbandoned(pathOf(number))
 
-		t, err := claim(pathOf(number), create)
+		t, err := createLocked(pathOf(number), create)
 		if errors.Is(err, fs.ErrExist) {
 			continue
 		}
@@ -70,8 +70,8 @@ func newTemporary(dir string, create creator) (temporary, error) {
 	}
 }
 
-// claim creates and locks path. Its error is fs.ErrExist if another process has that name.
-func claim(path string, create creator) (temporary, error) {
+// createLocked creates and locks path. Its error is fs.ErrExist if another process has that name.
+func createLocked(path string, create creator) (temporary, error) {
 	file, err := create(path)
 	if err != nil {
 		return temporary{}, err
@@ -146,7 +146,7 @@ func TempDir(parent, prefix string) (dir string, remove func(), err error) {
 	}
 
 	for {
-		t, err := claim(filepath.Join(parent, prefix+rand.Text()), createDir)
+		t, err := createLocked(filepath.Join(parent, prefix+rand.Text()), createDir)
 		if !errors.Is(err, fs.ErrExist) {
 			return t.path, t.remove, err
 		}

@@ -19,13 +19,13 @@ const (
 	maxCause    = 240
 	maxFix      = 200
 
-	// consolePatience is how long a line may wait for room on the console before it is given up.
-	consolePatience = 10 * time.Second
+	// consoleTimeout is how long a line may wait for room on the console before it is given up.
+	consoleTimeout = 10 * time.Second
 )
 
-// A Notice is how one thing stands, for someone who can see only the machine's console.
+// A Notice is the state of a source, a deployment or the command, for someone who can see only the console.
 type Notice struct {
-	// Kind and Name say what it is about. Each kind has an allowance of lines of its own, so that a
+	// Kind and Name say what it is about. Each kind has a rate limit of its own, so that a
 	// source that comes and goes cannot hide a deployment that fails.
 	Kind string
 	Name string
@@ -35,9 +35,9 @@ type Notice struct {
 	Err error
 }
 
-// ToConsole writes n to the console if there is one, and n is news: a fault that is not the last one told, or
-// the end of one that was. That holds across processes, so callers may repeat themselves at next to no
-// cost. A notice that the rate limit holds back is still news when it is repeated.
+// ToConsole writes n to the console, if there is one and n reports a new fault or the end of the last one. The
+// history is shared between processes, and a repeat is cheap. A notice that the rate limit drops is written when
+// it is repeated later.
 func (l *Log) ToConsole(n Notice) {
 	l.mu.Lock()
 	opts := l.opts
@@ -47,13 +47,13 @@ func (l *Log) ToConsole(n Notice) {
 		return
 	}
 
-	switch l.told.admit(opts.ConsoleState, n) {
-	case admitted:
+	switch l.limiter.admit(opts.ConsoleState, n) {
+	case written:
 		l.writeToConsole(opts.Console, l.consoleLine(n))
-	case firstHeldBack:
+	case firstDropped:
 		l.writeToConsole(opts.Console, fmt.Sprintf(
 			"too many lines about %ss, so some are left out; `journalctl -u %s` has all", n.Kind, programName))
-	case leftOut:
+	case skipped:
 	}
 }
 
@@ -116,7 +116,7 @@ func (c consoleSink) writeLine(line string) error {
 	}
 	defer device.Close()
 
-	_ = device.SetWriteDeadline(time.Now().Add(consolePatience)) // a regular file has none, and needs none
+	_ = device.SetWriteDeadline(time.Now().Add(consoleTimeout)) // a regular file has none, and needs none
 	_, err = device.WriteString(line + "\n")
 
 	return err

@@ -35,7 +35,7 @@ func newMachine(t *testing.T) *machine {
 // process returns the Log of a new process.
 func (m *machine) process() *Log {
 	log := New(&m.stderr)
-	log.told.now = func() process.Moment { return m.now }
+	log.limiter.now = func() process.Moment { return m.now }
 	log.Configure(m.opts)
 
 	return log

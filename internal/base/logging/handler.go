@@ -17,7 +17,7 @@ func (h handler) Enabled(_ context.Context, level slog.Level) bool {
 }
 
 func (h handler) Handle(ctx context.Context, record slog.Record) error {
-	if h.log.said.isRepeat(ctx, record) {
+	if h.log.warned.isRepeat(ctx, record) {
 		return nil
 	}
 

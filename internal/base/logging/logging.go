@@ -52,29 +52,29 @@ type Options struct {
 // A Log is a destination for a slog.Logger that can be reconfigured while in use. A destination that
 // stops taking lines holds up the program once, and briefly.
 type Log struct {
-	said said
-	told told
+	warned  warnedOnce
+	limiter consoleLimiter
 
 	mu   sync.Mutex
 	opts Options
 	// level, if not nil, overrides opts.Debug.
 	level *slog.Level
 
-	stderr *outlet
-	// others has one outlet for each of the destinations that openSinks knows.
-	others  [sinkKinds]*outlet
-	console *outlet
+	stderr *asyncWriter
+	// others has one asyncWriter for each of the destinations that openSinks knows.
+	others  [sinkKinds]*asyncWriter
+	console *asyncWriter
 }
 
 // New returns a Log that writes to stderr until it is configured.
 func New(stderr io.Writer) *Log {
 	l := &Log{opts: Options{DateFormat: "%Y-%m-%d %H:%M:%S"}}
 
-	l.stderr = &outlet{sink: &streamSink{stream: stderr}, notice: l.notice, failed: func(entry) {}}
-	l.console = &outlet{notice: l.notice, failed: func(entry) {}}
-	l.told.now = process.Now
+	l.stderr = &asyncWriter{sink: &streamSink{stream: stderr}, notice: l.notice, failed: func(entry) {}}
+	l.console = &asyncWriter{notice: l.notice, failed: func(entry) {}}
+	l.limiter.now = process.Now
 	for i := range l.others {
-		l.others[i] = &outlet{notice: l.notice, failed: l.fallBack}
+		l.others[i] = &asyncWriter{notice: l.notice, failed: l.fallBack}
 	}
 
 	return l
@@ -138,15 +138,15 @@ func (l *Log) Close() {
 
 // Stderr returns standard error, for lines that are not log lines. They keep their place among those,
 // and cannot block the program either.
-func (l *Log) Stderr() io.Writer { return plainLines{outlet: l.stderr} }
+func (l *Log) Stderr() io.Writer { return plainLines{asyncWriter: l.stderr} }
 
 type plainLines struct {
-	outlet *outlet
+	asyncWriter *asyncWriter
 }
 
 func (p plainLines) Write(text []byte) (int, error) {
-	p.outlet.add(entry{onStderr: string(text)})
-	p.outlet.await()
+	p.asyncWriter.add(entry{onStderr: string(text)})
+	p.asyncWriter.await()
 
 	return len(text), nil
 }
@@ -192,29 +192,29 @@ func (l *Log) write(record slog.Record, attrs []slog.Attr) {
 	}
 }
 
-// send gives the record to each outlet that should have it, and returns those.
-func (l *Log) send(record slog.Record, attrs []slog.Attr) []*outlet {
+// send gives the record to each asyncWriter that should have it, and returns those.
+func (l *Log) send(record slog.Record, attrs []slog.Attr) []*asyncWriter {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
 	e := l.format(record, attrs)
 
-	var outlets []*outlet
+	var writers []*asyncWriter
 	for _, other := range l.others {
 		if other.isOpen() {
-			outlets = append(outlets, other)
+			writers = append(writers, other)
 		}
 	}
-	if l.opts.Stderr || len(outlets) == 0 {
-		outlets = append(outlets, l.stderr)
+	if l.opts.Stderr || len(writers) == 0 {
+		writers = append(writers, l.stderr)
 		e.hasStderr = true
 	}
 
-	for _, each := range outlets {
+	for _, each := range writers {
 		each.add(e)
 	}
 
-	return outlets
+	return writers
 }
 
 // fallBack sends to standard error what another destination has refused.

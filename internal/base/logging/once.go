@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// onceEvery is when a warning is news again, since the first has probably left the log.
+	// onceEvery is when a warning is written again, since the first has probably been rotated out of the log.
 	onceEvery = 24 * time.Hour
-	// maxSaid bounds how many warnings are remembered.
-	maxSaid = 4096
+	// maxWarnings bounds how many warnings are remembered.
+	maxWarnings = 4096
 )
 
 type onceKey struct{}
@@ -22,14 +22,14 @@ func WarnOnce(log *slog.Logger, message string) {
 	log.WarnContext(context.WithValue(context.Background(), onceKey{}, true), message)
 }
 
-// said holds when each warning of WarnOnce was last written, by its hash.
-type said struct {
+// warnedOnce holds when each warning of WarnOnce was last written, by its hash.
+type warnedOnce struct {
 	mu   sync.Mutex
 	when map[uint64]time.Time
 }
 
 // isRepeat reports whether record is to be left out, and remembers it if not.
-func (s *said) isRepeat(ctx context.Context, record slog.Record) bool {
+func (s *warnedOnce) isRepeat(ctx context.Context, record slog.Record) bool {
 	if ctx.Value(onceKey{}) == nil {
 		return false
 	}
@@ -42,7 +42,7 @@ func (s *said) isRepeat(ctx context.Context, record slog.Record) bool {
 		return true
 	}
 
-	if s.when == nil || len(s.when) >= maxSaid {
+	if s.when == nil || len(s.when) >= maxWarnings {
 		s.when = map[uint64]time.Time{}
 	}
 	s.when[key] = record.Time

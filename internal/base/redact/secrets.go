@@ -93,15 +93,15 @@ func (s *Secrets) UnmarshalJSON(data []byte) error {
 // Mask returns text without the secrets.
 func (s Secrets) Mask(text string) string { return s.mask(text, 0, (*Stream).End) }
 
-// MaskCut is Mask for text that has lost its middle where it has mark. It also masks what is left of a
+// MaskCut is Mask for text that has lost its middle where it has ellipsis. It also masks what is left of a
 // secret on either side of that.
-func (s Secrets) MaskCut(text, mark string) string {
-	head, tail, isCut := strings.Cut(text, mark)
+func (s Secrets) MaskCut(text, ellipsis string) string {
+	head, tail, isCut := strings.Cut(text, ellipsis)
 	if !isCut {
 		return s.Mask(text)
 	}
 
-	return s.mask(head, 0, (*Stream).Break) + mark + s.mask(tail, s.remnantAt(tail), (*Stream).End)
+	return s.mask(head, 0, (*Stream).Break) + ellipsis + s.mask(tail, s.remnantAt(tail), (*Stream).End)
 }
 
 // mask also hides the first bytes of text, as many as hidden says.

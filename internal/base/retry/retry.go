@@ -20,7 +20,7 @@ func Backoff(first, longest time.Duration, n int) time.Duration {
 	return first << n
 }
 
-// A Policy says how to retry a passing fault. The zero Policy does not retry.
+// A Policy says how to retry a transient fault. The zero Policy does not retry.
 type Policy struct {
 	Retries int
 	// Until, if set, is when retrying stops. An attempt that has begun keeps its own timeout.

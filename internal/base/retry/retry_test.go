@@ -68,13 +68,13 @@ func TestAOneShotPolicyEndsWithItsWindow(t *testing.T) {
 func TestLaterSurvivesWrapping(t *testing.T) {
 	err := fmt.Errorf("poll: %w", retry.Retryable(io.EOF, time.Second))
 
-	after, passing := retry.IsRetryable(err)
-	testkit.Equal(t, "passing", passing, true)
+	after, retryable := retry.IsRetryable(err)
+	testkit.Equal(t, "retryable", retryable, true)
 	testkit.Equal(t, "after", after, time.Second)
 	testkit.Equal(t, "keeps the cause", errors.Is(err, io.EOF), true)
 
-	_, passing = retry.IsRetryable(io.EOF)
-	testkit.Equal(t, "an unmarked error passes", passing, false)
+	_, retryable = retry.IsRetryable(io.EOF)
+	testkit.Equal(t, "an unmarked error passes", retryable, false)
 }
 
 func TestSleepEndsWithItsContext(t *testing.T) {

@@ -137,17 +137,17 @@ func TestLoginFaults(t *testing.T) {
 	}
 
 	tests := map[string]struct {
-		keystone http.HandlerFunc
-		code     problem.Code
-		says     string
-		passing  bool
+		keystone  http.HandlerFunc
+		code      problem.Code
+		says      string
+		retryable bool
 	}{
 		"refused": {
 			keystone: testkit.Answer(401, `{"error": {"message": "not `+password+`"}}`),
 			code:     problem.CredentialsRefused,
 			says:     "not ***. Fix: compare user_id",
 		},
-		"down":     {keystone: testkit.Answer(503, ""), code: problem.Unavailable, says: "503", passing: true},
+		"down":     {keystone: testkit.Answer(503, ""), code: problem.Unavailable, says: "503", retryable: true},
 		"a page":   {keystone: testkit.Answer(200, "<html>"+password), code: problem.Malformed, says: "auth_url"},
 		"no token": {keystone: testkit.Answer(201, `{"token": {}}`), code: problem.Malformed, says: "auth_url"},
 		"no JSON":  {keystone: withToken, code: problem.Malformed, says: "http://keystone.test/v3/ did not answer"},
@@ -160,8 +160,8 @@ func TestLoginFaults(t *testing.T) {
 			_, err := poll(t, cloud.session())
 			testkit.Problem(t, err, test.code, "log in to Keystone: ", test.says)
 			testkit.Lacks(t, problem.Describe(err), password)
-			_, passing := retry.IsRetryable(err)
-			testkit.Equal(t, "passing", passing, test.passing)
+			_, retryable := retry.IsRetryable(err)
+			testkit.Equal(t, "retryable", retryable, test.retryable)
 			testkit.Equal(t, "logins", len(cloud.logins), 1)
 			testkit.Equal(t, "requests", len(cloud.requests), 0)
 		})

@@ -25,7 +25,7 @@ type call struct {
 	reply   *Reply
 	retries int
 	wait    time.Duration
-	allowed allowance
+	limit   timeLimit
 
 	// failure is the latest that is worth reporting, and failedReply is its reply, if it had one.
 	failure     error
@@ -56,7 +56,7 @@ func (c *call) run(ctx context.Context) (*Reply, error) {
 		return c.failedReply, c.failure
 	}
 	response.Body.Close()
-	c.client.patience.answered(time.Since(c.allowed.began))
+	c.client.timeout.noteReply(time.Since(c.limit.began))
 	return c.reply, nil
 }
 
@@ -125,8 +125,8 @@ func (c *call) checkRetry(ctx context.Context, _ *http.Response, err error) (boo
 		c.fail(err)
 	}
 
-	asked, passing := retry.IsRetryable(c.failure)
-	if !passing || ctx.Err() != nil {
+	asked, retryable := retry.IsRetryable(c.failure)
+	if !retryable || ctx.Err() != nil {
 		return false, nil
 	}
 

@@ -98,9 +98,9 @@ func TestHowOftenARequestIsTried(t *testing.T) {
 		attempts int
 		code     problem.Code
 	}{
-		"a refusal":       {status: 403, retries: 5, attempts: 1, code: problem.Forbidden},
-		"a passing fault": {status: 503, retries: 2, attempts: 3, code: problem.Unavailable},
-		"no retries":      {status: 503, retries: 0, attempts: 1, code: problem.Unavailable},
+		"a refusal":         {status: 403, retries: 5, attempts: 1, code: problem.Forbidden},
+		"a transient fault": {status: 503, retries: 2, attempts: 3, code: problem.Unavailable},
+		"no retries":        {status: 503, retries: 0, attempts: 1, code: problem.Unavailable},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -178,7 +178,7 @@ func TestALongTimeoutIsHonoured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := &script{statuses: []int{200}, delay: 9 * time.Minute}
 		client := server.client(t)
-		client.patience = newPatience(Options{Timeout: 10 * time.Minute})
+		client.timeout = newAdaptiveTimeout(Options{Timeout: 10 * time.Minute})
 
 		_, err := client.Get(t.Context(), "http://heat.test")
 		testkit.Check(t, err)

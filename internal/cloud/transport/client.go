@@ -38,8 +38,8 @@ type Options struct {
 
 // A Client sends requests, and keeps connections between them.
 type Client struct {
-	opts     Options
-	patience *patience
+	opts    Options
+	timeout *adaptiveTimeout
 	// connect opens a TCP connection. Tests give it a name server or a network of their own.
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -50,7 +50,7 @@ type Client struct {
 // New returns a Client.
 func New(opts Options) *Client {
 	dialer := &net.Dialer{KeepAlive: time.Minute}
-	return &Client{opts: opts, patience: newPatience(opts), connect: dialer.DialContext, routes: map[string]*route{}}
+	return &Client{opts: opts, timeout: newAdaptiveTimeout(opts), connect: dialer.DialContext, routes: map[string]*route{}}
 }
 
 // A Request is one exchange, which may take several attempts.

@@ -134,8 +134,8 @@ func TestARefusalIsNamedThoughItsAlertIsLost(t *testing.T) {
 
 			_, err := newClient(t, trust).Get(t.Context(), address)
 			testkit.Problem(t, err, problem.ClientCertWanted, "closed the connection after asking")
-			_, passing := retry.IsRetryable(err)
-			testkit.Equal(t, "passing", passing, true)
+			_, retryable := retry.IsRetryable(err)
+			testkit.Equal(t, "retryable", retryable, true)
 
 			_, err = newClient(t, withGuest).Get(t.Context(), address)
 			testkit.Problem(t, err, problem.ClientCertRefused, `"CN=guest"`)

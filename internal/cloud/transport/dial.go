@@ -17,7 +17,7 @@ const unacknowledgedLimit = 20 * time.Second
 
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	// net/http goes on connecting after its request has ended, so this needs its own limit.
-	ctx, cancel := context.WithTimeout(ctx, c.patience.timeout(ctx))
+	ctx, cancel := context.WithTimeout(ctx, c.timeout.forAttempt(ctx))
 	defer cancel()
 
 	conn, err := c.connect(ctx, network, address)

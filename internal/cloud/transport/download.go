@@ -20,9 +20,9 @@ const minProgress = 16 << 10
 func (c *Client) Download(ctx context.Context, url string, file *os.File, limit int64) error {
 	_, err := c.Do(ctx, Request{
 		URL: url,
-		// Otherwise net/http would unpack a .tar.gz that a server labels as compressed for the journey.
+		// Otherwise net/http would unpack a .tar.gz that a server sends with Content-Encoding: gzip.
 		Header:   http.Header{"Accept-Encoding": {"identity"}},
-		download: &download{file: file, limit: limit, patience: c.opts.Timeout},
+		download: &download{file: file, limit: limit, timeout: c.opts.Timeout},
 	})
 
 	return err
@@ -30,9 +30,9 @@ func (c *Client) Download(ctx context.Context, url string, file *os.File, limit 
 
 // A download is a body on its way to a file.
 type download struct {
-	file     *os.File
-	limit    int64
-	patience time.Duration
+	file    *os.File
+	limit   int64
+	timeout time.Duration
 	// stalled ends the attempt that is under way.
 	stalled *time.Timer
 }
@@ -60,7 +60,7 @@ func (d *download) save(response *http.Response) error {
 
 	out := io.NewOffsetWriter(d.file, 0)
 	for total := int64(0); total <= d.limit; total += minProgress {
-		d.stalled.Reset(d.patience)
+		d.stalled.Reset(d.timeout)
 
 		n, err := io.CopyN(out, response.Body, minProgress)
 		if _, isOurs := errors.AsType[*os.PathError](err); isOurs {

@@ -111,7 +111,7 @@ func explainBody(err error) error {
 	return retry.Retryable(problem.New(problem.ConnectionFailed, "the reply was cut off: %s", cause(err)), 0)
 }
 
-// cause returns the heart of err, without the addresses and operations around it.
+// cause returns the innermost message of err, without the addresses and operations around it.
 func cause(err error) string {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		parts := strings.Split(lookup.Err, ": ")

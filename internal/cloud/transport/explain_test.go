@@ -44,15 +44,15 @@ func redirectToItself(w http.ResponseWriter, r *http.Request) {
 
 func TestFaultsAreExplained(t *testing.T) {
 	tests := map[string]struct {
-		handler http.HandlerFunc
-		code    problem.Code
-		says    string
-		passing bool
+		handler   http.HandlerFunc
+		code      problem.Code
+		says      string
+		retryable bool
 	}{
-		"stalls":   {handler: testkit.Hang, code: problem.ConnectionTimeout, says: "timed out waiting", passing: true},
-		"drips":    {handler: drip, code: problem.ConnectionTimeout, says: "timed out reading", passing: true},
-		"cut off":  {handler: cutOff, code: problem.ConnectionFailed, says: "cut off: unexpected EOF", passing: true},
-		"hangs up": {handler: hangUp, code: problem.ConnectionFailed, says: "without a reply", passing: true},
+		"stalls":   {handler: testkit.Hang, code: problem.ConnectionTimeout, says: "timed out waiting", retryable: true},
+		"drips":    {handler: drip, code: problem.ConnectionTimeout, says: "timed out reading", retryable: true},
+		"cut off":  {handler: cutOff, code: problem.ConnectionFailed, says: "cut off: unexpected EOF", retryable: true},
+		"hangs up": {handler: hangUp, code: problem.ConnectionFailed, says: "without a reply", retryable: true},
 		"too much": {
 			handler: testkit.Answer(200, strings.Repeat("x", 1001)),
 			code:    problem.TooLarge,
@@ -64,10 +64,10 @@ func TestFaultsAreExplained(t *testing.T) {
 			says:    "max_metadata_size",
 		},
 		"a gateway": {
-			handler: testkit.Answer(502, "<html>the-signature</html>"),
-			code:    problem.Unavailable,
-			says:    "502 Bad Gateway",
-			passing: true,
+			handler:   testkit.Answer(502, "<html>the-signature</html>"),
+			code:      problem.Unavailable,
+			says:      "502 Bad Gateway",
+			retryable: true,
 		},
 		"echoes": {handler: quoteInFault, code: problem.Rejected, says: "400 Odd: no *** in"},
 		"loops":  {handler: redirectToItself, code: problem.Redirected, says: "more than 5"},
@@ -81,8 +81,8 @@ func TestFaultsAreExplained(t *testing.T) {
 				_, err := client.Get(t.Context(), "http://heat.test"+query)
 				testkit.Problem(t, err, test.code, test.says, "http://heat.test")
 				testkit.Lacks(t, problem.Describe(err), "the-signature")
-				_, passing := retry.IsRetryable(err)
-				testkit.Equal(t, "passing", passing, test.passing)
+				_, retryable := retry.IsRetryable(err)
+				testkit.Equal(t, "retryable", retryable, test.retryable)
 			})
 		})
 	}

@@ -38,7 +38,7 @@ func Remember(body []byte) Known {
 	return Known{chunk: chunk, size: int64(len(body)), seed: seed, hash: maphash.Bytes(seed, body)}
 }
 
-// A comparison is how a body that is being read stands to the known one.
+// A comparison says whether the body that is being read is the known one.
 type comparison struct {
 	same bool
 	// consumed is what has been read of a body that differs. It is nil if that was not kept, and the

@@ -93,8 +93,8 @@ func TestLookupFaults(t *testing.T) {
 			_, err := client.Get(t.Context(), "http://heat.test")
 			testkit.Problem(t, err, test.code, test.says...)
 			testkit.Lacks(t, problem.Describe(err), "security groups")
-			_, passing := retry.IsRetryable(err)
-			testkit.Equal(t, "passing", passing, true)
+			_, retryable := retry.IsRetryable(err)
+			testkit.Equal(t, "retryable", retryable, true)
 		})
 	}
 }

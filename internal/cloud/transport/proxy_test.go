@@ -73,19 +73,19 @@ func TestProxyFaults(t *testing.T) {
 	closed := "http://u:hunter2@" + strings.TrimPrefix(testkit.ClosedURL(t), "https://")
 
 	tests := map[string]struct {
-		proxy   string
-		code    problem.Code
-		says    string
-		passing bool
+		proxy     string
+		code      problem.Code
+		says      string
+		retryable bool
 	}{
 		"refuses":      {proxy: proxyGiving(407), code: problem.ProxyRefused, says: "407 Proxy Authentication"},
-		"cannot reach": {proxy: proxyGiving(500), code: problem.ProxyRefused, says: "could not reach", passing: true},
-		"is down":      {proxy: closed, code: problem.ProxyUnreachable, says: "connection refused", passing: true},
+		"cannot reach": {proxy: proxyGiving(500), code: problem.ProxyRefused, says: "could not reach", retryable: true},
+		"is down":      {proxy: closed, code: problem.ProxyUnreachable, says: "connection refused", retryable: true},
 		"is down, https": {
-			proxy:   strings.Replace(closed, "http", "https", 1),
-			code:    problem.ProxyUnreachable,
-			says:    "connection refused",
-			passing: true,
+			proxy:     strings.Replace(closed, "http", "https", 1),
+			code:      problem.ProxyUnreachable,
+			says:      "connection refused",
+			retryable: true,
 		},
 		"is mistyped": {proxy: "http://u:hunter2#@p:1", code: problem.SettingsInvalid, says: "percent-encoded"},
 		"has no host": {proxy: "http://u:hunter2@:1", code: problem.SettingsInvalid, says: "not a URL"},
@@ -98,8 +98,8 @@ func TestProxyFaults(t *testing.T) {
 			_, err := client.Get(t.Context(), "https://heat.test")
 			testkit.Problem(t, err, test.code, "proxy", test.says)
 			testkit.Lacks(t, problem.Describe(err), "hunter2")
-			_, passing := retry.IsRetryable(err)
-			testkit.Equal(t, "passing", passing, test.passing)
+			_, retryable := retry.IsRetryable(err)
+			testkit.Equal(t, "retryable", retryable, test.retryable)
 		})
 	}
 	testkit.Equal(t, "Proxy-Authorization", *authorization.Load(), "Basic dTpodW50ZXIy")

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// largeHelloPatience is how long a handshake that offers post-quantum keys may stall before it is
+	// largeHelloTimeout is how long a handshake that offers post-quantum keys may stall before it is
 	// tried without them. Some middleboxes swallow a ClientHello that needs two packets.
-	largeHelloPatience = 5 * time.Second
+	largeHelloTimeout = 5 * time.Second
 
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 1 << 20
@@ -93,9 +93,9 @@ func (c *Client) install(r *route) {
 
 func (c *Client) newTransport(r *route) *http.Transport {
 	// net/http goes on with a handshake after its request has ended, so it needs its own limit.
-	handshakeTimeout := c.patience.longest
+	handshakeTimeout := c.timeout.longest
 	if !r.smallHello {
-		handshakeTimeout = min(largeHelloPatience, c.opts.Timeout/2)
+		handshakeTimeout = min(largeHelloTimeout, c.opts.Timeout/2)
 	}
 
 	transport := &http.Transport{
@@ -142,7 +142,8 @@ func (r *route) firstHop() *url.URL {
 	return r.target
 }
 
-// abandon gives up on what may have caused err, and reports whether a new connection could do better.
+// abandon drops the connection state that may have caused err, and reports whether a new connection could do
+// better.
 func (c *Client) abandon(p *progress, err error) bool {
 	r := p.route
 	r.transport.CloseIdleConnections()

@@ -16,19 +16,19 @@ const maxConnections = 4
 // a kept one that had died, a ClientHello too large for a middlebox, or CAs that had yet to be read.
 func (c *call) send(request *http.Request, target *url.URL) (*http.Response, error) {
 	ctx := request.Context()
-	c.allowed = allowance{}
+	c.limit = timeLimit{}
 
 	for connections := 1; ; connections++ {
 		route, err := c.client.route(ctx, target)
 		if err != nil {
 			return nil, err
 		}
-		if c.allowed.began.IsZero() {
-			c.allowed = allowance{began: time.Now(), length: c.client.patience.timeout(ctx)}
+		if c.limit.began.IsZero() {
+			c.limit = timeLimit{began: time.Now(), length: c.client.timeout.forAttempt(ctx)}
 		}
 
 		progress := newProgress(route)
-		response, err := c.exchange(request, progress, c.allowed.deadline())
+		response, err := c.exchange(request, progress, c.limit.deadline())
 		if err == nil {
 			return response, nil
 		}
@@ -45,7 +45,7 @@ func (c *call) send(request *http.Request, target *url.URL) (*http.Response, err
 		c.client.opts.Log.Debug("trying a new connection", "endpoint", origin(target), "error", err)
 
 		if progress.stage() == reusing { // the time was lost on a dead connection, not by the server
-			c.allowed = allowance{}
+			c.limit = timeLimit{}
 		}
 		request, err = c.newRequest(ctx, target)
 		if err != nil {

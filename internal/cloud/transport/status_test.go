@@ -43,8 +43,8 @@ func TestEachStatusHasItsCode(t *testing.T) {
 			testkit.Problem(t, err, code, fmt.Sprint("answered ", status))
 			testkit.Equal(t, "status", reply.Status, status)
 
-			_, passing := retry.IsRetryable(err)
-			testkit.Equal(t, fmt.Sprint(status, " is passing"), passing, code == problem.Unavailable)
+			_, retryable := retry.IsRetryable(err)
+			testkit.Equal(t, fmt.Sprint(status, " is retryable"), retryable, code == problem.Unavailable)
 		}
 	}
 }

@@ -27,9 +27,9 @@ type Cache struct {
 
 // A reading is one pass over some places.
 type reading struct {
-	// question is the places and the needs, and stamp is of the places.
-	question string
-	stamp    stamp.Stamp
+	// key is the places and the needs, and stamp is of the places.
+	key   string
+	stamp stamp.Stamp
 
 	unwrappings []unwrapping
 	copies      []Copy
@@ -38,7 +38,7 @@ type reading struct {
 	unread []string
 }
 
-// An unwrapping is what came of some bytes, wherever they were.
+// An unwrapping is the result of parsing one copy's bytes, whichever place they came from.
 type unwrapping struct {
 	// sum is of the bytes and the needs.
 	sum   [sha256.Size]byte
@@ -56,10 +56,10 @@ func (c *Cache) read(places Places, needs Needs) (copies []Copy, skipped []error
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	question := fmt.Sprintf("%#v %q", places, needs)
-	if question != c.last.question || !c.last.stamp.Current() {
+	key := fmt.Sprintf("%#v %q", places, needs)
+	if key != c.last.key || !c.last.stamp.Current() {
 		c.last = c.readAgain(places, needs)
-		c.last.question = question
+		c.last.key = key
 	}
 
 	return slices.Clone(c.last.copies), slices.Clone(c.last.skipped)

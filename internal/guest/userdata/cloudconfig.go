@@ -9,14 +9,14 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
-// readCloudConfig takes in the keys of a cloud-config that can bring a certificate or a file to the guest.
+// readCloudConfig parses the keys of a cloud-config that can bring a certificate or a file to the guest.
 func (p *parser) readCloudConfig(text []byte) {
 	if !slices.Contains(p.excluded, cloudConfigType) {
 		p.readConfig(p.parseYAML(text))
 	}
 }
 
-// readPatch takes in what a JSON Patch adds to the cloud-config.
+// readPatch parses what a JSON Patch adds to the cloud-config.
 func (p *parser) readPatch(text []byte) {
 	if slices.Contains(p.excluded, patchType) {
 		return
@@ -77,7 +77,7 @@ func (p *parser) joinCommands(config *yaml.Node) []byte {
 	return script
 }
 
-// readWriteFile takes in one entry of write_files.
+// readWriteFile parses one entry of write_files.
 func (p *parser) readWriteFile(entry *yaml.Node) {
 	name := string(p.scalarField(entry, "path"))
 	data := p.scalarField(entry, "content")
@@ -112,7 +112,7 @@ func isTrue(value []byte) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(strings.TrimSpace(string(value))))
 }
 
-// readArchive takes in cloud-init's list of parts. Each is its content alone, or a mapping with a type too.
+// readArchive parses cloud-init's list of parts. Each is its content alone, or a mapping with a type too.
 func (p *parser) readArchive(text []byte, depth int) {
 	for item := range p.items(p.parseYAML(text)) {
 		content := p.scalar(item)

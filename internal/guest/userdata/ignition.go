@@ -10,7 +10,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 )
 
-// readIgnition takes in an Ignition config of version 2 or 3, and reports whether text was one.
+// readIgnition parses an Ignition config of version 2 or 3, and reports whether text was one.
 func (p *parser) readIgnition(text []byte, depth int) bool {
 	// One that starts with a comment is not valid, but deserves the warning.
 	if text[0] != '{' && text[0] != '/' {
@@ -49,14 +49,14 @@ func (p *parser) readIgnition(text []byte, depth int) bool {
 	return true
 }
 
-// readIgnitionChild takes in a resource that is itself a config.
+// readIgnitionChild parses a resource that is itself a config.
 func (p *parser) readIgnitionChild(resource jsondoc.Value, depth int) {
 	if data, ok := p.decodeResource(resource); ok {
 		p.readPart(data, "", depth)
 	}
 }
 
-// readIgnitionFile takes in one file. Its "append" is a flag in version 2, and a list of resources in version 3.
+// readIgnitionFile parses one file. Its "append" is a flag in version 2, and a list of resources in version 3.
 func (p *parser) readIgnitionFile(file jsondoc.Value) {
 	name := file.Get("path").Text()
 	appended := file.Get("append")

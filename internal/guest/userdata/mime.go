@@ -81,7 +81,7 @@ func isMIME(data []byte) bool {
 	return hasType
 }
 
-// readMessage takes in a MIME message: its headers, and then its body.
+// readMessage parses a MIME message: its headers, and then its body.
 func (p *parser) readMessage(data []byte, depth int) {
 	// Only a message whose lines all end in CR is converted, since another may have a binary part.
 	if !bytes.Contains(bytes.TrimSpace(data), []byte("\n")) {
@@ -97,7 +97,7 @@ func (p *parser) readMessage(data []byte, depth int) {
 	p.readEntity(header, body, depth)
 }
 
-// readEntity takes in the body of a message, or of one part of a multipart.
+// readEntity parses the body of a message, or of one part of a multipart.
 func (p *parser) readEntity(header headers, encoded []byte, depth int) {
 	body, err := decodeTransfer(header.value("content-transfer-encoding"), encoded)
 	if err != nil {

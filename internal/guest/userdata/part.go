@@ -21,7 +21,7 @@ const (
 	boothookType    = "text/cloud-boothook"
 )
 
-// readPart takes in one part. Its contents decide its kind, since Heat labels most parts text/plain;
+// readPart parses one part. Its contents decide its kind, since Heat labels most parts text/plain;
 // mediaType only covers a part that lacks the usual first line.
 func (p *parser) readPart(data []byte, mediaType string, depth int) {
 	if !p.descend(depth) {
@@ -75,7 +75,7 @@ func (p *parser) addScript(script []byte, mediaType string) {
 	}
 }
 
-// readUnmarked takes in a part that does not say what it is. text is data, decoded.
+// readUnmarked parses a part that does not say what it is. text is data, decoded.
 func (p *parser) readUnmarked(data, text []byte, mediaType string, depth int) {
 	if err := textfile.CheckMark(data); err != nil {
 		p.warn("a part is skipped: %w", err)

@@ -52,9 +52,9 @@ func (r Reader) Fetch(ctx context.Context) Fetched {
 		return Fetched{Err: ctx.Err(), Partial: true}
 	}
 
-	question := fmt.Sprint(r.Remote.URL, r.Needs, r.NoVendorData)
-	if cache.download == nil || cache.download.question != question {
-		cache.download = &download{question: question, vendor: map[string]unwrapping{}}
+	key := fmt.Sprint(r.Remote.URL, r.Needs, r.NoVendorData)
+	if cache.download == nil || cache.download.key != key {
+		cache.download = &download{key: key, vendor: map[string]unwrapping{}}
 	}
 	r.Cache = cache
 
@@ -63,7 +63,7 @@ func (r Reader) Fetch(ctx context.Context) Fetched {
 
 // A download is what has come from one Remote.
 type download struct {
-	question string
+	key string
 	// user is nil until the server has given the user_data, or shown that there is none.
 	user *unwrapping
 	// vendor holds each vendor file that needs no more requests, by its name.

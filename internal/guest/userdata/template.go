@@ -16,7 +16,7 @@ func cutTemplateHeader(text []byte) (template []byte, isTemplate bool) {
 	return text[max(end, 0):], end >= 0
 }
 
-// readTemplate takes in a Jinja template with its tags blanked, since only cloud-init knows its variables.
+// readTemplate parses a Jinja template with its tags blanked, since only cloud-init knows its variables.
 func (p *parser) readTemplate(template []byte, mediaType string, depth int) {
 	p.templates++
 	defer func() { p.templates-- }()

@@ -169,7 +169,7 @@ func (p *parser) gunzip(data []byte, what string) ([]byte, bool) {
 			p.warn("%s is damaged: %v", what, err)
 		}
 
-		// What a damaged member gave is paid for too.
+		// The output of a damaged member counts against the size limit too.
 		if !p.spend(int(size)) || err != nil {
 			return nil, false
 		}

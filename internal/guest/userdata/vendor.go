@@ -36,7 +36,7 @@ type vendorRule struct {
 	excluded []string
 }
 
-// readVendorRules takes in what a cloud-config says about vendor data. As in cloud-init, the last
+// readVendorRules parses what a cloud-config says about vendor data. As in cloud-init, the last
 // word stands, and anything but a mapping turns it off.
 func (p *parser) readVendorRules(config *yaml.Node) {
 	for _, file := range vendorFiles() {
@@ -61,9 +61,9 @@ func (p *parser) readVendorRules(config *yaml.Node) {
 func ruleFor(file vendorFile, copies []Copy) vendorRule {
 	var rule vendorRule
 	for _, found := range copies {
-		said := found.vendorRules[file.key]
-		rule.disabled = rule.disabled || said.disabled
-		rule.excluded = append(rule.excluded, said.excluded...)
+		given := found.vendorRules[file.key]
+		rule.disabled = rule.disabled || given.disabled
+		rule.excluded = append(rule.excluded, given.excluded...)
 	}
 
 	return rule

@@ -93,7 +93,7 @@ func likelyCause(text []byte) string {
 	return ""
 }
 
-// visit follows an alias and pays for the node. It returns nil once the budget is spent.
+// visit follows an alias, and counts the node against the size limit. It returns nil once the limit is passed.
 func (p *parser) visit(node *yaml.Node) *yaml.Node {
 	if node != nil && node.Kind == yaml.AliasNode {
 		node = node.Alias

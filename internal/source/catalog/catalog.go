@@ -64,7 +64,7 @@ type Kind struct {
 type Description struct {
 	// Needs are the keys of its section without which it cannot work.
 	Needs []string
-	// Mentioned says that it has settings although it has none of those.
+	// Mentioned says that its section has some settings, although none of Needs.
 	Mentioned bool
 	// Optional says that its absence is no failure, unless it was named.
 	Optional bool

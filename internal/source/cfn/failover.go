@@ -12,8 +12,8 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/cloud/transport"
 )
 
-// fallbackTerm is how long a fallback is kept before the first endpoint is tried again.
-const fallbackTerm = 5 * time.Minute
+// fallbackPeriod is how long a fallback is kept before the first endpoint is tried again.
+const fallbackPeriod = 5 * time.Minute
 
 // A choice is the endpoint that answered last.
 type choice struct {
@@ -21,10 +21,10 @@ type choice struct {
 	since time.Time
 }
 
-// order returns urls with the chosen one first, while its term lasts.
+// order returns urls with the chosen one first, during its fallbackPeriod.
 func (c choice) order(urls []string) []string {
 	i := slices.Index(urls, c.url)
-	if i <= 0 || time.Since(c.since) >= fallbackTerm {
+	if i <= 0 || time.Since(c.since) >= fallbackPeriod {
 		return urls
 	}
 
@@ -55,8 +55,8 @@ func (s *Source) failOver(ctx context.Context, urls []string, resource string) (
 			if err == nil {
 				err = problem.New(problem.Malformed, "%s: %w", redact.URL(address), notHeat(reply.Body))
 			}
-			_, passing := retry.IsRetryable(err)
-			worthRetrying = worthRetrying || passing
+			_, retryable := retry.IsRetryable(err)
+			worthRetrying = worthRetrying || retryable
 			failures = addFailure(failures, err)
 		}
 
@@ -84,7 +84,7 @@ func addFailure(failures, err error) error {
 func (s *Source) choose(address string, failures error) {
 	moved := address != s.choice.url
 	if !moved && failures == nil {
-		return // its term runs on
+		return // its fallbackPeriod does not start again
 	}
 
 	if moved && failures != nil {

@@ -56,7 +56,7 @@ func TestAFallbackIsKeptForItsTerm(t *testing.T) {
 
 		asks("abc")
 		asks("c")
-		time.Sleep(fallbackTerm - time.Second)
+		time.Sleep(fallbackPeriod - time.Second)
 		asks("c")
 		time.Sleep(time.Second)
 		asks("abc")
@@ -65,7 +65,7 @@ func TestAFallbackIsKeptForItsTerm(t *testing.T) {
 		testkit.Lacks(t, r.logged.String(), "back to")
 
 		delete(down, "a.test")
-		time.Sleep(fallbackTerm)
+		time.Sleep(fallbackPeriod)
 		asks("a")
 		testkit.Contains(t, r.logged.String(), "back to https://a.test/v1/")
 

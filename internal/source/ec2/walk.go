@@ -19,9 +19,9 @@ const (
 	// A real tree has some dozens of entries, three levels deep.
 	maxEntries = 2000
 	maxDepth   = 16
-	// tokenPatience is short because a network that does not pass the token request drops it silently.
-	tokenPatience = 2 * time.Second
-	maxTokenSize  = 4095
+	// tokenTimeout is short because a network that does not pass the token request drops it silently.
+	tokenTimeout = 2 * time.Second
+	maxTokenSize = 4095
 )
 
 // A walker reads the metadata service's tree once.
@@ -38,7 +38,7 @@ type walker struct {
 
 // askForToken returns an IMDSv2 token, or "" if the service gives none.
 func (w *walker) askForToken(ctx context.Context, root string) string {
-	ctx, cancel := context.WithTimeout(retry.With(ctx, retry.Policy{}), tokenPatience)
+	ctx, cancel := context.WithTimeout(retry.With(ctx, retry.Policy{}), tokenTimeout)
 	defer cancel()
 
 	base, err := url.Parse(root)

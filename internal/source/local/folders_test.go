@@ -24,7 +24,7 @@ func TestEachVisibleFileIsADocument(t *testing.T) {
 	testkit.Write(t, dir+"/sub/c", "?")
 	testkit.Check(t, os.Symlink("gone", dir+"/dangling"))
 	sourcetest.Gives(t, s, "A.json={} b=[1]")
-	testkit.Equal(t, "warnings", strings.Count(logged.String(), "level=WARN"), 2)
+	testkit.Equal(t, "warnings", strings.Count(logged.String(), " WARNING "), 2)
 	testkit.Contains(t, logged.String(), "local: "+dir+"/absent does not exist", "dangling is skipped")
 
 	testkit.Check(t, syscall.Mkfifo(dir+"/pipe", 0o600))

@@ -51,8 +51,8 @@ func (r *reading) dependOn(paths ...string) { r.inputs = append(r.inputs, paths.
 
 func (r *reading) warn(text string) { r.warnings = append(r.warnings, text) }
 
-// After spares s the reading that earlier has done, and returns s. earlier may be nil; otherwise it
-// has the same settings and is no longer in use.
+// After gives s the last result of earlier, so that s need not read the same files again, and returns s. earlier
+// may be nil; otherwise it has the same settings and is no longer in use.
 func (s *Source) After(earlier source.Source) *Source {
 	if earlier, ok := earlier.(*Source); ok {
 		s.last = earlier.last

@@ -10,7 +10,7 @@ import (
 // A backlog is the messages that one fetch found waiting. They are summed as they are read, so that
 // only the newest is kept whole.
 type backlog struct {
-	sum ledger
+	sum mergedMessages
 	// receipts has one for each message, oldest first.
 	receipts []receipt
 	// clock is from the reply that held the newest.
@@ -20,7 +20,7 @@ type backlog struct {
 // add takes the next message, which came in a reply that showed c.
 func (b *backlog) add(m message, c clock) {
 	r := receiptFor(m)
-	news := ledger{newest: m.body, posted: m.posted}
+	news := mergedMessages{newest: m.body, posted: m.posted}
 	for _, config := range tracked(m.body) {
 		news.entries = append(news.entries, entry{Deployment: config, listed: m.posted, receipt: r.Hash})
 	}
@@ -42,7 +42,7 @@ func (b *backlog) merge(before source.Snapshot) source.Snapshot {
 
 	fresh := receipts.after(b.receipts, b.clock.now)
 	if len(fresh) == 0 {
-		// What is held is at least as new. A message that Zaqar listed late may still add its configs.
+		// The saved data is at least as new. A message that Zaqar listed late may still add its configs.
 		news.newest = held.newest
 		news.posted = receipts[len(receipts)-1].Posted
 	} else {
@@ -60,20 +60,20 @@ func (b *backlog) merge(before source.Snapshot) source.Snapshot {
 	}
 }
 
-// open returns what a holding stands for, and the messages that went into it.
-func (b *backlog) open(holding source.Snapshot) (ledger, receipts) {
-	if len(holding.Documents) == 0 {
-		return ledger{}, nil
+// open returns the merged messages in snapshot, and their receipts.
+func (b *backlog) open(snapshot source.Snapshot) (mergedMessages, receipts) {
+	if len(snapshot.Documents) == 0 {
+		return mergedMessages{}, nil
 	}
 
 	// Older versions and the Python agent left no memo. They saved a message when they read it.
 	saved := b.clock.now
-	if !holding.SavedAt.IsZero() {
-		saved = holding.SavedAt.Unix() + b.clock.ahead
+	if !snapshot.SavedAt.IsZero() {
+		saved = snapshot.SavedAt.Unix() + b.clock.ahead
 	}
 
-	stored := jsondoc.Decode[memo](holding.Memo)
-	held := ledger{newest: holding.Documents[0].Value}
+	stored := jsondoc.Decode[memo](snapshot.Memo)
+	held := mergedMessages{newest: snapshot.Documents[0].Value}
 	for _, config := range tracked(held.newest) {
 		listed, known := stored.Listed[config.ID]
 		if !known {

@@ -54,9 +54,9 @@ func fetched(messages ...message) *backlog {
 	return b
 }
 
-func idsIn(holding source.Snapshot) []string {
+func idsIn(snapshot source.Snapshot) []string {
 	var ids []string
-	for _, d := range deployment.List(holding.Documents[0].Value.Get(deployment.Key)) {
+	for _, d := range deployment.List(snapshot.Documents[0].Value.Get(deployment.Key)) {
 		ids = append(ids, d.ID)
 	}
 
@@ -64,8 +64,8 @@ func idsIn(holding source.Snapshot) []string {
 }
 
 // summary returns the number of the message that gave the other keys, and the ids.
-func summary(holding source.Snapshot) string {
-	return holding.Documents[0].Value.Get("n").Text() + ": " + strings.Join(idsIn(holding), " ")
+func summary(snapshot source.Snapshot) string {
+	return snapshot.Documents[0].Value.Get("n").Text() + ": " + strings.Join(idsIn(snapshot), " ")
 }
 
 func TestWhichConfigsStay(t *testing.T) {
@@ -138,13 +138,13 @@ func TestTheNewestMessageGivesEverythingElse(t *testing.T) {
 		`{"name":"no id","config":"new"}],"new":2}`)
 	silent := raw(3, 2, `{"new":3}`)
 
-	holding := fetched(older, newer).merge(source.Snapshot{})
+	snapshot := fetched(older, newer).merge(source.Snapshot{})
 	const tracked = `{"id":"2","name":"a"},{"id":"3","name":"a"},{"id":"1","name":"b","config":"new"}`
-	testkit.Equal(t, "document", holding.Documents[0].Value.Compact(),
+	testkit.Equal(t, "document", snapshot.Documents[0].Value.Compact(),
 		`{"deployments":[`+tracked+`,{"name":"no id","config":"new"}],"new":2}`)
 
-	holding = fetched(silent).merge(holding)
-	testkit.Equal(t, "document", holding.Documents[0].Value.Compact(), `{"new":3,"deployments":[`+tracked+`]}`)
+	snapshot = fetched(silent).merge(snapshot)
+	testkit.Equal(t, "document", snapshot.Documents[0].Value.Compact(), `{"new":3,"deployments":[`+tracked+`]}`)
 }
 
 func TestMessagesThatWereMergedAreSkipped(t *testing.T) {
@@ -236,13 +236,13 @@ func TestTheMemoIsBoundedAndOldMessagesStillDoNoHarm(t *testing.T) {
 }
 
 func TestAClockThatIsSetBackHidesNoMessageAndKeepsNoConfigForEver(t *testing.T) {
-	holding := fetched(manyMessages()...).merge(source.Snapshot{})
+	snapshot := fetched(manyMessages()...).merge(source.Snapshot{})
 
-	holding = fetched(post(1000, 0, "b1")).merge(holding)
-	testkit.Equal(t, "at once", summary(holding), fmt.Sprintf("1000: a1-%d b1", 3*maxReceipts-1))
+	snapshot = fetched(post(1000, 0, "b1")).merge(snapshot)
+	testkit.Equal(t, "at once", summary(snapshot), fmt.Sprintf("1000: a1-%d b1", 3*maxReceipts-1))
 
-	holding = fetched(post(1001, 61, "b1")).merge(holding)
-	testkit.Equal(t, "a minute later", summary(holding), "1001: b1")
+	snapshot = fetched(post(1001, 61, "b1")).merge(snapshot)
+	testkit.Equal(t, "a minute later", summary(snapshot), "1001: b1")
 }
 
 // Heat makes a list at each change, and posts it up to a minute later. Two agents read the queue
@@ -270,33 +270,33 @@ func TestNoOrderAndNoBatchingLosesADeployment(t *testing.T) {
 		}
 		slices.SortStableFunc(messages, func(a, b message) int { return int(a.posted - b.posted) })
 
-		var holding source.Snapshot
+		var snapshot source.Snapshot
 		deleted := 0
 		for posted := 0; posted < len(messages); {
 			early := rapid.IntRange(posted+1, len(messages)).Draw(t, "posted at one read")
 			posted = rapid.IntRange(early, len(messages)).Draw(t, "posted at the other")
 			reads := []*backlog{fetched(messages[deleted:early]...), fetched(messages[deleted:posted]...)}
 			for _, b := range rapid.Permutation(reads).Draw(t, "order") {
-				holding = b.merge(holding)
+				snapshot = b.merge(snapshot)
 			}
 			deleted = rapid.IntRange(deleted, posted).Draw(t, "deleted")
 		}
 
-		document := holding.Documents[0].Value
+		document := snapshot.Documents[0].Value
 		if document.Get("n") != messages[len(messages)-1].body.Get("n") {
-			t.Fatalf("the other keys are not the last message's: %s", summary(holding))
+			t.Fatalf("the other keys are not the last message's: %s", summary(snapshot))
 		}
 
 		list := deployment.List(document.Get(deployment.Key))
 		ranking := deployment.Rank(list, nil)
 		for _, word := range current {
 			if !ranking.Lists(word) {
-				t.Fatalf("%s is lost: %s", word, summary(holding))
+				t.Fatalf("%s is lost: %s", word, summary(snapshot))
 			}
 		}
 		for _, d := range list {
 			if ranking.Standing(d) == deployment.Current && current[d.Name] != d.ID {
-				t.Fatalf("%s would run although it is replaced: %s", d.ID, summary(holding))
+				t.Fatalf("%s would run although it is replaced: %s", d.ID, summary(snapshot))
 			}
 		}
 	})

@@ -29,7 +29,7 @@ func writeMemo(entries []entry, merged receipts) jsondoc.Value {
 	return value
 }
 
-// A receipt stands for a message.
+// A receipt identifies a message that has been merged.
 type receipt struct {
 	// Hash covers the body as well as the id, which a queue that is made again may reuse.
 	Hash   string `json:"hash"`

@@ -29,8 +29,8 @@ type PushOptions struct {
 	MaxMessage int64
 }
 
-// A Pushed is a Source that also listens on Zaqar's websocket. A push is only a doorbell: the
-// messages are fetched as ever, so polling covers a socket that is lost.
+// A Pushed is a Source that also listens on Zaqar's websocket. A push only triggers a poll, so no message is lost
+// with the socket.
 type Pushed struct {
 	*Source
 	opts PushOptions
@@ -42,7 +42,7 @@ func WithPush(s *Source, opts PushOptions) *Pushed {
 }
 
 // Watch implements source.Watcher.
-func (p *Pushed) Watch(ctx context.Context, ring func()) {
+func (p *Pushed) Watch(ctx context.Context, wake func()) {
 	var lastFailure uint64
 	pauses := 0
 	for ctx.Err() == nil {
@@ -54,7 +54,7 @@ func (p *Pushed) Watch(ctx context.Context, ring func()) {
 			}
 			lastFailure = 0
 
-			err = p.listen(ctx, sub, ring)
+			err = p.listen(ctx, sub, wake)
 		}
 		if err == nil || ctx.Err() != nil {
 			continue
@@ -76,13 +76,13 @@ func (p *Pushed) Watch(ctx context.Context, ring func()) {
 
 // listen holds one connection, and closes it. It returns nil when it is time for a new one: Zaqar ties
 // a subscription to its connection, so that is how both it and the token are renewed.
-func (p *Pushed) listen(ctx context.Context, sub subscription, ring func()) error {
-	ring() // for whatever was posted while nobody listened
+func (p *Pushed) listen(ctx context.Context, sub subscription, wake func()) error {
+	wake() // for whatever was posted while nobody listened
 
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		sub.ringForEachPush(ctx, ring)
+		sub.wakeOnEachPush(ctx, wake)
 	}()
 	defer func() {
 		_ = sub.conn.CloseNow()

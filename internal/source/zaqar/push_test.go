@@ -31,8 +31,8 @@ func watch(t *testing.T, cloud *testkit.Cloud, ttl time.Duration) (<-chan struct
 	})
 
 	rings := make(chan struct{}, 1000)
-	ring := func() { rings <- struct{}{} }
-	watching.Go(func() { pushed.Watch(ctx, ring) })
+	wake := func() { rings <- struct{}{} }
+	watching.Go(func() { pushed.Watch(ctx, wake) })
 
 	return rings, logged
 }

@@ -20,14 +20,14 @@ type subscription struct {
 	trusted func(context.Context) bool
 }
 
-// ringForEachPush returns when the connection ends.
-func (s subscription) ringForEachPush(ctx context.Context, ring func()) {
+// wakeOnEachPush returns when the connection ends.
+func (s subscription) wakeOnEachPush(ctx context.Context, wake func()) {
 	for {
 		if _, _, err := s.conn.Read(ctx); err != nil {
 			return
 		}
 
-		ring()
+		wake()
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package zaqar reads metadata from a Zaqar queue.
 //
 // Every message is the whole metadata, but Heat posts outside its lock, so an older list of
-// deployments can arrive after a newer one. The messages are therefore merged: see [ledger].
+// deployments can arrive after a newer one. The messages are therefore merged: see [mergedMessages].
 package zaqar
 
 import (

@@ -102,16 +102,16 @@ func TestAnOlderListAfterANewerOneLosesNothing(t *testing.T) {
 	for _, together := range []bool{true, false} {
 		cloud := testkit.NewCloud(t)
 		s, _ := newSource(t, cloud)
-		var holding source.Snapshot
+		var snapshot source.Snapshot
 
 		cloud.Post(t, bodies[0])
 		if !together {
-			holding = poll(t, s, holding)
+			snapshot = poll(t, s, snapshot)
 		}
 		cloud.Post(t, bodies[1])
-		holding = poll(t, s, holding)
+		snapshot = poll(t, s, snapshot)
 
-		testkit.Equal(t, "document", holding.Documents[0].Value.Compact(), bodies[0])
+		testkit.Equal(t, "document", snapshot.Documents[0].Value.Compact(), bodies[0])
 	}
 }
 
@@ -121,11 +121,11 @@ func TestTheMinuteIsBetweenPostingsAndNotBetweenPolls(t *testing.T) {
 
 	cloud.PostMessage(t, testkit.Message{Body: post(1, 0, "a1").body.Compact(), Age: time.Hour})
 	cloud.PostMessage(t, testkit.Message{Body: post(2, 0, "b1").body.Compact(), Age: time.Hour})
-	holding := poll(t, s, source.Snapshot{})
-	testkit.Equal(t, "posted together", summary(holding), "2: a1 b1")
+	snapshot := poll(t, s, source.Snapshot{})
+	testkit.Equal(t, "posted together", summary(snapshot), "2: a1 b1")
 
 	cloud.Post(t, post(3, 0, "b1").body.Compact())
-	testkit.Equal(t, "posted an hour later", summary(poll(t, s, holding)), "3: b1")
+	testkit.Equal(t, "posted an hour later", summary(poll(t, s, snapshot)), "3: b1")
 }
 
 func TestAMessageIsTimedByZaqarsClock(t *testing.T) {

@@ -23,50 +23,50 @@ const (
 	maxHistory = 1 << 20
 )
 
-// A verdict says what the console gets for a notice.
-type verdict int
+// A decision says what the console gets for a notice.
+type decision int
 
 const (
-	leftOut verdict = iota
-	admitted
-	// firstHeldBack is news that is over the allowance, when the console has yet to hear that some is.
-	firstHeldBack
+	skipped decision = iota
+	written
+	// firstDropped is the first new notice over the rate limit. The console gets a line about the limit instead.
+	firstDropped
 )
 
-// told decides which notices the console gets. The service and each of its commands share a history
+// A consoleLimiter decides which notices the console gets. The service and each of its commands share a history
 // through a file. If that cannot be kept, each goes by its own.
-type told struct {
+type consoleLimiter struct {
 	now func() process.Moment
 
 	mu      sync.Mutex
 	history history
-	// settled has the fingerprint of each subject whose last notice needs no more thought.
+	// settled has each subject's last recorded fingerprint, so that a repeat reads no file.
 	settled map[string]uint64
 }
 
-// A history is what the console has been told since the boot.
+// A history records the notices on the console since the boot.
 type history struct {
-	Boot       string               `json:"boot"`
-	Faults     []fault              `json:"faults"`
-	Allowances map[string]allowance `json:"allowances"`
+	Boot    string            `json:"boot"`
+	Faults  []fault           `json:"faults"`
+	Buckets map[string]bucket `json:"allowances"`
 }
 
-// A fault has been told, and its end has not.
+// A fault is one that the console has shown, with no recovery since.
 type fault struct {
 	Subject     string `json:"subject"`
 	Fingerprint uint64 `json:"fingerprint"`
 }
 
-// An allowance is the rate limit of one kind of notice.
-type allowance struct {
-	// WholeAt is the time since boot at which a whole burst is allowed again.
-	WholeAt time.Duration `json:"whole_at"`
-	// Exceeded says that the console has heard of lines being left out since it was last whole.
+// A bucket is the rate limit of one kind of notice.
+type bucket struct {
+	// FullAt is the time since boot at which a whole burst is allowed again.
+	FullAt time.Duration `json:"whole_at"`
+	// Exceeded says that the console has had the line about the rate limit since the bucket was last full.
 	Exceeded bool `json:"exceeded"`
 }
 
 // admit judges n by the history that is kept at path.
-func (t *told) admit(path string, n Notice) verdict {
+func (t *consoleLimiter) admit(path string, n Notice) decision {
 	subject := n.Kind + " " + n.Name
 	fingerprint := Fingerprint(n.Err)
 
@@ -74,7 +74,7 @@ func (t *told) admit(path string, n Notice) verdict {
 	defer t.mu.Unlock()
 
 	if last, isKnown := t.settled[subject]; isKnown && last == fingerprint {
-		return leftOut
+		return skipped
 	}
 
 	unlock := lockHistory(path)
@@ -85,31 +85,31 @@ func (t *told) admit(path string, n Notice) verdict {
 	if t.history.fingerprintOf(subject) == fingerprint {
 		t.settle(subject, fingerprint)
 
-		return leftOut
+		return skipped
 	}
 
 	result := t.history.spend(n.Kind, now.Uptime)
-	if result == admitted {
+	if result == written {
 		t.history.remember(subject, fingerprint)
 		t.settle(subject, fingerprint)
 	}
-	if result != leftOut {
+	if result != skipped {
 		t.save(path)
 	}
 
 	return result
 }
 
-func (t *told) settle(subject string, fingerprint uint64) {
+func (t *consoleLimiter) settle(subject string, fingerprint uint64) {
 	if t.settled == nil || len(t.settled) >= maxFaults {
 		t.settled = map[string]uint64{}
 	}
 	t.settled[subject] = fingerprint
 }
 
-// lockHistory does without the lock if it must: the worst that follows is a line too many.
+// lockHistory goes on without the lock if it cannot get it: at worst the console gets a line twice.
 func lockHistory(path string) (unlock func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), stallTimeout)
 	defer cancel()
 
 	_ = os.MkdirAll(filepath.Dir(path), 0o700)
@@ -121,19 +121,19 @@ func lockHistory(path string) (unlock func()) {
 	return unlock
 }
 
-func (t *told) load(path, boot string) {
+func (t *consoleLimiter) load(path, boot string) {
 	shared, err := textfile.ReadJSON[history](path, maxHistory)
 	if err == nil && shared.Boot == boot {
 		t.history = shared
 	}
 
 	t.history.Boot = boot
-	if t.history.Allowances == nil {
-		t.history.Allowances = map[string]allowance{}
+	if t.history.Buckets == nil {
+		t.history.Buckets = map[string]bucket{}
 	}
 }
 
-func (t *told) save(path string) {
+func (t *consoleLimiter) save(path string) {
 	data, _ := json.Marshal(t.history) // it is only numbers and text
 
 	// An older history must not come back in place of this one.
@@ -162,23 +162,23 @@ func (h *history) remember(subject string, fingerprint uint64) {
 	}
 }
 
-// spend takes one line from the allowance of kind, if it has one left.
-func (h *history) spend(kind string, uptime time.Duration) verdict {
-	left := h.Allowances[kind]
-	if left.WholeAt <= uptime {
-		left = allowance{WholeAt: uptime}
+// spend takes one line from the bucket of kind, if it has one left.
+func (h *history) spend(kind string, uptime time.Duration) decision {
+	left := h.Buckets[kind]
+	if left.FullAt <= uptime {
+		left = bucket{FullAt: uptime}
 	}
 
-	result := leftOut
+	result := skipped
 	switch {
-	case left.WholeAt-uptime <= (burst-1)*spacing:
-		left.WholeAt += spacing
-		result = admitted
+	case left.FullAt-uptime <= (burst-1)*spacing:
+		left.FullAt += spacing
+		result = written
 	case !left.Exceeded:
 		left.Exceeded = true
-		result = firstHeldBack
+		result = firstDropped
 	}
-	h.Allowances[kind] = left
+	h.Buckets[kind] = left
 
 	return result
 }

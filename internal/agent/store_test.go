@@ -22,16 +22,16 @@ func (s *scripted) Fetch(context.Context) (source.Result, error) { return s.answ
 
 // A peer is one of several agents that hold the source "s" in one cache.
 type peer struct {
-	holder
+	sourceStore
 	t      *testing.T
 	logged *testkit.Buffer
 }
 
 func newPeer(t *testing.T, dir string, isQueue bool) *peer {
 	log, logged := testkit.Log()
-	h := holder{spec: source.Spec{Name: "s", Queue: isQueue}, cache: cache.Cache{Dir: dir, Log: log}}
+	h := sourceStore{spec: source.Spec{Name: "s", Queue: isQueue}, cache: cache.Cache{Dir: dir, Log: log}}
 
-	return &peer{holder: h, t: t, logged: logged}
+	return &peer{sourceStore: h, t: t, logged: logged}
 }
 
 func (p *peer) try(answer func() (source.Result, error)) error {

@@ -11,17 +11,17 @@ import (
 // reorderWindow is how many seconds late Heat may post a list that it has made.
 const reorderWindow = 60
 
-// A ledger is the sum of some messages: the newest of them, and every config that may still be wanted.
+// mergedMessages is the sum of some messages: the newest of them, and every config that may still be wanted.
 // A config leaves only when it is replaced, or is absent from a message that was posted more than
 // reorderWindow after the config was last listed.
-type ledger struct {
+type mergedMessages struct {
 	// newest is the metadata that supplies every key but the deployments, and posted is its time.
 	newest  jsondoc.Value
 	posted  int64
 	entries []entry
 }
 
-// An entry is one config in a ledger.
+// An entry is one config of mergedMessages.
 type entry struct {
 	deployment.Deployment
 	// listed is when the last message that lists it was posted, and receipt is that message's hash.
@@ -44,10 +44,10 @@ func tracked(metadata jsondoc.Value) []deployment.Deployment {
 
 func hasID(item jsondoc.Value) bool { return item.Get("id").Text() != "" }
 
-// plus returns the sum of l and news, which came after it. It changes neither.
-func (l ledger) plus(news ledger) ledger {
-	wasHeld := idsOf(l.entries)
-	entries := slices.DeleteFunc(union(l.entries, news.entries), func(e entry) bool {
+// plus returns the sum of m and news, which came after it. It changes neither.
+func (m mergedMessages) plus(news mergedMessages) mergedMessages {
+	wasHeld := idsOf(m.entries)
+	entries := slices.DeleteFunc(union(m.entries, news.entries), func(e entry) bool {
 		return news.posted-e.listed > reorderWindow
 	})
 
@@ -71,7 +71,7 @@ func (l ledger) plus(news ledger) ledger {
 		return replaced && (returning || !inNewest[e.ID])
 	})
 
-	return ledger{newest: news.newest, posted: news.posted, entries: entries}
+	return mergedMessages{newest: news.newest, posted: news.posted, entries: entries}
 }
 
 // union returns one entry for each id, in the order of their first appearance.
@@ -111,12 +111,12 @@ func listedIn(metadata jsondoc.Value) map[string]bool {
 	return ids
 }
 
-// document returns the newest message with the ledger's configs as its deployments. Where they are
+// document returns the newest message with m's configs as its deployments. Where they are
 // the message's own, it is returned untouched.
-func (l ledger) document() jsondoc.Value {
+func (m mergedMessages) document() jsondoc.Value {
 	var items []jsondoc.Value
-	inNewest := listedIn(l.newest)
-	for _, e := range l.entries {
+	inNewest := listedIn(m.newest)
+	for _, e := range m.entries {
 		if !inNewest[e.ID] {
 			items = append(items, e.Value)
 		}
@@ -124,8 +124,8 @@ func (l ledger) document() jsondoc.Value {
 	untouched := len(items) == 0
 
 	// The message's own items come last, so that one of them wins a name that is used twice.
-	kept := idsOf(l.entries)
-	for _, d := range deployment.List(l.newest.Get(deployment.Key)) {
+	kept := idsOf(m.entries)
+	for _, d := range deployment.List(m.newest.Get(deployment.Key)) {
 		if kept[d.ID] || !hasID(d.Value) {
 			items = append(items, d.Value)
 		} else {
@@ -134,12 +134,12 @@ func (l ledger) document() jsondoc.Value {
 	}
 
 	if untouched {
-		return l.newest.Clone() // without the rest of its page
+		return m.newest.Clone() // without the rest of its page
 	}
 
 	slices.SortStableFunc(items, func(a, b jsondoc.Value) int {
 		return cmp.Compare(a.Get("name").Text(), b.Get("name").Text())
 	})
 
-	return l.newest.With(deployment.Key, jsondoc.NewArray(items...))
+	return m.newest.With(deployment.Key, jsondoc.NewArray(items...))
 }

@@ -21,29 +21,29 @@ import (
 // timeout is how long either end waits for the other.
 const timeout = 5 * time.Second
 
-// A Board is where one service shows its state.
-type Board struct{ base string }
+// An Endpoint is where one service shows its state.
+type Endpoint struct{ base string }
 
-// For returns the board, in dir, of the service that uses cacheDir.
-func For(dir, cacheDir string) Board {
+// For returns the endpoint, in dir, of the service that uses cacheDir.
+func For(dir, cacheDir string) Endpoint {
 	if absolute, err := filepath.Abs(cacheDir); err == nil {
 		cacheDir = absolute
 	}
 	sum := sha256.Sum256([]byte(cacheDir))
 
-	return Board{base: filepath.Join(dir, fmt.Sprintf("%x", sum[:6]))}
+	return Endpoint{base: filepath.Join(dir, fmt.Sprintf("%x", sum[:6]))}
 }
 
-func (b Board) socket() string { return b.base + ".sock" }
-func (b Board) file() string   { return b.base + ".json" }
+func (e Endpoint) socket() string { return e.base + ".sock" }
+func (e Endpoint) file() string   { return e.base + ".json" }
 
 // Serve answers with report until ctx ends. The caller must be the cache's only service.
-func (b Board) Serve(ctx context.Context, report func() Report) error {
-	if err := os.MkdirAll(filepath.Dir(b.base), 0o700); err != nil {
+func (e Endpoint) Serve(ctx context.Context, report func() Report) error {
+	if err := os.MkdirAll(filepath.Dir(e.base), 0o700); err != nil {
 		return err
 	}
 
-	listener, err := socket.Listen(b.socket())
+	listener, err := socket.Listen(e.socket())
 	if err != nil {
 		return err
 	}
@@ -65,15 +65,16 @@ func (b Board) Serve(ctx context.Context, report func() Report) error {
 	return nil
 }
 
-// Leave records r for when the service is gone.
-func (b Board) Leave(r Report) error {
+// Save records r for when the service is gone.
+func (e Endpoint) Save(r Report) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 
-	// It changes several times for each run, and is read only once we have gone quiet, so it is written in place.
-	file, err := os.OpenFile(b.file(), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
+	// The file changes several times in each run, and is read only if the service does not answer, so it is
+	// written in place.
+	file, err := os.OpenFile(e.file(), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
@@ -83,26 +84,26 @@ func (b Board) Leave(r Report) error {
 }
 
 // Read asks the service, or else reads what it left. A service that never ran is Stopped.
-func (b Board) Read() (Report, error) {
-	report, err := b.ask()
+func (e Endpoint) Read() (Report, error) {
+	report, err := e.ask()
 
 	switch {
 	case err == nil:
 		return report, nil
 	case textfile.IsAbsent(err) || errors.Is(err, syscall.ECONNREFUSED):
-		return b.left(Stopped), nil
+		return e.saved(Stopped), nil
 	case errors.Is(err, os.ErrPermission):
 		return Report{}, problem.New(problem.Unreadable, "cannot ask the service: %w", err).WithFix("run this as root")
 	}
 
-	return b.left(Unresponsive), nil
+	return e.saved(Unresponsive), nil
 }
 
-func (b Board) ask() (Report, error) {
+func (e Endpoint) ask() (Report, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 
-	conn, err := socket.Dial(ctx, b.socket())
+	conn, err := socket.Dial(ctx, e.socket())
 	if err != nil {
 		return Report{}, err
 	}
@@ -115,10 +116,10 @@ func (b Board) ask() (Report, error) {
 	return report, err
 }
 
-// left returns what Leave recorded, without what is true only of a service that answers.
-func (b Board) left(service string) Report {
+// saved returns the report that Save wrote, without the times that only a running service has.
+func (e Endpoint) saved(service string) Report {
 	report := Report{Sources: []Source{}}
-	if data, err := os.ReadFile(b.file()); err == nil {
+	if data, err := os.ReadFile(e.file()); err == nil {
 		// The end of a longer report may follow it.
 		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&report) // without it there is just less to show
 	}

@@ -95,11 +95,11 @@ func TestATimeoutShrinksAfterManyQuickReplies(t *testing.T) {
 		_, _ = client.Get(t.Context(), "http://heat.test") // it times out
 
 		server.delay = time.Second
-		for range calmReplies + 1 {
+		for range quickRepliesToReset + 1 {
 			_, err := client.Get(t.Context(), "http://heat.test")
 			testkit.Check(t, err)
 		}
 
-		testkit.Equal(t, "the last two", fmt.Sprint(server.given[calmReplies:]), "[20 10]")
+		testkit.Equal(t, "the last two", fmt.Sprint(server.given[quickRepliesToReset:]), "[20 10]")
 	})
 }

@@ -46,7 +46,7 @@ func TestAStalledLogHoldsUpOnceAndCountsWhatItDrops(t *testing.T) {
 		for i := range logged {
 			log.Logger().Info(fmt.Sprint("line ", i))
 		}
-		testkit.Equal(t, "the wait", time.Since(began), patience)
+		testkit.Equal(t, "the wait", time.Since(began), stallTimeout)
 
 		close(stream.open)
 		synctest.Wait()
@@ -66,7 +66,7 @@ func TestAStalledLogHoldsUpOnceAndCountsWhatItDrops(t *testing.T) {
 
 func TestASlowLogStaysInStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		log, stream := logThrough(patience / 2)
+		log, stream := logThrough(stallTimeout / 2)
 		close(stream.open)
 
 		log.Logger().Info("one")
@@ -85,9 +85,9 @@ func TestCloseWaitsForAStalledLogButNotForEver(t *testing.T) {
 
 		began := time.Now()
 		log.Close()
-		testkit.Equal(t, "the wait", time.Since(began), patience)
+		testkit.Equal(t, "the wait", time.Since(began), stallTimeout)
 
-		time.AfterFunc(patience/2, func() { close(stream.open) })
+		time.AfterFunc(stallTimeout/2, func() { close(stream.open) })
 		log.Close()
 		testkit.Equal(t, "the log", stream.got.String(), " INFO one\n INFO two\n")
 	})

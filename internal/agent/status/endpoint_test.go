@@ -25,9 +25,9 @@ func sample() Report {
 	}
 }
 
-func read(t *testing.T, board Board) Report {
+func read(t *testing.T, endpoint Endpoint) Report {
 	t.Helper()
-	report, err := board.Read()
+	report, err := endpoint.Read()
 	testkit.Check(t, err)
 
 	return report
@@ -53,28 +53,28 @@ func TestABoardBelongsToOneCacheHoweverItIsNamed(t *testing.T) {
 
 func TestAServiceAnswersForAsLongAsItRuns(t *testing.T) {
 	for _, folder := range []string{"s", strings.Repeat("long", 30)} {
-		board := For(filepath.Join(t.TempDir(), folder), "/cache")
-		testkit.Equal(t, "before it has ever run", asJSON(t, read(t, board)),
+		endpoint := For(filepath.Join(t.TempDir(), folder), "/cache")
+		testkit.Equal(t, "before it has ever run", asJSON(t, read(t, endpoint)),
 			asJSON(t, Report{Service: Stopped, Sources: []Source{}}))
-		testkit.Write(t, board.socket(), "left by a service that was killed")
+		testkit.Write(t, endpoint.socket(), "left by a service that was killed")
 
 		ctx, stop := context.WithCancel(t.Context())
 		served := make(chan error)
-		go func() { served <- board.Serve(ctx, sample) }()
-		testkit.Eventually(t, "an answer", func() bool { return read(t, board).Service == Running })
-		testkit.Equal(t, "report", asJSON(t, read(t, board)), asJSON(t, sample()))
+		go func() { served <- endpoint.Serve(ctx, sample) }()
+		testkit.Eventually(t, "an answer", func() bool { return read(t, endpoint).Service == Running })
+		testkit.Equal(t, "report", asJSON(t, read(t, endpoint)), asJSON(t, sample()))
 
 		stop()
 		testkit.Check(t, <-served)
-		testkit.Equal(t, "afterwards", read(t, board).Service, Stopped)
-		_, err := os.Lstat(board.socket())
+		testkit.Equal(t, "afterwards", read(t, endpoint).Service, Stopped)
+		_, err := os.Lstat(endpoint.socket())
 		testkit.Equal(t, "the socket is gone", os.IsNotExist(err), true)
 	}
 }
 
 func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
-	board := For(t.TempDir(), "/cache")
-	testkit.Check(t, board.Leave(sample()))
+	endpoint := For(t.TempDir(), "/cache")
+	testkit.Check(t, endpoint.Save(sample()))
 
 	want := Report{
 		Service: Stopped,
@@ -82,26 +82,26 @@ func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
 		Sources: []Source{{Name: "cfn", Needed: true}},
 		Command: Command{Waiting: "held"},
 	}
-	testkit.Equal(t, "report", asJSON(t, read(t, board)), asJSON(t, want))
+	testkit.Equal(t, "report", asJSON(t, read(t, endpoint)), asJSON(t, want))
 
-	info, err := os.Stat(board.file())
+	info, err := os.Stat(endpoint.file())
 	testkit.Check(t, err)
 	testkit.Equal(t, "mode", info.Mode(), 0o600)
 }
 
 func TestAServiceThatSaysNothingIsUnresponsive(t *testing.T) {
-	board := For(t.TempDir(), "/cache")
-	testkit.Check(t, board.Leave(sample()))
-	listener, err := socket.Listen(board.socket())
+	endpoint := For(t.TempDir(), "/cache")
+	testkit.Check(t, endpoint.Save(sample()))
+	listener, err := socket.Listen(endpoint.socket())
 	testkit.Check(t, err)
 	go hangUp(listener)
 
-	report := read(t, board)
+	report := read(t, endpoint)
 	testkit.Equal(t, "service", report.Service, Unresponsive)
 	testkit.Equal(t, "pid", report.PID, 42)
 
 	testkit.Check(t, listener.Close())
-	testkit.Equal(t, "once it has gone", read(t, board).Service, Stopped)
+	testkit.Equal(t, "once it has gone", read(t, endpoint).Service, Stopped)
 }
 
 func hangUp(listener net.Listener) {
@@ -111,9 +111,9 @@ func hangUp(listener net.Listener) {
 }
 
 func TestAFolderThatCannotBeMadeIsReported(t *testing.T) {
-	board := For(testkit.Write(t, t.TempDir()+"/file", ""), "/cache")
+	endpoint := For(testkit.Write(t, t.TempDir()+"/file", ""), "/cache")
 
-	if board.Serve(t.Context(), sample) == nil || board.Leave(sample()) == nil {
+	if endpoint.Serve(t.Context(), sample) == nil || endpoint.Save(sample()) == nil {
 		t.Error("no error")
 	}
 }
