@@ -138,7 +138,7 @@ func TestAStopDuringAPollIsNoFailure(t *testing.T) {
 		r.halt()
 
 		testkit.Contains(t, r.logged.String(), "waiting for another agent")
-		testkit.Lacks(t, r.logged.String(), "level=ERROR")
+		testkit.Lacks(t, r.logged.String(), " ERROR ")
 	})
 }
 

@@ -32,7 +32,7 @@ func TestACandidateAddsNoPollsAndEndsWhenItWorks(t *testing.T) {
 		near(t, old.pauses(), 60, 60, 60, 60, 60)
 		near(t, next.pauses(), 60, 60, 60, 60, 60)
 		testkit.Contains(t, r.Report().Summary(), "the metadata is applied; the new settings", "a: wrong")
-		testkit.Equal(t, "few errors", strings.Count(r.logged.String(), "level=ERROR") <= 8, true)
+		testkit.Equal(t, "few errors", strings.Count(r.logged.String(), " ERROR ") <= 8, true)
 
 		next.set(func(f *fake) { f.err = nil })
 		r.after(2*time.Minute, "1 2")
