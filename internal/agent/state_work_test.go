@@ -101,12 +101,13 @@ func TestAFailureThatRepeatsIsOnlySummarised(t *testing.T) {
 		err  error
 		want string
 	}{
-		{at: 0, err: down("down req-a1"), want: "ERROR down req-a1"},
-		{at: summaryInterval - 1, err: down("down req-b2"), want: "DEBUG down req-b2"},
+		{at: 0, err: down("down req-0123456789ab"), want: "ERROR down req-0123456789ab"},
+		{at: summaryInterval - 1, err: down("down req-1123456789ab"), want: "DEBUG down req-1123456789ab"},
 		{at: summaryInterval, err: down("down"), want: "ERROR down (repeated 2 times in 10m0s)"},
 		{at: summaryInterval, err: down("down"), want: "DEBUG down"},
 		{at: summaryInterval, err: problem.New(problem.Rejected, "down"), want: "ERROR down"},
 		{at: summaryInterval, err: problem.New(problem.Rejected, "down").WithFix("ask"), want: "ERROR down"},
+		{at: summaryInterval, err: problem.New(problem.Rejected, "again").WithFix("ask"), want: "ERROR again"},
 		{at: summaryInterval, err: errors.New("exit 1"), want: "ERROR exit 1"},
 		{at: summaryInterval, err: errors.New("exit 1"), want: "DEBUG exit 1"},
 		{at: summaryInterval, err: errors.New("exit 2"), want: "ERROR exit 2"},
@@ -116,6 +117,6 @@ func TestAFailureThatRepeatsIsOnlySummarised(t *testing.T) {
 		testkit.Equal(t, "line", fmt.Sprint(line.level, " ", line.message), c.want)
 	}
 
-	testkit.Equal(t, "failures", failures.recovered(), 9)
+	testkit.Equal(t, "failures", failures.recovered(), 10)
 	testkit.Equal(t, "failures since", failures.recovered(), 0)
 }

@@ -68,7 +68,7 @@ type bucket struct {
 // admit judges n by the history that is kept at path.
 func (t *consoleLimiter) admit(path string, n Notice) decision {
 	subject := n.Kind + " " + n.Name
-	fingerprint := Fingerprint(n.Err)
+	fingerprint := consoleFingerprint(n.Err)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
