@@ -41,8 +41,8 @@ func recordPath(cfg *config.Config) string {
 
 // LastInit returns the record of the last cfn-init, if there is one that can be read.
 func LastInit(cfg *config.Config) (Record, bool) {
-	var record Record
-	if !readJSON(recordPath(cfg), &record) || record.Format != recordFormat {
+	record, err := textfile.ReadJSON[Record](recordPath(cfg), maxRecordSize)
+	if err != nil || record.Format != recordFormat {
 		return Record{}, false
 	}
 
@@ -109,13 +109,6 @@ func (t *Tools) writeRecord(record Record) {
 	if err := writeJSON(recordPath(t.cfg), record); err != nil {
 		t.Log.Warn("this run cannot be recorded for doctor and cfn-signal: " + err.Error())
 	}
-}
-
-// readJSON reports whether path could be read into value.
-func readJSON[T Record | savedKeys](path string, value *T) bool {
-	data, err := textfile.Read(path, maxRecordSize)
-
-	return err == nil && json.Unmarshal(data, value) == nil
 }
 
 func writeJSON[T Record | savedKeys](path string, value T) error {

@@ -43,8 +43,8 @@ func (t *Tools) saveKeys(origin Origin) {
 
 // loadKeys returns the saved keys, unless they are another instance's.
 func (t *Tools) loadKeys() (savedKeys, bool) {
-	var saved savedKeys
-	if !readJSON(savedKeysFile(t.cfg), &saved) || saved.Instance != t.cloudInitID() {
+	saved, err := textfile.ReadJSON[savedKeys](savedKeysFile(t.cfg), maxRecordSize)
+	if err != nil || saved.Instance != t.cloudInitID() {
 		return savedKeys{}, false
 	}
 

@@ -139,8 +139,8 @@ func (p *pass) loadCheckpoints(stateDamage error) error {
 
 // readCheckpoint returns the zero checkpoint for a hook that has none.
 func (p *pass) readCheckpoint(hook Hook, stateDamage error) (checkpoint, error) {
-	var known checkpoint
-	if err := readJSON(filepath.Join(p.checkpointDir(), checkpointName(hook)), &known); !textfile.IsAbsent(err) {
+	known, err := textfile.ReadJSON[checkpoint](filepath.Join(p.checkpointDir(), checkpointName(hook)), maxStateSize)
+	if !textfile.IsAbsent(err) {
 		return known, err
 	}
 

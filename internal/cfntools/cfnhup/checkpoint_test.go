@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
@@ -12,8 +13,8 @@ import (
 func (r *rig) age(by time.Duration) {
 	path := (&pass{Watcher: r.Watcher}).checkpointDir() + "/" + checkpointName(r.Config.Hooks[0])
 
-	var known checkpoint
-	testkit.Check(r.t, readJSON(path, &known))
+	known, err := textfile.ReadJSON[checkpoint](path, maxStateSize)
+	testkit.Check(r.t, err)
 	known.Tries.Last.Wall = known.Tries.Last.Wall.Add(-by)
 	known.Tries.Last.Uptime -= by
 	testkit.Check(r.t, writeCheckpoint(path, known))

@@ -2,7 +2,6 @@ package cfnhup
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -14,7 +13,10 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/cfntools/cfnmeta"
 )
 
-const stateFormat = 1
+const (
+	stateFormat  = 1
+	maxStateSize = math.MaxInt32
+)
 
 // state is what one pass saves for the next, apart from the checkpoints.
 type state struct {
@@ -36,9 +38,10 @@ func HasRun(store cfnmeta.Store) bool {
 
 // loadState returns an error if there is a state that cannot be read.
 func (p *pass) loadState() error {
-	err := readJSON(statePath(p.Store), &p.state)
+	var err error
+	p.state, err = textfile.ReadJSON[state](statePath(p.Store), maxStateSize)
 	if err == nil && p.state.Format != stateFormat {
-		err = errors.New(statePath(p.Store) + " is damaged")
+		err = fmt.Errorf("%s %w", statePath(p.Store), textfile.ErrDamaged)
 	}
 	if err != nil {
 		p.state = state{Format: stateFormat}
@@ -58,20 +61,6 @@ func (p *pass) saveState() error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the action that is running: %w", err)
-	}
-
-	return nil
-}
-
-func readJSON[T state | checkpoint](path string, value *T) error {
-	data, err := textfile.Read(path, math.MaxInt32)
-	if err != nil {
-		return err
-	}
-
-	// The parser's errors may quote the metadata.
-	if json.Unmarshal(data, value) != nil {
-		return errors.New(path + " is damaged")
 	}
 
 	return nil
