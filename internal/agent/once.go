@@ -140,7 +140,8 @@ func (a *Agent) gather(ctx context.Context, plan Plan, readOnly bool) (Plan, map
 				continue
 			}
 
-			f := &fetched{sourceStore: sourceStore{spec: spec, cache: plan.Cache, readOnly: readOnly}, began: time.Now()}
+			store := sourceStore{spec: spec, cache: plan.Cache, readOnly: readOnly}
+			f := &fetched{sourceStore: store, began: time.Now()}
 			fetches[spec.Source] = f
 			added = append(added, f)
 			wg.Go(func() { f.err = fetchWithRetries(ctx, plan, &f.sourceStore) })

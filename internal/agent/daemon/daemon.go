@@ -75,7 +75,9 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 // mistakes.
 func ReportBadSettings(program plan.Program, cfg *config.Config, err error) {
 	program.ConfigureLog(cfg, plan.ToStderr)
-	program.Logs.ToConsole(logging.Notice{Kind: startNotice, Headline: "the agent cannot start", Err: problem.Split(err)[0]})
+
+	first := problem.Split(err)[0]
+	program.Logs.ToConsole(logging.Notice{Kind: startNotice, Headline: "the agent cannot start", Err: first})
 }
 
 // serveCache is the service of current's cache, until ctx ends or the settings name another.
@@ -108,7 +110,8 @@ func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls age
 
 	// The service calls these in the goroutine in which it uses the Planner.
 	controls.Changed = func() {
-		display.update(place{endpoint: status.For(d.Planner.Config().StatusDir, current.Cache.Dir), generation: lock.generation})
+		endpoint := status.For(d.Planner.Config().StatusDir, current.Cache.Dir)
+		display.update(place{endpoint: endpoint, generation: lock.generation})
 	}
 	controls.EnsureLock = func() bool {
 		before := lock.generation

@@ -54,7 +54,8 @@ type History struct {
 func Read(cfg *config.Config, store cache.Cache) History {
 	h := History{cfg: cfg, store: store, id: machine.InstanceID(cfg.InstanceIDFile)}
 	h.cfnOwner, _ = textfile.ReadJSON[cfnOwner](cfnOwnerFile(cfg), maxOwnerSize) // most guests have none
-	h.record, _ = store.Instances()                                              // whoever uses the cache reports that it cannot be read
+
+	h.record, _ = store.Instances() // whoever uses the cache reports that it cannot be read
 	h.instance = cmp.Or(h.id, h.record.Latest)
 
 	return h
@@ -152,7 +153,9 @@ func (h History) IsForeignBoot(object jsondoc.Value) bool {
 
 // IsForeignValue reports whether another instance was given the value that has this fingerprint.
 func (h History) IsForeignValue(hash string) bool {
-	return slices.ContainsFunc(h.foreign, func(grant cache.Grant) bool { return slices.Contains(grant.Fingerprints, hash) })
+	hasValue := func(grant cache.Grant) bool { return slices.Contains(grant.Fingerprints, hash) }
+
+	return slices.ContainsFunc(h.foreign, hasValue)
 }
 
 // ForeignCredentials names the transports for which cfg has another instance's credentials.

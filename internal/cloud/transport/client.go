@@ -50,7 +50,12 @@ type Client struct {
 // New returns a Client.
 func New(opts Options) *Client {
 	dialer := &net.Dialer{KeepAlive: time.Minute}
-	return &Client{opts: opts, timeout: newAdaptiveTimeout(opts), connect: dialer.DialContext, routes: map[string]*route{}}
+	return &Client{
+		opts:    opts,
+		timeout: newAdaptiveTimeout(opts),
+		connect: dialer.DialContext,
+		routes:  map[string]*route{},
+	}
 }
 
 // A Request is one exchange, which may take several attempts.

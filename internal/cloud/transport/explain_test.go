@@ -49,7 +49,9 @@ func TestFaultsAreExplained(t *testing.T) {
 		says      string
 		retryable bool
 	}{
-		"stalls":   {handler: testkit.Hang, code: problem.ConnectionTimeout, says: "timed out waiting", retryable: true},
+		"stalls": {
+			handler: testkit.Hang, code: problem.ConnectionTimeout, says: "timed out waiting", retryable: true,
+		},
 		"drips":    {handler: drip, code: problem.ConnectionTimeout, says: "timed out reading", retryable: true},
 		"cut off":  {handler: cutOff, code: problem.ConnectionFailed, says: "cut off: unexpected EOF", retryable: true},
 		"hangs up": {handler: hangUp, code: problem.ConnectionFailed, says: "without a reply", retryable: true},

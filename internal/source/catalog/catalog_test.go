@@ -157,7 +157,8 @@ func TestResourceSettingsKeysAndTimeouts(t *testing.T) {
 		"local":      "map[] [] 10s",
 	} {
 		described := kindOf(t, name).Describe(cfg)
-		testkit.Equal(t, name, fmt.Sprint(described.ResourceSettings, described.DeploymentKeys, described.Timeout), want)
+		got := fmt.Sprint(described.ResourceSettings, described.DeploymentKeys, described.Timeout)
+		testkit.Equal(t, name, got, want)
 	}
 }
 
