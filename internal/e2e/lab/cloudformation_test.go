@@ -56,9 +56,8 @@ func TestACloudFormationTemplateCompletes(t *testing.T) {
 	testkit.Lacks(t, logs, w.Attribute("Keys", "SecretAccessKey"), "Signature=")
 }
 
+// This test runs alone, since its nginx needs the same port as the other's.
 func TestAFailingCommandFailsTheStack(t *testing.T) {
-	t.Parallel()
-
 	const reason = `the command "check" failed with status 1: the page is empty`
 	w := harness.CreateWebStack(t, "")
 	m, _ := w.Boot(t)
