@@ -96,9 +96,7 @@ func (m *Manager) tellAgent(now *situation) {
 		m.offerToCommand()
 	}
 
-	if !m.waiting.isBusy && len(m.sessions) == 0 {
-		m.saveBackup()
-	}
+	m.updateBackup()
 	if !m.isService() {
 		return
 	}

@@ -1,7 +1,7 @@
 package results
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,15 +48,15 @@ func (f files) notified() string { return filepath.Join(stateDir(f.dir), f.id+no
 
 // readRecord returns the record as it was written, and whether there is one.
 func (f files) readRecord() (r record, found bool, err error) {
-	data, err := textfile.Read(f.record(), maxState)
+	r, err = textfile.ReadJSON[record](f.record(), maxState)
 	if textfile.IsAbsent(err) {
 		return record{}, false, nil
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, textfile.ErrDamaged) {
 		return record{}, false, err
 	}
 
-	if json.Unmarshal(data, &r) != nil || r.Format != format {
+	if r.Format != format {
 		damage := fmt.Sprintf("%s is damaged or was written by a later version", f.record())
 
 		return record{State: Foreign, Error: damage}, true, nil

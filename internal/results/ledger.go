@@ -2,6 +2,7 @@ package results
 
 import (
 	"encoding/json"
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -42,15 +43,15 @@ func ledgerPath(dir string) string { return filepath.Join(stateDir(dir), ".ledge
 // readLedger returns an empty ledger if there is none, or if it is damaged: what is still listed has
 // files of its own.
 func readLedger(path string) (l ledger, found bool, err error) {
-	data, err := textfile.Read(path, maxState)
+	l, err = textfile.ReadJSON[ledger](path, maxState)
 	if textfile.IsAbsent(err) {
 		return ledger{}, false, nil
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, textfile.ErrDamaged) {
 		return ledger{}, false, err
 	}
 
-	if json.Unmarshal(data, &l) != nil || l.Format != format {
+	if l.Format != format {
 		return ledger{}, true, nil
 	}
 

@@ -48,6 +48,7 @@ type Manager struct {
 	folderStamp     stamp.Stamp
 	isLedgerUnsaved bool
 	isBackupStale   bool
+	backupSaved     time.Time
 	// saveAt is when writes that have failed are tried again.
 	saveAt time.Time
 

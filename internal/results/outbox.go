@@ -264,6 +264,11 @@ func (m *Manager) scheduleRetry(e *entry, began time.Time, err error) {
 		pause = min(pause, m.Interval)
 	}
 
+	// The next attempt first takes back the copy that may be in the queue.
+	if e.QueuedFor > 0 {
+		pause = min(pause, e.QueuedFor)
+	}
+
 	a.isUrgent = a.isUrgent && isPassing && began.Before(a.hurryUntil)
 	if a.isUrgent {
 		pause, _ = retry.Policy{MaxWait: freshTime}.Wait(a.count, asked)

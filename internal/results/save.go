@@ -18,6 +18,8 @@ const (
 	blockSize = 4096
 	// removalTime lets an `rm -r` of the whole folder finish, so that it is not taken for that of one marker.
 	removalTime = 250 * time.Millisecond
+	// backupInterval is how far the backup may lag behind the markers.
+	backupInterval = time.Second
 )
 
 // save writes the parts of e that have changed. What cannot be written is tried again later, and changes no result.
@@ -147,12 +149,25 @@ func (m *Manager) saveLedger() error {
 	return err
 }
 
+// updateBackup saves the backup, but during a burst of work only once in backupInterval, since it lists every id.
+func (m *Manager) updateBackup() {
+	due := m.backupSaved.Add(backupInterval)
+
+	switch isAtRest := !m.waiting.isBusy && len(m.sessions) == 0; {
+	case isAtRest || !time.Now().Before(due):
+		m.saveBackup()
+	case m.isBackupStale:
+		m.wakeAt(due)
+	}
+}
+
 // saveBackup lists the deployments that have run in a file outside the folder of markers.
 func (m *Manager) saveBackup() {
 	if !m.isUsed || !m.isBackupStale {
 		return
 	}
 	m.isBackupStale = false
+	m.backupSaved = time.Now()
 
 	backup := ledger{BackupOf: m.Dir, Phases: m.ledger.Phases, Command: m.ledger.Command}
 	for _, e := range m.entries {

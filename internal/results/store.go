@@ -190,7 +190,7 @@ func (s *store) read(e *entry) {
 	switch {
 	case isMarked && !hasRecord:
 		e.State = Foreign
-	case isMarked || r.Retired:
+	case isMarked || r.Retired || hasRecord && s.wasLost:
 		e.record = r
 	case hasRecord && r.State != Running && r.State != Foreign && !s.isRerunRequest(e):
 		e.record = r
@@ -217,9 +217,6 @@ func (s *store) read(e *entry) {
 // isRerunRequest reports whether someone has removed e's marker on purpose. If its result, its log and every other
 // marker are gone too, the folder has been emptied, which asks for nothing.
 func (s *store) isRerunRequest(e *entry) bool {
-	if s.wasLost {
-		return false
-	}
 	if exists(e.files.result()) || exists(e.files.log("stdout")) {
 		return true
 	}
