@@ -68,7 +68,7 @@ func (s *sourceStore) fetch(ctx context.Context) (err error) {
 		return err
 	}
 
-	began := process.NowAfter(s.lastSuccess)
+	began := process.Now()
 	result, err := s.spec.Source.Fetch(ctx)
 	if err != nil {
 		return err

@@ -38,6 +38,7 @@ type Applier struct {
 	planOnce   sync.Once
 	planned    *config.Config
 	transports []source.Spec
+	poller     listPoller
 }
 
 // New reads the settings, which are the agent's if it has started us, and applies those of the log.
@@ -211,7 +212,7 @@ func (a *Applier) poll(ctx context.Context, list results.List) (results.List, er
 	isGiven := func(spec source.Spec) bool { return spec.Name == list.Document }
 	spec := a.transports[max(slices.IndexFunc(a.transports, isGiven), 0)]
 
-	polled, err := peek(ctx, a.cache, spec)
+	polled, err := a.poller.poll(ctx, a.cache, spec)
 	if err != nil {
 		return results.List{}, fmt.Errorf("%s: %w", spec.Name, err)
 	}

@@ -148,8 +148,9 @@ func (h *Host) connect(opts results.Options, store cache.Cache) results.Options 
 		return opts
 	}
 
+	var poller listPoller
 	opts.Poll = func(ctx context.Context) (results.List, error) {
-		list, err := peek(ctx, store, spec)
+		list, err := poller.poll(ctx, store, spec)
 		if err != nil {
 			return list, fmt.Errorf("%s: %w", spec.Name, err)
 		}
@@ -178,8 +179,14 @@ func (h *Host) configure(opts results.Options) {
 	h.items = jsondoc.Value{}
 }
 
-// peek polls a source for its list, and writes and consumes nothing.
-func peek(ctx context.Context, store cache.Cache, spec source.Spec) (results.List, error) {
+// A listPoller polls a source for its list, and writes and consumes nothing. Each batch of results needs a poll, so it
+// reads a list only if that has changed. The Manager makes one poll at a time.
+type listPoller struct {
+	document source.Document
+	list     results.List
+}
+
+func (p *listPoller) poll(ctx context.Context, store cache.Cache, spec source.Spec) (results.List, error) {
 	if spec.Source == nil {
 		return results.List{}, nil
 	}
@@ -188,7 +195,11 @@ func peek(ctx context.Context, store cache.Cache, spec source.Spec) (results.Lis
 	ctx = retry.With(ctx, retry.Policy{LongerTimeoutUntil: time.Now().Add(5 * time.Minute)})
 	docs, err := agent.Peek(ctx, store, spec)
 
-	return results.ListIn(docs), err
+	if doc := results.DocumentWithList(docs); doc != p.document {
+		p.document, p.list = doc, results.ListIn(docs)
+	}
+
+	return p.list, err
 }
 
 // Polled implements agent.Results.

@@ -202,7 +202,7 @@ func (m *Manager) confirm(now *situation, e *entry) (*confirmation, error) {
 
 	due := e.attempts.dueAt()
 	pollsFail := m.polled.err != nil && (m.Poll == nil && !e.attempts.isUrgent || !m.polled.began.Before(due))
-	if m.list.FromHeat() && (pollsFail || m.list.lags()) && m.mayAskTrueList(now, e) {
+	if now.listIsHeats && (pollsFail || now.listLags) && m.mayAskTrueList(now, e) {
 		if !m.isListing && m.isTimeToAsk(now, e) {
 			m.requestTrueList(e, func() {})
 		}
@@ -238,14 +238,18 @@ func (m *Manager) mayAskTrueList(now *situation, e *entry) bool {
 	hasFailed = hasFailed || now.clock.Sub(e.attempts.listFailedAt) < listPause
 
 	// With no login of its own, a deployment would have a Keystone that is failing asked for the server's.
-	hasLogin := e.target.Login.AuthURL != "" || m.list.lags()
+	hasLogin := e.target.Login.AuthURL != "" || now.listLags
 
 	return hasLogin && !hasFailed
 }
 
 // isTimeToAsk spaces the lists that a burst of results asks for. The last result of a burst does not wait.
 func (m *Manager) isTimeToAsk(now *situation, e *entry) bool {
-	at := m.lastBatch.Add(min(m.MinPause, freshTime))
+	// A long list takes time to fetch and to rank.
+	const pollsShare = 50
+	spacing := max(m.MinPause, pollsShare*m.polled.ended.Sub(m.polled.began))
+
+	at := m.lastBatch.Add(min(spacing, freshTime))
 	if e.notified.IsSet() || !m.isInBurst(now) || !now.clock.Before(at) {
 		return true
 	}

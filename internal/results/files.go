@@ -49,6 +49,10 @@ func (f files) notified() string { return filepath.Join(stateDir(f.dir), f.id+no
 // readRecord returns the record as it was written, and whether there is one.
 func (f files) readRecord() (r record, found bool, err error) {
 	r, err = textfile.ReadJSON[record](f.record(), maxState)
+	if errors.Is(err, textfile.ErrDamaged) {
+		// The host may have been overwriting it just then.
+		r, err = textfile.ReadJSON[record](f.record(), maxState)
+	}
 	if textfile.IsAbsent(err) {
 		return record{}, false, nil
 	}

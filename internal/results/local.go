@@ -26,22 +26,14 @@ type Local struct {
 	// RebootCommand tells the machine to reboot.
 	RebootCommand func(context.Context) error
 
-	mu     sync.Mutex
-	latest process.Moment
+	mu sync.Mutex
 	// cloudInitEnd is how cloud-init ended, once it has.
 	cloudInitEnd   *CloudInit
 	lastDeathCheck time.Time
 }
 
 // Now implements Machine.
-func (l *Local) Now() process.Moment {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	l.latest = process.NowAfter(l.latest)
-
-	return l.latest
-}
+func (*Local) Now() process.Moment { return process.Now() }
 
 // Self implements Machine.
 func (*Local) Self() process.ID { return process.Of(os.Getpid()) }

@@ -285,7 +285,7 @@ func (m *Manager) takeSteps() {
 	m.watchProcesses()
 
 	now := m.situation(m.isAttended())
-	now.listLags = m.list.lags()
+	now.listIsHeats, now.listLags = m.list.FromHeat(), m.list.lags()
 	m.startBatch()
 	m.waiting = waiting{before: m.waiting.reason}
 

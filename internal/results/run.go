@@ -260,6 +260,11 @@ func (m *Manager) progress(_ context.Context, r request[Progress]) (struct{}, er
 	}
 	e.Orderly = e.Orderly || news.Stopped
 
+	// A new file in the folder could fail a script that is removing the folder.
+	if e.unsaved == 0 && m.updateRecord(e) {
+		return struct{}{}, nil
+	}
+
 	return struct{}{}, m.save(e, unsavedRecord)
 }
 

@@ -55,6 +55,11 @@ func (m *Manager) write(e *entry) error {
 		e.dropResult()
 	}
 
+	// Once Heat has the result, a power cut can lose nothing by damaging the record.
+	if e.unsaved&unsavedRecord != 0 && e.State == Signalled && m.updateRecord(e) {
+		e.unsaved &^= unsavedRecord
+	}
+
 	if e.unsaved&unsavedRecord != 0 && e.hasRecord() {
 		if err := m.Machine.Write(e.files.record(), durable.Bytes(e.encode())); err != nil {
 			return err
@@ -78,6 +83,14 @@ func (m *Manager) write(e *entry) error {
 	e.unsaved = 0
 
 	return nil
+}
+
+// updateRecord writes e's record into the block that it already has, which costs far less than a new file. It reports
+// whether that worked.
+func (m *Manager) updateRecord(e *entry) bool {
+	encoded := e.encode()
+
+	return len(encoded) <= blockSize && m.Machine.Overwrite(e.files.record(), encoded) == nil
 }
 
 // forgetInLedger leaves it to e's marker to say that it has run.

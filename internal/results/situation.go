@@ -14,8 +14,8 @@ type situation struct {
 	clock    time.Time
 	phases   Phases
 	isReplay bool
-	// listLags says that the polled list may be older than Heat's.
-	listLags bool
+	// listIsHeats says that the polled list came by a transport, and listLags that it may be older than Heat's.
+	listIsHeats, listLags bool
 
 	// active is the deployment that is running, or is in the middle of its reboots.
 	active *entry

@@ -15,21 +15,12 @@ type Moment struct {
 }
 
 // Now returns the present Moment.
-func Now() Moment { return NowAfter(Moment{}) }
-
-// NowAfter is Now for a caller that has a Moment which this same process took. It need not read which
-// boot this is, which would be a tenth of the cost of a poll.
-func NowAfter(ours Moment) Moment {
-	boot := ours.Boot
-	if boot == "" {
-		boot = Boot()
-	}
-
+func Now() Moment {
 	var uptime unix.Timespec
 	// Every kernel that Go supports has this clock.
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
 
-	return Moment{Wall: time.Now().UTC(), Boot: boot, Uptime: time.Duration(uptime.Nano())}
+	return Moment{Wall: time.Now().UTC(), Boot: Boot(), Uptime: time.Duration(uptime.Nano())}
 }
 
 // IsZero reports whether m is unset.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
@@ -24,11 +25,13 @@ func Of(pid int) ID {
 }
 
 // Boot returns a value that changes each time the machine boots, or "" if there is none.
-func Boot() string {
+func Boot() string { return bootID() }
+
+var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 
 	return string(bytes.TrimSpace(id))
-}
+})
 
 // Rebooted reports whether the machine is known to have booted since the process started.
 func (id ID) Rebooted() bool {

@@ -112,8 +112,8 @@ func TestTheServiceFinishesARerunThatIsKilled(t *testing.T) {
 
 func TestARerunThatDeletesTheMarkersRunsNothingElseAgain(t *testing.T) {
 	s := newSite(t)
-	// rm fails if the record of its script's process is written while it is at work.
-	const wipe = `until grep -q ":$$," $HOME/deployed/.state/a.json; do sleep 0.01; done; rm -r $HOME/deployed`
+
+	const wipe = "rm -r $HOME/deployed"
 	s.list(s.config("a", "web", 1, wipe), s.config("b", "db", 1, traced))
 	s.Run(0, "collect", "--once")
 
