@@ -112,7 +112,8 @@ func (m *Manager) openSession(ctx context.Context, caller Caller) (Welcome, erro
 
 	// Its session would be ended at once, again and again.
 	if !m.Machine.Alive(caller.Process) {
-		return Welcome{}, problem.New(problem.MarkersUnusable, "the agent that keeps %s cannot see this process", m.Dir).
+		return Welcome{}, problem.New(problem.MarkersUnusable,
+			"the agent that keeps %s cannot see this process", m.Dir).
 			WithFix("run %s in the agent's PID namespace", caller.Name)
 	}
 

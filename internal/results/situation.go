@@ -32,7 +32,7 @@ type situation struct {
 // signalTimes are when Heat last got a result, and last got a failure.
 type signalTimes struct{ lastSent, lastFailureSent process.Moment }
 
-func (t *signalTimes) add(e *entry) {
+func (t *signalTimes) note(e *entry) {
 	if e.Sent.IsZero() {
 		return
 	}
@@ -111,7 +111,7 @@ func (s *situation) noteSent(e *entry) {
 	if s.newestSent == nil || e.d.Created.After(s.newestSent.d.Created) {
 		s.newestSent = e
 	}
-	s.signalTimes.add(e)
+	s.note(e)
 }
 
 // isToStart reports whether the command has yet to run e, or to run the phases with it.

@@ -124,7 +124,7 @@ func (s *store) relist(polled []deployment.Deployment, others ...deployment.Depl
 		switch {
 		case isListed[e.d.ID]:
 		case isOver:
-			s.unlisted.add(e)
+			s.unlisted.note(e)
 			delete(s.byID, e.d.ID)
 		default:
 			e.d.Value = e.d.Value.Clone()
