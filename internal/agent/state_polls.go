@@ -139,7 +139,8 @@ func (t *step) finishPoll(e polled) {
 	if e.changed {
 		t.work.noteChange()
 	}
-	t.do.follow = e.changed
+	// The first reply replaces the cache's copy even if it is equal, and Results must not keep both in memory.
+	t.do.follow = e.changed || src.isUp() && before.successEnded.IsZero()
 	t.do.polled = &endedPoll{name: e.name, began: before.pollingSince, err: e.err}
 	t.do.retry = src.spec.Transport && src.isUp() && before.failing
 

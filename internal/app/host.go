@@ -35,9 +35,8 @@ type Host struct {
 	isStopped bool
 	self      string
 
-	// source is the one whose polls say what Heat lists. items is the list, as it was last passed on.
+	// source is the one whose polls say what Heat lists.
 	source source.Spec
-	items  jsondoc.Value
 }
 
 // NewHost returns the Host of an agent that follows planner. The caller must call Stop.
@@ -91,7 +90,6 @@ func (h *Host) Follow(sources []source.Collected) {
 		docs = append(docs, from.Documents...)
 	}
 	doc := results.DocumentWithList(docs)
-	items := doc.Value.Get(deployment.Key)
 	spec := sourceOf(sources, doc)
 
 	h.mu.Lock()
@@ -108,11 +106,8 @@ func (h *Host) Follow(sources []source.Collected) {
 		h.configure(h.connect(opts, store))
 	}
 
-	if items != h.items || isNewSource {
-		h.items = items
-		list := results.ListIn([]source.Document{doc})
-		h.manager.Observe(results.Poll{List: &list})
-	}
+	list := results.ListIn([]source.Document{doc})
+	h.manager.Observe(results.Poll{List: &list})
 }
 
 // sourceOf returns the source to poll for the list in doc. The boot metadata's empty list is not Heat's last word.
@@ -176,7 +171,6 @@ func (h *Host) configure(opts results.Options) {
 	h.self = string(self)
 	h.manager = results.NewManager(opts)
 	h.dir = opts.Dir
-	h.items = jsondoc.Value{}
 }
 
 // A listPoller polls a source for its list, and writes and consumes nothing. Each batch of results needs a poll, so it

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,8 +48,10 @@ type Deployment struct {
 
 // List returns the deployments in list, in its order. Heat sorts them by name.
 func List(list jsondoc.Value) []Deployment {
-	var deployments []Deployment
-	for item := range list.Items() {
+	items := slices.Collect(list.Items())
+
+	deployments := slices.Grow([]Deployment(nil), len(items))
+	for _, item := range items {
 		deployments = append(deployments, New(item))
 	}
 
@@ -58,7 +61,7 @@ func List(list jsondoc.Value) []Deployment {
 // New reads one item of the list.
 func New(value jsondoc.Value) Deployment {
 	d := Deployment{
-		ID:      value.Get("id").Text(),
+		ID:      strings.Clone(value.Get("id").Text()), // an id outlives its list
 		Group:   cmp.Or(value.Get("group").Text(), Ungrouped),
 		Value:   value,
 		Created: parseTime(value.Get("creation_time").Text()),
@@ -88,6 +91,16 @@ func New(value jsondoc.Value) Deployment {
 	if stack != "" && resource != "" {
 		d.resource = stack + "\x00" + resource
 	}
+
+	return d
+}
+
+// Clone returns a copy that does not keep d's list in memory.
+func (d Deployment) Clone() Deployment {
+	d.Value = d.Value.Clone()
+	d.Group = strings.Clone(d.Group)
+	d.Action = strings.Clone(d.Action)
+	d.address = strings.Clone(d.address)
 
 	return d
 }

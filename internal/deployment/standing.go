@@ -25,17 +25,22 @@ const (
 type Sightings map[string]int
 
 // Observe returns the sightings once list has been seen. It forgets what list lacks, so that a
-// config which a rollback brings back counts as the newest.
-func (s Sightings) Observe(list []Deployment) Sightings {
+// config which a rollback brings back counts as the newest. wasSeen tells those that were listed before now, even if
+// s does not have them.
+func (s Sightings) Observe(list []Deployment, wasSeen func(Deployment) bool) Sightings {
 	next := 1
 	for _, number := range s {
 		next = max(next, number+1)
 	}
 
-	observed := Sightings{}
+	observed := make(Sightings, len(list))
 	for _, d := range list {
-		if d.competes() {
+		switch {
+		case !d.competes():
+		case wasSeen(d):
 			observed[d.ID] = cmp.Or(s[d.ID], next)
+		default:
+			observed[d.ID] = next + 1
 		}
 	}
 
@@ -47,7 +52,7 @@ type Ranking struct {
 	sightings Sightings
 	listed    map[string]bool
 	// newest holds the newest deployment of each resource, or all that tie for it.
-	newest map[string][]Deployment
+	newest map[string][]*Deployment
 	// deletes holds the DELETE configs, by resource.
 	deletes map[string][]Deployment
 }
@@ -56,8 +61,8 @@ type Ranking struct {
 func Rank(list []Deployment, sightings Sightings) Ranking {
 	r := Ranking{
 		sightings: sightings,
-		listed:    map[string]bool{},
-		newest:    map[string][]Deployment{},
+		listed:    make(map[string]bool, len(list)),
+		newest:    make(map[string][]*Deployment, len(list)),
 		deletes:   map[string][]Deployment{},
 	}
 	for _, d := range list {
@@ -66,7 +71,7 @@ func Rank(list []Deployment, sightings Sightings) Ranking {
 		}
 	}
 
-	for _, d := range list {
+	for i, d := range list {
 		repeated := r.listed[d.ID]
 		r.listed[d.ID] = true
 		if _, isDeleted := r.deleteOf(d); repeated || isDeleted || !d.competes() {
@@ -75,10 +80,10 @@ func Rank(list []Deployment, sightings Sightings) Ranking {
 
 		leaders := r.newest[d.resource]
 		switch {
-		case len(leaders) == 0 || r.compare(d, leaders[0]) > 0:
-			r.newest[d.resource] = []Deployment{d}
-		case r.compare(d, leaders[0]) == 0:
-			r.newest[d.resource] = append(leaders, d)
+		case len(leaders) == 0 || r.compare(d, *leaders[0]) > 0:
+			r.newest[d.resource] = []*Deployment{&list[i]}
+		case r.compare(d, *leaders[0]) == 0:
+			r.newest[d.resource] = append(leaders, &list[i])
 		}
 	}
 
@@ -113,7 +118,7 @@ func (r Ranking) Successor(d Deployment) (Deployment, bool) {
 
 	for _, leader := range r.newest[d.resource] {
 		if leader.ID != d.ID {
-			return leader, true
+			return *leader, true
 		}
 	}
 
@@ -133,7 +138,7 @@ func (r Ranking) Standing(d Deployment) Standing {
 		return Replaced
 	}
 
-	var leaders []Deployment
+	var leaders []*Deployment
 	if d.competes() {
 		leaders = r.newest[d.resource]
 	}
@@ -149,7 +154,7 @@ func (r Ranking) Standing(d Deployment) Standing {
 	switch {
 	case len(leaders) == 0:
 		return Current
-	case r.compare(d, leaders[0]) < 0:
+	case r.compare(d, *leaders[0]) < 0:
 		return Replaced
 	case len(leaders) > 1:
 		return Tied

@@ -51,7 +51,7 @@ func TestStandings(t *testing.T) {
 			var list []Deployment
 			for _, text := range c.lists {
 				list = listOf(t, text)
-				sightings = sightings.Observe(list)
+				sightings = sightings.Observe(list, func(d Deployment) bool { return sightings[d.ID] != 0 })
 			}
 
 			reversed := slices.Clone(list)

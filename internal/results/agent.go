@@ -80,7 +80,7 @@ func (m *Manager) noteWaiting(now *situation, e *entry, next step) {
 // noteStartable notes a deployment that the command would start if it ran.
 func (m *Manager) noteStartable(e *entry) {
 	// Nobody may want the phases' result, and they have then nothing new to apply.
-	isWanted := e.kind == hooked || e.target.Wanted()
+	isWanted := e.kind == hooked || e.target().Wanted()
 	first := m.waiting.startable
 
 	if m.isUsed && isWanted && !e.offered && (first == nil || first.lacksHook) {

@@ -53,9 +53,9 @@ type trueList struct {
 // covers reports whether the list would have e if Heat did. A login sees only the deployments of its own stack.
 func (l trueList) covers(e *entry) bool {
 	isOfSameStack := func(d deployment.Deployment) bool {
-		return d.HeatInputs()["deploy_stack_id"] == e.target.Resource.Stack
+		return d.HeatInputs()["deploy_stack_id"] == e.target().Resource.Stack
 	}
-	isOfSameProject := l.project != "" && l.project == e.target.Login.ProjectID
+	isOfSameProject := l.project != "" && l.project == e.target().Login.ProjectID
 
 	return l.err == nil && (isOfSameProject || slices.ContainsFunc(l.deployments, isOfSameStack))
 }
@@ -153,7 +153,7 @@ func (m *Manager) awaitPoll(ctx context.Context) error {
 func (m *Manager) requestTrueList(e *entry, then func()) {
 	m.isListing = true
 
-	heat, target, began := m.Heat, e.target, time.Now()
+	heat, target, began := m.Heat, e.target(), time.Now()
 	m.inBackground(func() func() {
 		ctx, cancel := context.WithTimeout(m.ctx, listTimeout)
 		defer cancel()
@@ -231,14 +231,14 @@ func (m *Manager) confirm(now *situation, e *entry) (*confirmation, error) {
 // mayAskTrueList reports whether Heat's API has not just failed to give a list that covers e.
 func (m *Manager) mayAskTrueList(now *situation, e *entry) bool {
 	last := m.trueList
-	isSameLogin := last.project == e.target.Login.ProjectID
+	isSameLogin := last.project == e.target().Login.ProjectID
 	hasFailed := !last.ended.IsZero() && isSameLogin && !last.covers(e) && now.clock.Sub(last.ended) < listPause
 
 	// Another login may have asked since.
 	hasFailed = hasFailed || now.clock.Sub(e.attempts.listFailedAt) < listPause
 
 	// With no login of its own, a deployment would have a Keystone that is failing asked for the server's.
-	hasLogin := e.target.Login.AuthURL != "" || now.listLags
+	hasLogin := e.target().Login.AuthURL != "" || now.listLags
 
 	return hasLogin && !hasFailed
 }
@@ -262,10 +262,10 @@ func (m *Manager) isTimeToAsk(now *situation, e *entry) bool {
 
 func (m *Manager) confirmByTrueList(e *entry) (*confirmation, error) {
 	ranking := deployment.Rank(m.trueList.deployments, m.ledger.Sightings)
-	standing := ranking.Standing(e.d)
+	standing := ranking.Standing(*e.d)
 
 	// The signal of a DELETE would go to whichever config has the resource's name by now.
-	if successor, found := ranking.Successor(e.d); found && e.d.IsDelete() && !e.target.IsStored() {
+	if successor, found := ranking.Successor(*e.d); found && e.d.IsDelete() && !e.target().IsStored() {
 		if known := m.byID[successor.ID]; known == nil || known.isAwaited() {
 			standing = deployment.Replaced
 		}

@@ -36,10 +36,12 @@ const (
 // An entry is all that is known of one deployment.
 type entry struct {
 	record
-	d      deployment.Deployment
-	files  files
-	target signal.Target
-	kind   kind
+	// d points into its list, since a long one would otherwise be in memory twice.
+	d     *deployment.Deployment
+	files files
+	kind  kind
+	// knownTarget is nil until target is first called, which for most entries of a long list is never.
+	knownTarget *signal.Target
 
 	standing deployment.Standing
 	// isPolled says that it is in the list that the host polls, rather than in a file that a caller brought.
@@ -115,8 +117,8 @@ type supervision struct {
 	busy bool
 }
 
-func (o Options) newEntry(d deployment.Deployment) *entry {
-	e := &entry{d: d, files: o.files(d.ID), target: signal.TargetOf(d), kind: hooked}
+func (o Options) newEntry(d *deployment.Deployment) *entry {
+	e := &entry{d: d, files: o.files(d.ID), kind: hooked}
 
 	isData := d.Group == deployment.Ungrouped || d.Group == deployment.ApplyConfig
 	switch {
@@ -124,11 +126,20 @@ func (o Options) newEntry(d deployment.Deployment) *entry {
 		e.kind = other
 	case isData:
 		e.kind = data
-	case o.ignores(o.Hooks.GroupOf(d)):
+	case o.ignores(o.Hooks.GroupOf(*d)):
 		e.kind = other
 	}
 
 	return e
+}
+
+// target returns where the result goes.
+func (e *entry) target() signal.Target {
+	if e.knownTarget == nil {
+		e.knownTarget = new(signal.TargetOf(*e.d))
+	}
+
+	return *e.knownTarget
 }
 
 // ignores reports whether no hook runs the deployments of group: they are for the phases, or another program.
@@ -142,7 +153,7 @@ func (e *entry) isAnswered() bool {
 }
 
 // isAwaited reports whether Heat, as far as the guest can tell, waits for a result.
-func (e *entry) isAwaited() bool { return e.target.Wanted() && !e.isAnswered() && !e.isObsolete() }
+func (e *entry) isAwaited() bool { return e.target().Wanted() && !e.isAnswered() && !e.isObsolete() }
 
 func (e *entry) isObsolete() bool {
 	return e.standing == deployment.Replaced || e.standing == deployment.Withdrawn
@@ -164,7 +175,7 @@ func (e *entry) outgoing() jsondoc.Value {
 
 // isShadowed reports whether e is an old resource's DELETE whose signal Heat would give to the successor.
 func (e *entry) isShadowed() bool {
-	return e.d.IsDelete() && e.successor != nil && !e.target.IsStored()
+	return e.d.IsDelete() && e.successor != nil && !e.target().IsStored()
 }
 
 // hasRecord reports whether the run is ours, rather than heat-agents' or yet to come.

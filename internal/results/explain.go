@@ -170,7 +170,7 @@ func (s *situation) abandonedFor(e *entry) time.Duration {
 func (s *situation) unappliedProblem(e *entry) error {
 	const otherwise = "if another program signals it, list %s in [deploy] ignore_groups"
 
-	if lacksGroup(e.d) {
+	if lacksGroup(*e.d) {
 		return problem.New(problem.DeploymentUngrouped, "its config has no group, so nothing runs or signals it").
 			WithFix("add `group: script` to the SoftwareConfig, and update the stack; "+otherwise, e.d.Group)
 	}

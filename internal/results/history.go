@@ -62,7 +62,7 @@ func (v *View) History() ([]Run, error) {
 			continue
 		}
 
-		e := v.newEntry(v.files(id).readMarker())
+		e := v.newEntry(new(v.files(id).readMarker()))
 		if v.read(e); e.State != Pending {
 			runs = append(runs, v.runOf(e))
 		}
@@ -78,7 +78,7 @@ func (v *View) runOf(e *entry) Run {
 	// The marker goes when the config does. The first release and heat-agents wrote no label.
 	label := e.label
 	if e.d.Value.IsSet() {
-		label = labelOf(e.d)
+		label = labelOf(*e.d)
 	}
 
 	status := v.statusOf(e)
@@ -102,7 +102,7 @@ func (v *View) runOf(e *entry) Run {
 
 	if result, err := readDocument(e.files.result()); run.StatusCode == "" && err == nil {
 		run.StatusCode = deployment.StatusOf(result)
-		run.Failed = deployment.HasFailed(e.d, result)
+		run.Failed = deployment.HasFailed(*e.d, result)
 	}
 	v.addTimes(&run, e)
 

@@ -39,7 +39,7 @@ type Manager struct {
 	// list is the one that the host polls.
 	list     List
 	sessions map[process.ID]*session
-	// notifiedOnly are the deployments that notify has brought, and that no list has.
+	// notifiedOnly are the deployments that notify has brought, and that had no entry.
 	notifiedOnly []deployment.Deployment
 	outbox
 	command commandRun
@@ -89,11 +89,14 @@ func (m *Manager) Configure(opts Options) {
 		}
 
 		m.checkCommand()
-		for _, e := range m.entries {
-			if isRegrouped {
-				e.kind = m.newEntry(e.d).kind
-			}
+		if !isRegrouped {
+			return
 		}
+
+		for _, e := range m.entries {
+			e.kind = m.newEntry(e.d).kind
+		}
+		m.relistAll()
 	})
 }
 

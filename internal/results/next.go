@@ -102,12 +102,12 @@ func (s *situation) nextBeforeStart(e *entry) step {
 // nextIfUnreported names data that Heat waits for, and that nothing of ours will signal.
 func (s *situation) nextIfUnreported(e *entry) step {
 	// TripleO's script can signal only to a URL.
-	isLeftToScript := s.phases.ReportScript != "" && e.target.URL != ""
+	isLeftToScript := s.phases.ReportScript != "" && e.target().URL != ""
 
 	switch {
 	case !e.isAwaited() || e.notified.IsSet():
 		return step{}
-	case lacksGroup(e.d):
+	case lacksGroup(*e.d):
 		return step{code: problem.DeploymentUngrouped}
 	case isLeftToScript:
 		return step{}
@@ -145,7 +145,7 @@ func mayFinish(e *entry) bool {
 		return true
 	}
 
-	return e.successor != nil && (e.successor.option("on_replace") == "wait" || e.d.IsSameWork(e.successor.d))
+	return e.successor != nil && (e.successor.option("on_replace") == "wait" || e.d.IsSameWork(*e.successor.d))
 }
 
 func (s *situation) nextAfterInterrupt(e *entry) step {

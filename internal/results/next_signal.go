@@ -33,7 +33,7 @@ func (s *situation) nextSignal(e *entry) step {
 		return step{}
 	case !e.hasResult() || e.isLeftInQueue():
 		return s.nextInQueue(e)
-	case !e.target.Wanted() || e.isAnswered():
+	case !e.target().Wanted() || e.isAnswered():
 		return step{action: doDiscard}
 	case e.isObsolete():
 		return step{}
@@ -79,7 +79,7 @@ func (s *situation) precedes(a, b *entry) bool {
 // isLeftInQueue reports whether another resource has replaced e's, while e's result may be in the queue that the old
 // resource's DELETE will use.
 func (e *entry) isLeftInQueue() bool {
-	return e.QueuedFor > 0 && e.isObsolete() && e.successor != nil && e.successor.target.Queue != e.target.Queue
+	return e.QueuedFor > 0 && e.isObsolete() && e.successor != nil && e.successor.target().Queue != e.target().Queue
 }
 
 // isRepeated reports whether Heat may have had e's result already, and a second copy is to go or is in its queue.
@@ -114,7 +114,7 @@ func (s *Settings) reactionTime() time.Duration {
 // queueTimeOf returns how long e's result may stay in a Zaqar queue if it is sent now.
 func (s *situation) queueTimeOf(e *entry) time.Duration {
 	switch {
-	case e.target.Queue == "":
+	case e.target().Queue == "":
 		return 0
 	case !e.Sent.IsZero() || s.precedes(e, s.newestSent):
 		return briefQueueTime

@@ -41,10 +41,10 @@ func (m *Manager) notify(ctx context.Context, notice Notice) (struct{}, error) {
 
 	if !e.hasResult() && !e.wasNotified && e.State != Signalled && !e.Settled {
 		e.notified = result
-		e.setVerdict(e.d, result)
+		e.setVerdict(*e.d, result)
 		e.attempts = attempts{readySince: time.Now()}
 		_ = m.save(e, unsavedNotified|unsavedRecord)
-	} else if e.Status != "" && e.hasFailed() != deployment.HasFailed(e.d, result) {
+	} else if e.Status != "" && e.hasFailed() != deployment.HasFailed(*e.d, result) {
 		return struct{}{}, fmt.Errorf(
 			"deployment %s already has a result, with status %s, and Heat takes only the first", e.d.Name, e.Status)
 	}
@@ -55,12 +55,16 @@ func (m *Manager) notify(ctx context.Context, notice Notice) (struct{}, error) {
 // findNotified returns the entry of d, unless Heat does not wait for it.
 func (m *Manager) findNotified(ctx context.Context, d deployment.Deployment) (*entry, error) {
 	// The list may well be older than d.
-	if e := m.byID[d.ID]; e == nil {
+	if m.byID[d.ID] == nil && !m.isListed[d.ID] {
 		if err := m.awaitPoll(ctx); err != nil {
 			return nil, err
 		}
 	}
 
+	if m.byID[d.ID] == nil && m.isListed[d.ID] {
+		m.notifiedOnly = append(m.notifiedOnly, d)
+		m.relistAll()
+	}
 	if e := m.byID[d.ID]; e != nil {
 		return e, errorFor(e.standing)
 	}

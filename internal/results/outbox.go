@@ -96,7 +96,7 @@ func (m *Manager) sendIfConfirmed(now *situation, e *entry) {
 func (m *Manager) send(confirmed confirmation, queueTime time.Duration) {
 	e := confirmed.entry
 	before := e.record
-	outgoing := signal.Signal{Target: e.target, Deployment: e.d, Result: e.outgoing()}
+	outgoing := signal.Signal{Target: e.target(), Deployment: *e.d, Result: e.outgoing()}
 
 	// A second copy of these could do harm, so a host that takes over after a kill must know of the first.
 	e.Sent = m.Machine.Now()
@@ -161,7 +161,7 @@ func (m *Manager) noteAttempt(e *entry, result, sent jsondoc.Value, began time.T
 
 func (m *Manager) replaceOutgoing(e *entry, sent jsondoc.Value) {
 	hadFailed := e.Failed
-	e.setVerdict(e.d, sent)
+	e.setVerdict(*e.d, sent)
 	if e.Failed && !hadFailed {
 		m.tellOfFailure(e, "its outputs are too large for the signal")
 	}
@@ -214,7 +214,7 @@ func (m *Manager) discard(e *entry) {
 	}
 
 	switch {
-	case !e.target.Wanted():
+	case !e.target().Wanted():
 		m.Log.Info("finished deployment "+e.d.Name+", which wants no signal", "status", e.Status)
 	case e.wasNotified:
 		m.Log.Info("deployment "+e.d.Name+" has been signalled through notify", "status", e.Status)
@@ -286,7 +286,7 @@ func (m *Manager) withdraw(e *entry) {
 		return
 	}
 
-	heat, target := m.Heat, e.target
+	heat, target := m.Heat, e.target()
 	e.attempts.busy = true
 
 	m.inBackground(func() func() {

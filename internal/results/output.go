@@ -31,7 +31,7 @@ func (v *View) Show(run Run, view Viewer) {
 	switch {
 	case err == nil:
 		// Whoever ran it may have masked nothing.
-		result = deployment.ForHeat(result, run.entry.d)
+		result = deployment.ForHeat(result, *run.entry.d)
 		view("stdout", result.Get("deploy_stdout").Text())
 		view("stderr", result.Get("deploy_stderr").Text())
 

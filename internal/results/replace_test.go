@@ -95,3 +95,20 @@ func TestAnOldResourcesDeleteIsSignalledAfterItsSuccessor(t *testing.T) {
 		testkit.Equal(t, "order", outputOf(r.sent[0])+" "+outputOf(r.sent[1]), "successor leaving")
 	})
 }
+
+func TestAnotherProgramsConfigsAreRankedWithOurs(t *testing.T) {
+	const theirs = `"group": "theirs"`
+
+	r := newRig(t)
+	ours, older := item("ours", counted, forResource(1)), item("older", "", theirs, forResource(2))
+	newest := item("newest", "", theirs, forResource(3))
+
+	r.run(0, 0, ours, older, newest)
+	testkit.Equal(t, "runs", r.ran(), 0)
+	testkit.Equal(t, "states", r.states(ours, older, newest), "replaced replaced ignored")
+
+	testkit.Contains(t, r.notify(older).Error(), "replaced")
+	testkit.Check(t, r.notify(newest))
+	testkit.Check(t, r.notify(newest))
+	testkit.Equal(t, "signals", len(r.sent), 1)
+}

@@ -141,7 +141,7 @@ func (m *Manager) confirmStart(ctx context.Context, start Start) error {
 			m.Log.Warn("going by the last list that the agent saw, since " + problem.Describe(err))
 		}
 
-	case m.ledger.Leaders.Outdate(e.d):
+	case m.ledger.Leaders.Outdate(*e.d):
 		return m.awaitPoll(ctx)
 	}
 
@@ -230,7 +230,7 @@ func (m *Manager) mark(s *session, e *entry, start Start) error {
 
 func (m *Manager) newRecord(s *session, e *entry) record {
 	r := e.forRerun()
-	r.label = labelOf(e.d)
+	r.label = labelOf(*e.d)
 	r.Started = m.Machine.Now()
 	r.Document = m.list.Document
 	if !e.isPolled {
@@ -348,11 +348,11 @@ func (m *Manager) accept(e *entry, result jsondoc.Value, reason string) {
 
 	// The verdict is that of the result which Heat gets.
 	if !e.wasNotified && !e.notified.IsSet() {
-		e.setVerdict(e.d, result)
+		e.setVerdict(*e.d, result)
 		e.attempts = attempts{readySince: time.Now(), busy: e.attempts.busy}
 	}
 
-	if failure := deployment.FailureReason(e.d, result); failure != "" {
+	if failure := deployment.FailureReason(*e.d, result); failure != "" {
 		m.tellOfFailure(e, cmp.Or(reason, failure))
 	}
 

@@ -117,8 +117,8 @@ func (m *Manager) overwrite(e *entry) {
 
 	// JSON in a JSON string takes up to twice the room.
 	if result := e.outgoing(); result.IsSet() && e.unsaved&(unsavedResult|unsavedNotified) != 0 {
-		small := deployment.Fit(result, e.d, (blockSize-len(r.encode()))/2)
-		if deployment.HasFailed(e.d, small) == deployment.HasFailed(e.d, result) {
+		small := deployment.Fit(result, *e.d, (blockSize-len(r.encode()))/2)
+		if deployment.HasFailed(*e.d, small) == deployment.HasFailed(*e.d, result) {
 			r.Result = small.Compact()
 		}
 	}

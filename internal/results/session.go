@@ -165,7 +165,7 @@ func (m *Manager) adoptList(ctx context.Context, s *session) error {
 	}
 
 	// A one-shot run beside the service may have seen a newer list. Begin holds what a failed poll leaves unknown.
-	if slices.ContainsFunc(s.IDs, func(id string) bool { return m.byID[id] == nil }) && !s.isUnderService {
+	if slices.ContainsFunc(s.IDs, func(id string) bool { return !m.isListed[id] }) && !s.isUnderService {
 		_ = m.awaitPoll(ctx)
 	}
 

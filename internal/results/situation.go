@@ -132,5 +132,5 @@ func (s *situation) isToStart(e *entry) bool {
 
 // isReported reports whether refresh signals e, although no hook runs it.
 func (s *situation) isReported(e *entry) bool {
-	return e.kind == data && s.phases.Reports && (!s.phases.HasScripts || !lacksGroup(e.d))
+	return e.kind == data && s.phases.Reports && (!s.phases.HasScripts || !lacksGroup(*e.d))
 }

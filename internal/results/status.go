@@ -49,8 +49,8 @@ type View struct {
 // NewView reads the state of the deployments in list.
 func NewView(opts Options, list List) *View {
 	v := &View{store: store{Options: opts}, list: list.Deployments}
-	v.err = v.open() // each deployment's own files fail in the same way
-	v.relist(v.list)
+	v.err = v.open()            // each deployment's own files fail in the same way
+	v.relist(v.list, v.list...) // as a caller's, each has an entry
 	v.findRuns()
 	v.now = v.situation(true)
 
@@ -85,7 +85,7 @@ func (v *View) statusOf(e *entry) Status {
 	if next.code == "" {
 		next = v.now.nextRun(e)
 	}
-	if e.kind == data && e.State == Pending && lacksGroup(e.d) && status.Awaited && !e.hasResult() {
+	if e.kind == data && e.State == Pending && lacksGroup(*e.d) && status.Awaited && !e.hasResult() {
 		next = step{code: problem.DeploymentUngrouped}
 	}
 

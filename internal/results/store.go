@@ -27,6 +27,8 @@ type store struct {
 	// entries are the listed deployments in their order, and then the others that need looking after.
 	entries []*entry
 	byID    map[string]*entry
+	// isListed has the ids in the lists, even of those deployments that need no entry.
+	isListed map[string]bool
 	// isReplay says that Heat is updating a stack whose older configs this disk has inherited.
 	isReplay bool
 	// unlisted dates the signals of the entries that have been dropped. Heat may still be acting on those.
@@ -77,7 +79,7 @@ func (s *store) findRuns() {
 		}
 
 		if r, _, _ := s.files(id).readRecord(); r.State == Running && s.isAlive(r) {
-			s.add(s.files(id).readMarker())
+			s.add(new(s.files(id).readMarker()))
 		}
 	}
 }
@@ -87,7 +89,7 @@ func (s *store) isAlive(r record) bool {
 }
 
 // add returns the entry of d, which it reads if it is new.
-func (s *store) add(d deployment.Deployment) *entry {
+func (s *store) add(d *deployment.Deployment) *entry {
 	e := s.byID[d.ID]
 	if e == nil {
 		e = s.newEntry(d)
@@ -105,29 +107,30 @@ func (s *store) add(d deployment.Deployment) *entry {
 // relist ranks the polled list and the others together, and drops the entries that are over. It reports whether
 // the ledger has changed.
 func (s *store) relist(polled []deployment.Deployment, others ...deployment.Deployment) (changed bool) {
-	list := slices.Concat(polled, others)
+	list := append(slices.Clip(polled), others...)
 	before := s.entries
+	needsEntry := s.entryFilter(others)
 
 	var listed []*entry
-	isListed := map[string]bool{}
+	s.isListed = make(map[string]bool, len(list))
 	for i, d := range list {
-		if !isListed[d.ID] {
-			isListed[d.ID] = true
-			listed = append(listed, s.add(d))
+		if !s.isListed[d.ID] && needsEntry(d) {
+			listed = append(listed, s.add(&list[i]))
 			s.byID[d.ID].isPolled = i < len(polled)
 		}
+		s.isListed[d.ID] = true
 	}
 
 	s.entries = listed
 	for _, e := range before {
 		isOver := e.State != Running && !e.attempts.busy && !e.attempts.isUrgent && e.unsaved == 0
 		switch {
-		case isListed[e.d.ID]:
+		case s.isListed[e.d.ID]:
 		case isOver:
 			s.unlisted.note(e)
 			delete(s.byID, e.d.ID)
 		default:
-			e.d.Value = e.d.Value.Clone()
+			e.d = new(e.d.Clone())
 			s.entries = append(s.entries, e)
 		}
 	}
@@ -138,22 +141,43 @@ func (s *store) relist(polled []deployment.Deployment, others ...deployment.Depl
 	return changed
 }
 
+// entryFilter returns which deployments need an entry. One that another program applies costs no memory until it has
+// a file here, or a caller has brought it.
+func (s *store) entryFilter(brought []deployment.Deployment) (needsEntry func(deployment.Deployment) bool) {
+	if len(s.IgnoreGroups) == 0 {
+		return func(deployment.Deployment) bool { return true }
+	}
+
+	markers, markersErr := idsIn(s.Dir, markerSuffix)
+	records, recordsErr := idsIn(s.StateDir(), recordSuffix)
+	notified, notifiedErr := idsIn(s.StateDir(), notifiedSuffix)
+	isUnknown := cmp.Or(markersErr, recordsErr, notifiedErr) != nil || s.wasLost
+
+	isBrought := map[string]bool{}
+	for _, d := range brought {
+		isBrought[d.ID] = true
+	}
+
+	return func(d deployment.Deployment) bool {
+		hasFile := isUnknown || markers[d.ID] || records[d.ID] || notified[d.ID]
+
+		return hasFile || isBrought[d.ID] || s.byID[d.ID] != nil || !slices.Contains(s.IgnoreGroups, d.Group)
+	}
+}
+
 // observe enters list in the ledger, and reports whether that changed anything.
 func (s *store) observe(list []deployment.Deployment) (changed bool) {
 	// One that has been started was seen before now, if only by heat-agents or the first release.
 	before := s.ledger.Sightings
-	var seen []deployment.Deployment
-	for _, d := range list {
-		if before[d.ID] != 0 || s.byID[d.ID].State != Pending {
-			seen = append(seen, d)
-		}
+	isSeen := func(d deployment.Deployment) bool {
+		return before[d.ID] != 0 || s.byID[d.ID] != nil && s.byID[d.ID].State != Pending
 	}
-	s.ledger.Sightings = before.Observe(seen).Observe(list)
+	s.ledger.Sightings = before.Observe(list, isSeen)
 
-	if len(seen) == 0 && len(s.ledger.Leaders) == 0 {
+	if !slices.ContainsFunc(list, isSeen) && len(s.ledger.Leaders) == 0 {
 		s.ledger.Inherited = slices.Sorted(maps.Keys(s.ledger.Sightings))
 	}
-	s.ledger.Inherited = slices.DeleteFunc(s.ledger.Inherited, func(id string) bool { return s.byID[id] == nil })
+	s.ledger.Inherited = slices.DeleteFunc(s.ledger.Inherited, func(id string) bool { return !s.isListed[id] })
 
 	if s.ledger.Leaders == nil {
 		s.ledger.Leaders = deployment.Leaders{}
@@ -166,10 +190,16 @@ func (s *store) rank(list []deployment.Deployment) {
 	ranking := deployment.Rank(list, s.ledger.Sightings)
 	s.isReplay = slices.ContainsFunc(list, func(d deployment.Deployment) bool { return d.Action == "UPDATE" })
 
-	for _, e := range s.entries {
-		successor, _ := ranking.Successor(e.d)
+	// A successor may add to the entries.
+	for i := 0; i < len(s.entries); i++ {
+		e := s.entries[i]
+		successor, found := ranking.Successor(*e.d)
+		if found && s.byID[successor.ID] == nil {
+			s.add(new(successor))
+		}
+
 		e.successor = s.byID[successor.ID]
-		e.standing = ranking.Standing(e.d)
+		e.standing = ranking.Standing(*e.d)
 		_, e.isInherited = slices.BinarySearch(s.ledger.Inherited, e.d.ID)
 	}
 }
@@ -240,7 +270,7 @@ func (s *store) readNotified(e *entry) {
 
 // readResult reads the result of a run that has given one. A run's result is written before its record.
 func (s *store) readResult(e *entry) {
-	isUndelivered := e.State == Unsent || e.State == Refused && e.target.Wanted()
+	isUndelivered := e.State == Unsent || e.State == Refused && e.target().Wanted()
 	if !isUndelivered && e.State != Running && e.State != Rebooting {
 		return
 	}
@@ -272,7 +302,7 @@ func (s *store) readResult(e *entry) {
 	e.result = result
 	e.attempts = attempts{readySince: time.Now(), isRefused: e.State == Refused}
 	if !e.notified.IsSet() && !e.wasNotified {
-		e.setVerdict(e.d, result)
+		e.setVerdict(*e.d, result)
 	}
 }
 

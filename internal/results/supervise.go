@@ -124,7 +124,7 @@ func (m *Manager) askIfWithdrawn(now *situation, e *entry) {
 	}
 
 	asker := e
-	hasLogin := func(other *entry) bool { return !other.isObsolete() && other.target.Login.AuthURL != "" }
+	hasLogin := func(other *entry) bool { return !other.isObsolete() && other.target().Login.AuthURL != "" }
 	if i := slices.IndexFunc(m.entries, hasLogin); i >= 0 {
 		asker = m.entries[i]
 	}
@@ -167,7 +167,7 @@ func (m *Manager) terminate(e *entry, grace time.Duration, failure *deployment.F
 func (m *Manager) askReboot(e *entry, result jsondoc.Value) {
 	before := e.record
 	now := m.Machine.Now()
-	e.setVerdict(e.d, result)
+	e.setVerdict(*e.d, result)
 
 	switch {
 	case e.Reboots >= m.MaxReboots:
@@ -259,7 +259,7 @@ func (m *Manager) failWithLogs(e *entry, failure *deployment.Failure) {
 }
 
 func (m *Manager) fail(e *entry, failure *deployment.Failure) {
-	m.accept(e, deployment.ForHeat(failure.Result(), e.d), failure.Reason)
+	m.accept(e, deployment.ForHeat(failure.Result(), *e.d), failure.Reason)
 }
 
 // noteShutdown records that the system is stopping under a run. The SIGTERM that its deploy gets at the end of the

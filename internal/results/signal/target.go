@@ -26,6 +26,9 @@ type Target struct {
 // TargetOf reads the inputs that Heat adds to a deployment.
 func TargetOf(d deployment.Deployment) Target {
 	inputs := d.HeatInputs()
+	for name, value := range inputs {
+		inputs[name] = strings.Clone(value) // a target outlives its list
+	}
 
 	target := Target{
 		Resource: openstack.Resource{Stack: inputs["deploy_stack_id"], Name: inputs["deploy_resource_name"]},
