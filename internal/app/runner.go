@@ -12,6 +12,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/apply/deploy"
 	"github.com/oscollectconfig/os-collect-config/internal/base/cabundle"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
@@ -24,19 +25,20 @@ func (a *Applier) runner(ctx context.Context, list results.List) *deploy.Runner 
 		List:       list,
 		Results:    a.client(list),
 		Log:        a.Log,
+		Announce:   a.Logs.Announce,
 	}
-	a.setEnvironment(runner, a.Env)
+	setEnvironment(runner, a.cfg, a.Env)
 
 	if len(list.Deployments) > 0 {
-		a.setEnvironment(runner, a.hookEnvironment(ctx))
+		setEnvironment(runner, a.cfg, a.hookEnvironment(ctx))
 	}
 
 	return runner
 }
 
 // setEnvironment gives runner's scripts env, which may name a folder of hooks.
-func (a *Applier) setEnvironment(runner *deploy.Runner, env process.Env) {
-	finder := finderOf(env, a.cfg)
+func setEnvironment(runner *deploy.Runner, cfg *config.Config, env process.Env) {
+	finder := finderOf(env, cfg)
 
 	runner.Env = env
 	runner.HookDirs = finder.Dirs

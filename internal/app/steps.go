@@ -74,7 +74,7 @@ func (r *refreshRun) deploy(ctx context.Context, env process.Env) error {
 	r.lock.Note("")
 
 	// environment.d may name a folder of hooks.
-	r.setEnvironment(r.runner, env)
+	setEnvironment(r.runner, r.cfg, env)
 
 	isRebooting, err := r.runner.Run(ctx, new(phasesOf(r.folder.Plan())))
 	if err != nil {

@@ -151,7 +151,7 @@ func (a *invocation) root() *cobra.Command {
 
 	addGroup(root, "Collect", a.collectCommand())
 	addGroup(root, "Apply everything", a.refreshCommand())
-	addGroup(root, "Apply one thing", a.deployCommand(), a.renderCommand())
+	addGroup(root, "Apply one thing", a.deployCommand(), a.tryCommand(), a.renderCommand())
 	a.addCFNGroup(root, "Apply one thing")
 	addGroup(root, "Report", a.notifyCommand(), a.signalCommand())
 	addGroup(root, "Explain", a.statusCommand(), a.doctorCommand(), a.deploymentsCommand(), a.configCommand())

@@ -64,6 +64,15 @@ func (a *invocation) printFindings(report findingsReport, asJSON bool, code int)
 	return nil
 }
 
+// readFile reads standard input if path is "-".
+func (a *invocation) readFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	if path == "-" {
+		return a.readStdin(ctx, limit)
+	}
+
+	return textfile.Read(path, limit)
+}
+
 // readStdin reads to the end, or gives up when a signal ends ctx. The process then exits, so the
 // reader is not waited for.
 func (a *invocation) readStdin(ctx context.Context, limit int64) ([]byte, error) {

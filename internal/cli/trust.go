@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
@@ -99,18 +98,10 @@ func (a *invocation) embed(ctx context.Context, path, format string) error {
 
 // readCAs returns the certificates in a file, unless it is unfit for user_data.
 func (a *invocation) readCAs(ctx context.Context, path string) ([]*x509.Certificate, error) {
-	data, err := a.readCAFile(ctx, path)
+	data, err := a.readFile(ctx, path, certfile.MaxSize)
 	if err != nil {
 		return nil, err
 	}
 
 	return userdata.CertificatesToEmbed(path, data)
-}
-
-func (a *invocation) readCAFile(ctx context.Context, path string) ([]byte, error) {
-	if path == "-" {
-		return a.readStdin(ctx, certfile.MaxSize)
-	}
-
-	return textfile.Read(path, certfile.MaxSize)
 }

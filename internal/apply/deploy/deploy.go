@@ -14,6 +14,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/apply/hook"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
+	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
@@ -43,6 +44,8 @@ type Runner struct {
 	HookDirs []string
 	FindHook func(deployment.Deployment) (deployment.Deployment, hook.Hook)
 	Log      *slog.Logger
+	// Announce writes to the console.
+	Announce func(kind string, rate logging.Rate, line string) bool
 
 	// welcome is zero if there is no session.
 	welcome results.Welcome

@@ -35,14 +35,7 @@ func (r *Runner) run(
 	}
 
 	r.Log.Info("running deployment "+d.Name, "group", fmt.Sprintf("%.100s", d.Group), "id", d.ID)
-	for _, warning := range hook.UnknownOptions(d, found) {
-		r.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(warning)))
-	}
-	if found == nil {
-		found = r.missingHook(d)
-	}
-
-	result, err := r.runHook(ctx, d, found, grant)
+	result, err := r.runHook(ctx, d, r.checkHook(d, found), grant)
 
 	// What has been done must be recorded even if we have just been told to stop.
 	ctx, cancel := outlast(ctx)
@@ -89,7 +82,15 @@ func (r *Runner) fail(
 	return err
 }
 
-func (r *Runner) missingHook(d deployment.Deployment) hook.Hook {
+// checkHook warns of the options that found ignores, and returns a hook that fails if found is nil.
+func (r *Runner) checkHook(d deployment.Deployment, found hook.Hook) hook.Hook {
+	for _, warning := range hook.UnknownOptions(d, found) {
+		r.Log.Warn(fmt.Sprintf("deployment %s: %s", d.Name, problem.Describe(warning)))
+	}
+	if found != nil {
+		return found
+	}
+
 	failure := deployment.Fail(deployment.StatusNotFound, "there is no hook for the group %.100q in %v; install one, "+
 		"or list the group in [deploy] ignore_groups if another program applies it", d.Group, r.HookDirs)
 
@@ -107,26 +108,19 @@ func (r *Runner) runHook(
 	lease, release := r.Results.Lease(d.ID)
 	defer release()
 
-	timeout := r.timeoutOf(d)
-	result, err := hook.Run(ctx, found, hook.Job{
-		Deployment: d,
-		Env:        r.scriptEnv.With(hook.RebootsVariable, strconv.Itoa(grant.Reboots)),
-		ScriptDir:  r.ScriptDir,
-		WorkDir:    workDir,
-		GroupsDir:  filepath.Dir(r.Dir),
-		Logs:       r.logsOf(d),
-		Timeout:    timeout,
-		Stop:       lease,
-		StopGrace:  results.StopGrace,
-		Log:        r.Log,
-		TrackFile: func(path string) error {
-			return r.Results.Progress(ctx, results.Progress{ID: d.ID, Claim: path})
-		},
-		Started: func(pid int) {
-			// Without this, the Manager only fails to wait for a script that outlives us.
-			_ = r.Results.Progress(ctx, results.Progress{ID: d.ID, Script: process.Of(pid), Timeout: timeout})
-		},
-	})
+	job := r.jobOf(d, workDir, grant.Reboots)
+	job.Stop = lease
+	job.TrackFile = func(path string) error { return r.Results.Progress(ctx, results.Progress{ID: d.ID, Claim: path}) }
+	job.Started = func(pid int) {
+		// Without this, the Manager only fails to wait for a script that outlives us.
+		_ = r.Results.Progress(ctx, results.Progress{ID: d.ID, Script: process.Of(pid), Timeout: job.Timeout})
+	}
+
+	watch, stopShowing := r.showProgress(ctx, d, found)
+	defer stopShowing()
+	job.Watch = watch
+
+	result, err := hook.Run(ctx, found, job)
 
 	// A run that we leave behind may still write there.
 	if ctx.Err() == nil {
@@ -134,6 +128,21 @@ func (r *Runner) runHook(
 	}
 
 	return result, err
+}
+
+// jobOf returns a run of d, after so many reboots, that reports to nobody.
+func (r *Runner) jobOf(d deployment.Deployment, workDir string, reboots int) hook.Job {
+	return hook.Job{
+		Deployment: d,
+		Env:        r.scriptEnv.With(hook.RebootsVariable, strconv.Itoa(reboots)),
+		ScriptDir:  r.ScriptDir,
+		WorkDir:    workDir,
+		GroupsDir:  filepath.Dir(r.Dir),
+		Logs:       r.logsOf(d),
+		Timeout:    r.timeoutOf(d),
+		StopGrace:  results.StopGrace,
+		Log:        r.Log,
+	}
 }
 
 func (r *Runner) logsOf(d deployment.Deployment) hook.Logs {

@@ -50,8 +50,8 @@ func (j Job) run(ctx context.Context, who string, program child.Program, respons
 
 	ended := childResult{stdout: NewHeadTail(), stderr: NewHeadTail()}
 	program.Secrets = deployment.SecretsOf(j.Deployment)
-	program.Stdout = child.Output{Masked: io.MultiWriter(logs.stdout, ended.stdout), Later: logs.stdout.handOver}
-	program.Stderr = child.Output{Masked: io.MultiWriter(logs.stderr, ended.stderr), Later: logs.stderr.handOver}
+	program.Stdout = j.output("stdout", logs.stdout, ended.stdout)
+	program.Stderr = j.output("stderr", logs.stderr, ended.stderr)
 	if response != nil {
 		program.Stdout.Raw = response
 	}
@@ -72,6 +72,24 @@ func (j Job) run(ctx context.Context, who string, program child.Program, respons
 	}
 
 	return ended, err
+}
+
+// output returns where one of a child's streams goes.
+func (j Job) output(stream string, log *logFile, kept *HeadTail) child.Output {
+	return child.Output{Masked: io.MultiWriter(log, kept, watcher{watch: j.Watch, stream: stream}), Later: log.handOver}
+}
+
+type watcher struct {
+	watch  func(stream string, text []byte)
+	stream string
+}
+
+func (w watcher) Write(text []byte) (int, error) {
+	if w.watch != nil {
+		w.watch(w.stream, text)
+	}
+
+	return len(text), nil
 }
 
 func (j Job) start(program child.Program) (*child.Process, error) {

@@ -31,6 +31,9 @@ type Job struct {
 	// GroupsDir holds the folders in which the other built-in groups work.
 	GroupsDir string
 	Logs      Logs
+	// Watch, if not nil, is given the output as it comes, masked, with "stdout" or "stderr". The two
+	// streams may call it at the same time.
+	Watch func(stream string, text []byte)
 	// Timeout, if not 0, ends the run's process group and its other descendants.
 	Timeout time.Duration
 	// Stop may be nil. When it ends, the run's processes get SIGTERM, and SIGKILL after StopGrace. Run then

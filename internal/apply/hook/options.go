@@ -21,7 +21,7 @@ const maxUnknown = 10
 // knownOptions returns the options that found uses. It returns nil for an installed hook, which may use any, and for a
 // hook that runs nothing.
 func knownOptions(found Hook) []string {
-	common := []string{"on_interrupt", "on_replace", "reboot_code", "secret_inputs", "timeout", "user"}
+	common := []string{"on_interrupt", "on_replace", "progress", "reboot_code", "secret_inputs", "timeout", "user"}
 
 	switch found := unwrap(found).(type) {
 	case nil, program, Failing, idleComponent:

@@ -57,6 +57,31 @@ func (l *Log) ToConsole(n Notice) {
 	}
 }
 
+// A Rate is how often the console gets lines of one kind: Burst at once, and then one in each Spacing.
+type Rate struct {
+	Burst   int
+	Spacing time.Duration
+}
+
+// Announce writes a line that reports no fault to the console, unless lines of its kind have passed their rate in this
+// process and the others. It returns false if the line is worth offering again later.
+func (l *Log) Announce(kind string, rate Rate, line string) bool {
+	l.mu.Lock()
+	opts := l.opts
+	l.mu.Unlock()
+
+	if opts.Console == "" {
+		return true
+	}
+	if !l.limiter.allow(opts.ConsoleState, kind, rate) {
+		return false
+	}
+
+	l.writeToConsole(opts.Console, redact.Shorten(l.Clean(line), maxHeadline+maxCause))
+
+	return true
+}
+
 func (l *Log) consoleLine(n Notice) string {
 	headline := redact.Shorten(l.Clean(n.Headline), maxHeadline)
 	if n.Err == nil {

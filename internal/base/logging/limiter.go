@@ -88,7 +88,7 @@ func (t *consoleLimiter) admit(path string, n Notice) decision {
 		return skipped
 	}
 
-	result := t.history.spend(n.Kind, now.Uptime)
+	result := t.history.spend(n.Kind, Rate{Burst: burst, Spacing: spacing}, now.Uptime)
 	if result == written {
 		t.history.remember(subject, fingerprint)
 		t.settle(subject, fingerprint)
@@ -98,6 +98,24 @@ func (t *consoleLimiter) admit(path string, n Notice) decision {
 	}
 
 	return result
+}
+
+// allow reports whether a line of kind is within rate, by the history that is kept at path.
+func (t *consoleLimiter) allow(path, kind string, rate Rate) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	unlock := lockHistory(path)
+	defer unlock()
+
+	now := t.now()
+	t.load(path, now.Boot)
+	if t.history.spend(kind, rate, now.Uptime) != written {
+		return false
+	}
+	t.save(path)
+
+	return true
 }
 
 func (t *consoleLimiter) settle(subject string, fingerprint uint64) {
@@ -163,7 +181,7 @@ func (h *history) remember(subject string, fingerprint uint64) {
 }
 
 // spend takes one line from the bucket of kind, if it has one left.
-func (h *history) spend(kind string, uptime time.Duration) decision {
+func (h *history) spend(kind string, rate Rate, uptime time.Duration) decision {
 	left := h.Buckets[kind]
 	if left.FullAt <= uptime {
 		left = bucket{FullAt: uptime}
@@ -171,8 +189,8 @@ func (h *history) spend(kind string, uptime time.Duration) decision {
 
 	result := skipped
 	switch {
-	case left.FullAt-uptime <= (burst-1)*spacing:
-		left.FullAt += spacing
+	case left.FullAt-uptime <= time.Duration(rate.Burst-1)*rate.Spacing:
+		left.FullAt += rate.Spacing
 		result = written
 	case !left.Exceeded:
 		left.Exceeded = true
