@@ -40,8 +40,8 @@ func (a *invocation) showDeploymentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show NAME [flags]",
 		Short: "Show a deployment's output",
-		Long: `Show how a deployment ended and what it printed, but never its inputs. NAME is its name, its resource's
-name or its id. Of several with one name, it is the current one.`,
+		Long: `Show how a deployment ended and what it printed, but never its inputs. NAME is its name or id, or the name of
+its resource or SoftwareDeploymentGroup. Of several with one name, it is the current one.`,
 		Example: `  os-collect-config deployments show install_app --follow`,
 		Args:    exactly(1, oneDeployment),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -90,8 +90,9 @@ func (a *invocation) listDeployments(asJSON bool) error {
 	table := tabwriter.NewWriter(a.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "STARTED\tDURATION\tSTATE\tSTATUS\tACTION\tRESOURCE\tNAME\tID")
 	for _, run := range runs {
+		resource := cmp.Or(run.DeploymentGroup, run.Resource)
 		cells := []string{
-			startOf(run), durationOf(run), stateOf(run), statusOf(run), run.Action, run.Resource, run.Name, run.ID,
+			startOf(run), durationOf(run), stateOf(run), statusOf(run), run.Action, resource, run.Name, run.ID,
 		}
 		for i, cell := range cells {
 			cells[i] = cmp.Or(redact.Printable(cell), "-")

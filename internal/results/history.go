@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -17,9 +18,11 @@ type Run struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
 	Resource string `json:"resource"`
-	Group    string `json:"group"`
-	Action   string `json:"action"`
-	State    string `json:"state"`
+	// DeploymentGroup names the SoftwareDeploymentGroup that has it as the member Resource, or is "".
+	DeploymentGroup string `json:"deployment_group"`
+	Group           string `json:"group"`
+	Action          string `json:"action"`
+	State           string `json:"state"`
 	// Current says that Heat lists it, and no newer config for its resource.
 	Current bool `json:"current"`
 	// Started and Duration, which is in seconds, are nil where they are not known.
@@ -83,18 +86,19 @@ func (v *View) runOf(e *entry) Run {
 
 	status := v.statusOf(e)
 	run := Run{
-		ID:         e.d.ID,
-		Name:       cmp.Or(label.Name, e.d.ID),
-		Resource:   label.Resource,
-		Group:      label.Group,
-		Action:     label.Action,
-		State:      status.State,
-		Current:    !e.isObsolete(),
-		StatusCode: status.StatusCode,
-		Failed:     status.Failed,
-		Behind:     status.Behind,
-		entry:      e,
-		stack:      label.Stack,
+		ID:              e.d.ID,
+		Name:            cmp.Or(label.Name, e.d.ID),
+		Resource:        label.Resource,
+		DeploymentGroup: label.deploymentGroup(),
+		Group:           label.Group,
+		Action:          label.Action,
+		State:           status.State,
+		Current:         !e.isObsolete(),
+		StatusCode:      status.StatusCode,
+		Failed:          status.Failed,
+		Behind:          status.Behind,
+		entry:           e,
+		stack:           label.Stack,
 	}
 	if e.State == Pending {
 		return run
@@ -181,8 +185,15 @@ func markReplaced(runs []Run, listed map[string]bool) {
 	}
 }
 
-// Find returns the run that name stands for: by its id, its config's name or its resource's. Of several, that
-// is the current one, or else the latest.
+// isCalled takes each name that a deployment group may have, since its stack's name does not show where that starts.
+func (r Run) isCalled(name string) bool {
+	isGroup := r.DeploymentGroup != "" && strings.HasSuffix(nestedPath(r.stack), "-"+name)
+
+	return r.Name == name || r.Resource == name || isGroup
+}
+
+// Find returns the run that name stands for: by its id, or the name of its config, its resource or its deployment
+// group. Of several, that is the current one, or else the latest.
 func (v *View) Find(name string) (Run, error) {
 	runs, err := v.History()
 	if err != nil {
@@ -194,7 +205,7 @@ func (v *View) Find(name string) (Run, error) {
 		if run.ID == name {
 			return run, nil
 		}
-		if name == "" || run.Name != name && run.Resource != name {
+		if name == "" || !run.isCalled(name) {
 			continue
 		}
 
@@ -230,7 +241,7 @@ func CheckRerun(run Run) error {
 
 	switch {
 	case run.State == Replaced:
-		return refuse("a newer config has replaced it", "name the resource, "+run.Resource+", to run its current one")
+		return refuse("a newer config has replaced it", "name the resource, "+cmp.Or(run.DeploymentGroup, run.Resource)+", to run its current one")
 	case !run.Current:
 		return refuse("Heat no longer lists it", "put it back with a stack update")
 	case run.State == Tied:

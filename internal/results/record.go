@@ -3,6 +3,7 @@ package results
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -119,6 +120,32 @@ func labelOf(d deployment.Deployment) label {
 		Resource: fmt.Sprintf("%.255s", inputs["deploy_resource_name"]),
 		Action:   fmt.Sprintf("%.20s", d.Action),
 	}
+}
+
+// deploymentGroup returns the name of the SoftwareDeploymentGroup that the deployment is a member of, or "". Of a name
+// with dashes it returns only the last part.
+func (l label) deploymentGroup() string {
+	if _, err := strconv.ParseUint(l.Resource, 10, 32); err != nil {
+		return ""
+	}
+
+	path := nestedPath(l.Stack)
+
+	return path[strings.LastIndex(path, "-")+1:]
+}
+
+// nestedPath returns PARENT-RESOURCE if stackID is that of a nested stack, and otherwise "". Heat names such a stack
+// after its parent and its resource, and adds a dash and twelve random characters.
+func nestedPath(stackID string) string {
+	const randomLength = 12
+
+	name, _, _ := strings.Cut(stackID, "/")
+	dash := strings.LastIndex(name, "-")
+	if dash < 0 || len(name[dash+1:]) != randomLength {
+		return ""
+	}
+
+	return name[:dash]
 }
 
 // hasFailed also goes by the status, which is all that released versions recorded.
