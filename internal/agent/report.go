@@ -38,19 +38,13 @@ func (s *state) report(now time.Time) status.Report {
 	return report
 }
 
-// needs reports whether the metadata is incomplete without src. Heat uses one transport for a server, so once that
-// transport works, neither ec2 nor a transport that has never had data is waited for.
+// needs reports whether the metadata is incomplete without src.
 func (s *state) needs(src *sourceState) bool {
-	if src.spec.Optional {
-		return false
-	}
-	if src.spec.Boot || src.spec.Transport && src.hasData() {
-		return true
-	}
-
-	return !slices.ContainsFunc(s.sources, func(other *sourceState) bool {
+	otherWorks := slices.ContainsFunc(s.sources, func(other *sourceState) bool {
 		return other != src && other.spec.Transport && other.isHealthy()
 	})
+
+	return src.spec.IsNeeded(src.hasData(), otherWorks)
 }
 
 func (src *sourceState) hasData() bool { return len(src.held.Documents) > 0 }

@@ -92,6 +92,6 @@ func (t *step) finishCandidate(e tried) {
 	}
 
 	t.do.changed = t.candidate.fault == nil
-	t.candidate.fault = faultOf(t.now, e.err)
+	t.candidate.fault = new(status.FaultOf(t.now, e.err))
 	t.do.logs = append(t.do.logs, t.candidate.failures.failed(t.now, slog.LevelError, e.err, problem.Describe(e.err)))
 }

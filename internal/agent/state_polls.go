@@ -155,12 +155,8 @@ func (t *step) finishPoll(e polled) {
 	t.do.checkCache = !t.work.attempting
 }
 
-func faultOf(now time.Time, err error) *status.Fault {
-	return &status.Fault{Time: now, Code: problem.CodeOf(err), Message: err.Error(), Fix: problem.FixOf(err)}
-}
-
 func (t *step) noteFailure(src *sourceState, err error) {
-	src.lastFault = faultOf(t.now, err)
+	src.lastFault = new(status.FaultOf(t.now, err))
 
 	level := slog.LevelError
 	if src.spec.Optional {

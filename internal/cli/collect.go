@@ -120,7 +120,9 @@ func (a *invocation) collect(ctx context.Context, request collectFlags) error {
 	if request.Strict {
 		report = a.printSources
 	}
-	cycle, err := runner.Once(ctx, first, mode, func(c agent.Cycle) { report(c, planner.Config().Collectors) })
+	cycle, err := app.Once(ctx, runner, planner, first, mode, func(c agent.Cycle) {
+		report(c, planner.Config().Collectors)
+	})
 	if err == nil {
 		err = a.printCycle(cycle, mode, settings.Config, request.showSecrets)
 	}

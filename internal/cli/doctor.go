@@ -9,7 +9,7 @@ import (
 )
 
 func (a *invocation) doctorCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, pollOnly bool
 	cmd := &cobra.Command{
 		Use:   "doctor [flags] [collector...]",
 		Short: "Say why a stack is waiting for this guest, and how to fix it",
@@ -18,19 +18,20 @@ clock, credentials and resource, with the code that the service uses. Then look 
 the service and the cache. It changes and consumes nothing, and its output is safe to paste into a
 bug report.
 
-It exits 3 if a source or a signal endpoint failed, or if a stack is waiting and will not finish by
+It exits 3 if a needed source or a signal endpoint failed, or if a stack is waiting and will not finish by
 itself. It exits 1 for bad settings, or if only the cache or the markers cannot be written.`,
 		Example: `  os-collect-config doctor
   os-collect-config doctor --json cfn`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), asJSON) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), asJSON, pollOnly) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "Print JSON.")
+	cmd.Flags().BoolVar(&pollOnly, "poll-only", false, "Only try the sources, and fail unless Heat answers.")
 
 	return a.withSettings(cmd)
 }
 
-func (a *invocation) doctor(ctx context.Context, asJSON bool) error {
-	diagnosis, err := diagnose.Doctor(ctx, a.program)
+func (a *invocation) doctor(ctx context.Context, asJSON, pollOnly bool) error {
+	diagnosis, err := diagnose.Doctor(ctx, a.program, pollOnly)
 	if err != nil {
 		return err
 	}

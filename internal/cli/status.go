@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/status"
+	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/diagnose"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
 )
 
 type statusFlags struct {
 	asJSON  bool
+	check   bool
 	wait    bool
 	timeout string
 }
@@ -26,14 +28,17 @@ func (a *invocation) statusCommand() *cobra.Command {
 		Use:   "status [flags]",
 		Short: "Show what the running service is doing",
 		Long: `Show each source's last success, last error and next poll, what is pending, the command's state, each
-deployment's, and why a stack is waiting. It exits 1 if the service is not running, or if --wait failed.`,
-		Example: `  os-collect-config status --wait --timeout 5m`,
-		Args:    exactly(0, "no arguments"),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), f) },
+deployment's, and why a stack is waiting. It exits 1 if the service is not running, or if --wait or --check failed.`,
+		Example: `  os-collect-config status --wait --timeout 5m
+  os-collect-config status --check`,
+		Args: exactly(0, "no arguments"),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), f) },
 	}
 
 	flags := cmd.Flags()
 	flags.BoolVar(&f.asJSON, "json", false, "Print JSON.")
+	flags.BoolVar(&f.check, "check", false,
+		"Print one line, and exit 0 only if the service is running, Heat is answering and nothing is stuck.")
 	flags.BoolVar(&f.wait, "wait", false,
 		"First wait until the metadata is applied and Heat has its results, even for a service that has yet to start.")
 	flags.StringVar(&f.timeout, "timeout", "10m", "How long --wait waits, in seconds or as a duration.")
@@ -62,13 +67,17 @@ func (a *invocation) status(ctx context.Context, f statusFlags) error {
 		return err
 	}
 
-	if f.asJSON {
+	switch {
+	case f.asJSON:
 		err = printJSON(a.Stdout, now)
-	} else {
+	case f.check:
+		a.printCheck(now)
+	default:
 		a.printStatus(now)
 	}
 
-	if !f.wait && err == nil && now.Service != status.Running {
+	hasFailed := f.check && now.Check() != nil || !f.wait && now.Service != status.Running
+	if hasFailed && err == nil && waitErr == nil {
 		return &exit{code: exitFailure}
 	}
 
@@ -83,8 +92,23 @@ func parseDuration(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
+func (a *invocation) printCheck(s diagnose.Status) {
+	if err := s.Check(); err != nil {
+		a.printClean("failed: [%s] %v", problem.CodeOf(err), err)
+
+		return
+	}
+
+	line := "ok: version " + s.Version + ": " + s.Summary()
+	for _, warning := range s.Warnings {
+		line += fmt.Sprintf("; warning: [%s] %s", warning.Code, warning.Message)
+	}
+	a.printClean("%s", line)
+}
+
 func (a *invocation) printStatus(s diagnose.Status) {
 	a.printService(s.Report)
+	a.printClean("version: %s", cmp.Or(s.Version, "unknown"))
 	for _, source := range s.Sources {
 		a.printSource(source)
 	}

@@ -90,6 +90,14 @@ func httpURL(text string) (string, error) {
 	return text, nil
 }
 
+func httpsURL(text string) (string, error) {
+	if _, err := httpURL(text); err != nil || !strings.HasPrefix(strings.ToLower(text), "https://") {
+		return "", errors.New("is not an https:// URL")
+	}
+
+	return text, nil
+}
+
 // fingerprint accepts "SHA256 Fingerprint=AB:CD:...", "sha256:abcd...", and plain or spaced digits.
 func fingerprint(text string) (string, error) {
 	digits := strings.ToLower(text)

@@ -84,6 +84,8 @@ type TLS struct {
 	UserData    []string
 	UserDataURL string
 	VendorData  bool
+	// CARefreshURL is not in force beside a setting that RefreshOverriddenBy names.
+	CARefreshURL string
 
 	CertFile     string
 	KeyFile      string
@@ -93,6 +95,20 @@ type TLS struct {
 
 	AllowCommonName bool
 	Insecure        bool
+}
+
+// RefreshOverriddenBy names the setting beside which CARefreshURL is ignored, or returns "".
+func (t TLS) RefreshOverriddenBy() string {
+	switch {
+	case t.Insecure:
+		return "[tls] insecure"
+	case t.CAFile != "":
+		return "[tls] ca_file"
+	case t.CAURL != "":
+		return "[tls] ca_url"
+	}
+
+	return ""
 }
 
 // Deploy is the [deploy] section.

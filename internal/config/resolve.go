@@ -53,6 +53,8 @@ func (l *Layers) Resolve(metadata ...jsondoc.Value) (*Config, error) {
 	r.forbidNoPause("polling_interval", &c.PollingInterval)
 	r.forbidNoPause("min_polling_interval", &c.MinPollingInterval)
 
+	r.warnIfRefreshIsIgnored()
+
 	// It has an origin so that it is handed over, since systemd does not start the command.
 	if console := c.Setting(Top + ".console"); l.isUnit && console.Origin == Default {
 		c.Console = systemConsole
@@ -188,6 +190,26 @@ func (r *resolver) needs(first, second string) error {
 	}
 
 	return problem.New(problem.SettingsInvalid, "%s: %s needs %s as well", given.Origin, given.label(), needed.Key)
+}
+
+// warnIfRefreshIsIgnored warns of each setting that keeps the published CAs from being trusted.
+func (r *resolver) warnIfRefreshIsIgnored() {
+	refresh := r.config.Setting("tls.ca_refresh_url")
+	if r.config.TLS.CARefreshURL == "" {
+		return
+	}
+
+	if other := r.config.TLS.RefreshOverriddenBy(); other != "" {
+		r.warn("%s: %s is ignored, since %s is set", refresh.Origin, refresh.label(), other)
+
+		return
+	}
+
+	for _, name := range []string{"cfn.ca_certificate", "zaqar.ca_file"} {
+		if own := r.config.Setting(name); own.Origin != Default {
+			r.warn("%s: %s is ignored for %s, since %s is set", refresh.Origin, refresh.label(), own.Section, own.label())
+		}
+	}
 }
 
 // forbidNoPause corrects a 0, which the Python agent accepts, and then polls without pause.

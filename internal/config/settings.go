@@ -124,6 +124,8 @@ func (t *TLS) declare() []*Setting {
 			help("A URL of the user_data, for its CAs and boot metadata. Whoever answers there is trusted."),
 		boolean(&t.VendorData, "vendor_data").byDefault("true").
 			help("Take CAs from the cloud's vendor data too, which lies beside user_data."),
+		text(&t.CARefreshURL, "ca_refresh_url").is(isURL).checkedBy(httpsURL).
+			help("The https URL of a bundle of CAs that is fetched daily, and trusted beside those that are discovered."),
 		text(&t.CAURL, "ca_url").url().
 			help("Fetch the only CA to trust from this URL. It needs ca_fingerprint."),
 		text(&t.CAFingerprint, "ca_fingerprint").checkedBy(fingerprint).

@@ -25,8 +25,9 @@ type Diagnosis struct {
 }
 
 // Doctor contacts each source and signal endpoint, and then looks at the deployments, the service and
-// the cache. Its only error is that ctx has ended.
-func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
+// the cache. With pollOnly it stops after the sources, and wants one of Heat's transports to answer. Its only error is
+// that ctx has ended.
+func Doctor(ctx context.Context, program plan.Program, pollOnly bool) (Diagnosis, error) {
 	d := &doctor{warnings: &warningCollector{Handler: program.Log.Handler()}}
 
 	settings, err := program.ReadSettings()
@@ -44,7 +45,11 @@ func Doctor(ctx context.Context, program plan.Program) (Diagnosis, error) {
 	d.examineCandidate(ctx)
 	d.examineSettings()
 	polled := d.examineSources(ctx)
+	if pollOnly {
+		return d.judgePolls(), context.Cause(ctx)
+	}
 	d.examineDelivery(ctx)
+	d.examinePublishedCAs(ctx)
 
 	guest := inspectGuest(program, d.planner.Config(), polled).withRefusal(d.planner.Refusal())
 	d.examineSignals(ctx, guest.list)
@@ -71,6 +76,8 @@ type doctor struct {
 	findings Findings
 	// reached are the sources that answered.
 	reached []string
+	// heatAnswers says that one of them is a transport with Heat's metadata.
+	heatAnswers bool
 }
 
 func (d *doctor) examineSettings() {
@@ -93,35 +100,81 @@ func (d *doctor) examineSettings() {
 				"and check that cloud-init or the config drive delivers user_data"))
 }
 
+// An examinedSource is one that doctor has polled.
+type examinedSource struct {
+	spec     source.Spec
+	findings Findings
+	hasData  bool
+}
+
 // examineSources returns the list of deployments in what the sources gave.
 func (d *doctor) examineSources(ctx context.Context) results.List {
 	var all []source.Document
-	examined := map[string]bool{}
+	var examined []examinedSource
 	for _, spec := range d.plan.Sources {
-		if examined[spec.Name] {
+		if slices.ContainsFunc(examined, func(earlier examinedSource) bool { return earlier.spec.Name == spec.Name }) {
 			continue
 		}
-		examined[spec.Name] = true
+		this := examinedSource{spec: spec}
 
-		endpoint := Endpoint{Name: spec.Name, Optional: spec.Optional, Credentials: spec.Transport}
+		endpoint := Endpoint{Name: spec.Name, Credentials: spec.Transport}
 		if signed, ok := spec.Source.(hostSigner); ok {
 			endpoint.SeenAs = signed.SeenAs
 		}
 		endpoint.Try = func(ctx context.Context) (string, error) {
 			docs, found, err := d.fetch(ctx, spec)
+			this.hasData = len(docs) > 0
 			if err == nil {
 				all = append(all, docs...)
 				d.reached = append(d.reached, spec.Name)
+				d.heatAnswers = d.heatAnswers || spec.Transport && (this.hasData || !spec.Queue)
 			}
 
 			return found, err
 		}
 
-		d.findings = append(d.findings, Examine(ctx, endpoint)...)
-		d.findings = d.warnings.addTo(d.findings, spec.Name)
+		this.findings = Examine(ctx, endpoint)
+		this.findings = d.warnings.addTo(slices.Concat(d.findings, this.findings), spec.Name)[len(d.findings):]
+		examined = append(examined, this)
+	}
+
+	// Whether a source is needed depends on the others.
+	for _, this := range examined {
+		if !this.spec.IsNeeded(this.hasData, d.heatAnswers) {
+			this.findings.soften()
+		}
+		d.findings = append(d.findings, this.findings...)
 	}
 
 	return results.ListIn(all)
+}
+
+// judgePolls returns the diagnosis of a doctor that has only polled.
+func (d *doctor) judgePolls() Diagnosis {
+	if !d.heatAnswers && d.findings.Count(Error) == 0 {
+		d.findings.Add("settings", Error, problem.New(problem.SettingsNoSource, "no transport has given Heat's metadata"))
+	}
+
+	return Diagnosis{Findings: d.findings, Waiting: true}
+}
+
+// examinePublishedCAs fetches the bundle of [tls] ca_refresh_url. No stack waits for that yet.
+func (d *doctor) examinePublishedCAs(ctx context.Context) {
+	refresher := d.planner.Wiring().Refresher()
+	if refresher == nil {
+		return
+	}
+
+	findings := Examine(ctx, Endpoint{
+		Name: "ca_refresh_url",
+		Try: func(ctx context.Context) (string, error) {
+			cas, _, err := refresher.Probe(ctx)
+
+			return Count(len(cas), "CA"), err
+		},
+	})
+	findings.soften()
+	d.findings = append(d.findings, findings...)
 }
 
 // A hostSigner is a source whose signature covers the Host header.

@@ -103,7 +103,7 @@ func (s *server) serve(metadata string) {
 func (s *server) wantDiagnosis(want string, waiting bool, says ...string) {
 	s.Helper()
 
-	diagnosis, err := Doctor(s.Context(), s.program)
+	diagnosis, err := Doctor(s.Context(), s.program, false)
 	testkit.Check(s, err)
 
 	testkit.Equal(s, "faults", faults(diagnosis.Findings), want)
@@ -136,7 +136,7 @@ func TestDoctorGivesNoDiagnosisOnceItIsToldToStop(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 
-	_, err := Doctor(ctx, newServer(t).program)
+	_, err := Doctor(ctx, newServer(t).program, false)
 
 	testkit.Equal(t, "error", err, context.Canceled)
 }

@@ -26,8 +26,6 @@ type Endpoint struct {
 	Try func(ctx context.Context) (found string, err error)
 	// Credentials says that a successful Try shows the credentials to be valid.
 	Credentials bool
-	// Optional makes a failure a warning.
-	Optional bool
 	// SeenAs, for a source that signs its Host, returns what Heat sees and what was signed.
 	SeenAs func(ctx context.Context) (seen, signed string, err error)
 }
@@ -99,6 +97,9 @@ func (e *examination) reportTLS(exchange transport.Exchange) {
 		e.pass("tls", describeHandshake(exchange), describeChain(exchange.TLS.PeerCertificates)...)
 	}
 
+	ca, own := exchange.Chains().Expiring(time.Now())
+	e.findings.Add(e.Name, Warning, ca, own)
+
 	// A plain endpoint has a policy too, if its proxy speaks TLS.
 	if exchange.Policy != nil {
 		e.findings.Add(e.Name, Warning, exchange.Policy.Warnings...)
@@ -108,12 +109,11 @@ func (e *examination) reportTLS(exchange transport.Exchange) {
 // describeHandshake names the version of TLS, and the CA that verified the server if one did.
 func describeHandshake(exchange transport.Exchange) string {
 	text := tls.VersionName(exchange.TLS.Version)
-	if len(exchange.TLS.VerifiedChains) == 0 {
+	root := exchange.Chains().CA()
+	if root == nil {
 		return text
 	}
 
-	chain := exchange.TLS.VerifiedChains[0]
-	root := chain[len(chain)-1]
 	for _, anchor := range exchange.Policy.Trust.Anchors {
 		if anchor.Certificate.Equal(root) {
 			text += fmt.Sprintf(", verified by %q from %s", anchor.Certificate.Subject, anchor.Origin)
@@ -169,12 +169,7 @@ func (e *examination) reportFailure(ctx context.Context, err error) {
 		details, err = e.narrowDown(ctx, err)
 	}
 
-	level := Error
-	if e.Optional {
-		level = Warning
-	}
-
-	e.findings.Add(e.Name, level, err)
+	e.findings.Add(e.Name, Error, err)
 	e.findings[len(e.findings)-1].Details = details
 }
 

@@ -138,7 +138,10 @@ func TestExamineClaimsNoStepThatItDidNotSee(t *testing.T) {
 	for name, test := range tests {
 		try := func(context.Context) (string, error) { return "", test.err }
 
-		findings := Examine(t.Context(), Endpoint{Try: try, Credentials: true, Optional: test.optional})
+		findings := Examine(t.Context(), Endpoint{Try: try, Credentials: true})
+		if test.optional {
+			findings.soften()
+		}
 
 		testkit.Equal(t, name+": passed", passed(findings), test.passed)
 		testkit.Equal(t, name+": faults", faults(findings), test.faults)

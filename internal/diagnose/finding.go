@@ -55,6 +55,15 @@ func (fs *Findings) pass(subject, step, message string, details ...string) {
 	*fs = append(*fs, Finding{Subject: subject, Step: step, Level: OK, Message: message, Details: details})
 }
 
+// soften makes each error a warning.
+func (fs Findings) soften() {
+	for i := range fs {
+		if fs[i].Level == Error {
+			fs[i].Level = Warning
+		}
+	}
+}
+
 // Count returns how many findings have level.
 func (fs Findings) Count(level string) int {
 	count := 0

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/oscollectconfig/os-collect-config/internal/agent/plan"
-	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
 
 // refusalOf returns why the guest cannot reach Heat, if that is because it is another's snapshot.
@@ -33,14 +32,22 @@ func (g guest) withRefusal(refusal error) guest {
 	return g
 }
 
-// checkSettings adds a finding if the agent has refused its credentials, or still uses its old settings.
+// checkSettings adds a finding if the agent has refused its credentials, still uses its old settings, or warns of its
+// trust.
 func (g guest) checkSettings(findings *Findings) {
 	if g.refusal != nil {
 		findings.Add("settings", Error, g.refusal)
 	}
 
-	if fault := g.service.Unproven; fault != nil && g.serviceIsRunning() {
-		findings.Add("settings", Warning, problem.New(fault.Code, "%s", fault.Message).WithFix("%s", fault.Fix))
+	if !g.serviceIsRunning() {
+		return
+	}
+
+	if fault := g.service.Unproven; fault != nil {
+		findings.Add("settings", Warning, fault.Err())
+	}
+	for _, fault := range g.service.Warnings {
+		findings.Add("trust", Warning, fault.Err())
 	}
 }
 
@@ -63,7 +70,7 @@ func (d *doctor) examineCandidate(ctx context.Context) {
 // withoutRepeats removes from more each finding about the settings that findings already has.
 func withoutRepeats(more, findings Findings) Findings {
 	return slices.DeleteFunc(more, func(f Finding) bool {
-		isAboutSettings := f.Code == problem.OtherInstance || f.Code == problem.SettingsUnproven
+		isAboutSettings := f.Subject == "settings" || f.Subject == "trust"
 		isSame := func(earlier Finding) bool { return earlier.Code == f.Code && earlier.Level == f.Level }
 
 		return isAboutSettings && slices.ContainsFunc(findings, isSame)

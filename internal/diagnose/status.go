@@ -27,6 +27,31 @@ type Status struct {
 	Findings Findings `json:"findings"`
 }
 
+// Check returns why the guest is not well, or nil: the service must be running, Heat must be answering, and nothing
+// may be stuck.
+func (s Status) Check() error {
+	if s.Service != status.Running {
+		return problem.New(problem.ServiceStopped, "the service is %s", s.Service)
+	}
+
+	for _, source := range s.Sources {
+		if source.Needed && source.Failing {
+			return fmt.Errorf("%s is down: %w", source.Name, source.LastError.Err())
+		}
+	}
+	if outcomes, _ := s.Polls(); !slices.Contains(outcomes, "") {
+		return problem.New(problem.ServiceSourceDown, "no transport has had an answer from Heat")
+	}
+
+	for _, f := range s.Findings {
+		if f.Level == Error {
+			return problem.New(f.Code, "%s: %s", f.Subject, f.Message)
+		}
+	}
+
+	return nil
+}
+
 // A StatusReader looks at the service of one cache.
 type StatusReader struct {
 	program  plan.Program
@@ -67,6 +92,9 @@ func (r StatusReader) inspect() (s Status, listErr, err error) {
 	}
 
 	s = Status{Report: g.service, Deployments: g.deployments, Findings: g.findings().Clean(r.program.Logs.Clean)}
+	if s.PID == 0 {
+		s.Version = r.program.Version
+	}
 	if s.Pending == "" && g.unfinished {
 		s.Pending = "the last run did not succeed"
 	}

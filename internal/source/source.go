@@ -101,6 +101,12 @@ type Spec struct {
 	Timeout time.Duration
 }
 
+// IsNeeded reports whether the metadata is incomplete without the source. Heat uses one transport for a server, so once
+// another transport works, neither ec2 nor a transport that has never had data is needed.
+func (s Spec) IsNeeded(hasData, otherTransportWorks bool) bool {
+	return !s.Optional && (s.Boot || s.Transport && hasData || !otherTransportWorks)
+}
+
 // Down is a Source that always fails, for settings that are incomplete.
 type Down struct{ Err error }
 

@@ -31,6 +31,8 @@ type Daemon struct {
 	PollNow <-chan struct{}
 	// Requests are those of the Agent's Results.
 	Requests agent.Requests
+
+	watch *trustWatch
 }
 
 // Serve polls from current onwards, until ctx ends.
@@ -53,6 +55,9 @@ func (d Daemon) Serve(ctx context.Context, current agent.Plan) error {
 	}
 
 	controls.ToConsole(logging.Notice{Kind: startNotice, Headline: "the agent has now started"})
+
+	d.watch = newTrustWatch(d.Planner.Program)
+	defer d.watch.announceStop()
 
 	// A service's memory is paid for in every guest for ever, and its garbage is little and rare.
 	debug.SetGCPercent(10)
@@ -112,6 +117,7 @@ func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls age
 	controls.Changed = func() {
 		endpoint := status.For(d.Planner.Config().StatusDir, current.Cache.Dir)
 		display.update(place{endpoint: endpoint, generation: lock.generation})
+		d.watch.update(d.Planner)
 	}
 	controls.EnsureLock = func() bool {
 		before := lock.generation
@@ -130,7 +136,17 @@ func (d Daemon) runAndShow(ctx context.Context, current agent.Plan, controls age
 	defer running.Wait()
 	defer stop()
 
-	running.Go(func() { display.run(showing, service.Report) })
+	report := func() status.Report {
+		now := service.Report()
+		now.Version = d.Planner.Version
+		now.Warnings = *d.watch.warnings.Load()
+
+		return now
+	}
+
+	d.watch.update(d.Planner)
+	running.Go(func() { display.run(showing, report) })
+	running.Go(func() { d.watch.run(showing, service.Report) })
 
 	return service.Run(ctx)
 }

@@ -18,7 +18,7 @@ import (
 // readHistory divides the credentials on the disk into this instance's and other instances'.
 func (p *Planner) readHistory() identity.History {
 	cfg := p.settings.Config
-	userData := func() userdata.Reader { return p.Wire(cfg).userData() }
+	userData := func() userdata.Reader { return p.userDataOf(cfg) }
 
 	return identity.Read(cfg, p.CacheOf(cfg)).Compare(p.bootObject(), userData)
 }

@@ -44,7 +44,7 @@ func probeKey(kind catalog.Kind, description catalog.Description) string {
 func (p *Planner) readBootData(ctx context.Context) probes {
 	cfg := p.settings.Config
 	// The collector itself reports what is wrong with its files.
-	parts := catalog.Parts{Config: cfg, UserData: p.Wire(cfg).userData(), Log: slog.New(slog.DiscardHandler)}
+	parts := catalog.Parts{Config: cfg, UserData: p.userDataOf(cfg), Log: slog.New(slog.DiscardHandler)}
 
 	fetched := probes{}
 	for _, kind := range slices.Concat(p.bootKinds()) {

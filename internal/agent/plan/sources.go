@@ -143,7 +143,7 @@ func (w *Wiring) build(
 	}
 
 	trust := w.store(trustChoice{ownCA: description.CA, insecureBy: description.InsecureBy})
-	client := w.client(trust, w.sourceTimeout(kind, description), routeOf(description))
+	client := w.client(trust, w.sourceTimeout(kind, description), routeOf(description), spec.Transport)
 	store := w.CacheOf(w.cfg)
 
 	parts := catalog.Parts{

@@ -47,11 +47,20 @@ func (w *Wiring) ExportTrust(ctx context.Context, env process.Env) process.Env {
 // BundlePath returns the usual place of a bundle: a folder beside the cache, since the cache is closed to other users.
 // An agent that may write only its cache keeps the bundle there.
 func (w *Wiring) BundlePath(name string) string {
-	dir, err := filepath.Abs(w.cfg.CacheDir)
-	dir += "-trust"
-	if err != nil || !cabundle.IsSafeFolder(dir) {
+	dir := w.bundleDir()
+	if dir == "" || !cabundle.IsSafeFolder(dir) {
 		dir = w.CacheOf(w.cfg).StateDir()
 	}
 
 	return filepath.Join(dir, name)
+}
+
+// bundleDir returns the folder beside the cache, or "" if the current folder is gone.
+func (w *Wiring) bundleDir() string {
+	dir, err := filepath.Abs(w.cfg.CacheDir)
+	if err != nil {
+		return ""
+	}
+
+	return dir + "-trust"
 }

@@ -58,6 +58,9 @@ type Wiring struct {
 	stores   map[string]*tlspolicy.Store
 	dirs     *tlspolicy.DirCache
 	exporter tlspolicy.Exporter
+	usage    *tlspolicy.Usage
+	// refresher is nil unless [tls] ca_refresh_url is in force.
+	refresher *tlspolicy.Refresher
 }
 
 // Wire returns the Wiring of a program that makes no plan.
@@ -73,9 +76,17 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 		candidateSources: map[string]*builtSource{},
 		stores:           map[string]*tlspolicy.Store{},
 		dirs:             &tlspolicy.DirCache{},
+		usage:            &tlspolicy.Usage{},
 	}
-	if previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg) {
+
+	isAlike := previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg)
+	if isAlike {
 		w.dirs = previous.dirs
+		w.stores = previous.stores
+		w.usage = previous.usage
+		w.refresher = previous.refresher
+	} else {
+		w.refresher = w.newRefresher()
 	}
 
 	exported := w.trustOptions()
@@ -86,11 +97,8 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 	}
 
 	w.earlier = previous.built()
-	if sharedSettings(previous.cfg) == sharedSettings(cfg) {
-		w.stores = previous.stores
-		if slices.Equal(catalog.OwnCAs(previous.cfg), exported.ExtraCAFiles) {
-			w.exporter = previous.exporter
-		}
+	if isAlike && slices.Equal(catalog.OwnCAs(previous.cfg), exported.ExtraCAFiles) {
+		w.exporter = previous.exporter
 	}
 
 	return w
@@ -127,7 +135,17 @@ const (
 	direct  route = false
 )
 
-func (w *Wiring) client(trust *tlspolicy.Store, limit timeout, by route) *transport.Client {
+// client returns one for the cloud's endpoints, whose CAs then count as in use. isForPolls says that it is a
+// transport's.
+func (w *Wiring) client(trust *tlspolicy.Store, limit timeout, by route, isForPolls bool) *transport.Client {
+	usage := w.usage
+	opts := w.clientOptions(trust, limit, by)
+	opts.Observe = func(e transport.Exchange) { usage.Note(e.Origin, e.Policy, e.TLS, isForPolls) }
+
+	return transport.New(opts)
+}
+
+func (w *Wiring) clientOptions(trust *tlspolicy.Store, limit timeout, by route) transport.Options {
 	opts := transport.Options{
 		Trust:      trust,
 		Timeout:    limit.first,
@@ -140,7 +158,7 @@ func (w *Wiring) client(trust *tlspolicy.Store, limit timeout, by route) *transp
 		opts.Getenv = w.Env.Get
 	}
 
-	return transport.New(opts)
+	return opts
 }
 
 // SignalClients returns the clients that send signals: one for Zaqar, and one for the rest. They have
@@ -150,7 +168,7 @@ func (w *Wiring) SignalClients() (general, queue *transport.Client) {
 	generalTrust := w.store(trustChoice{withOwnCAs: true})
 	queueTrust := w.store(trustChoice{withOwnCAs: true, insecureBy: catalog.ZaqarInsecureBy(w.cfg)})
 
-	return w.client(generalTrust, limit, proxied), w.client(queueTrust, limit, proxied)
+	return w.client(generalTrust, limit, proxied, false), w.client(queueTrust, limit, proxied, false)
 }
 
 // TrustInUse returns the trust of each source's own CA, and that of [tls] unless no source uses it.
@@ -227,6 +245,7 @@ func (w *Wiring) trustOptions() tlspolicy.Options {
 		UserData:        places,
 		DirCache:        w.dirs,
 		UserDataCache:   w.UserData,
+		PublishedDir:    w.publishedDir(),
 		UserDataURL:     settings.UserDataURL,
 		FetchUserData:   userData.fetch,
 		Getenv:          w.Env.Get,
@@ -252,7 +271,7 @@ func (f bareFetcher) fetch(ctx context.Context, url string) ([]byte, error) {
 	f.trust.Getenv = f.wiring.Env.Get
 	f.trust.Log = slog.New(slog.DiscardHandler)
 
-	client := f.wiring.client(tlspolicy.New(f.trust), timeout{first: fetchTimeout}, f.by)
+	client := transport.New(f.wiring.clientOptions(tlspolicy.New(f.trust), timeout{first: fetchTimeout}, f.by))
 	defer client.Close()
 
 	outer := retry.From(ctx)
@@ -263,3 +282,8 @@ func (f bareFetcher) fetch(ctx context.Context, url string) ([]byte, error) {
 
 // userData returns the Reader that trust uses, so that the sources share its work.
 func (w *Wiring) userData() userdata.Reader { return w.trustOptions().UserDataReader() }
+
+// userDataOf returns that Reader for a program that has yet to make a plan.
+func (p Program) userDataOf(cfg *config.Config) userdata.Reader {
+	return p.wire(cfg, true, nil).userData()
+}

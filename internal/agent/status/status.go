@@ -6,6 +6,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -21,6 +22,7 @@ const (
 // A Report is the service's state. Its JSON is the output of `status --json`; unknown times are null.
 type Report struct {
 	Service string     `json:"service"`
+	Version string     `json:"version"`
 	PID     int        `json:"pid"`
 	Started *time.Time `json:"started"`
 	// Applied says that every source that is needed has answered, and the command has succeeded with
@@ -32,6 +34,8 @@ type Report struct {
 	Command Command  `json:"command"`
 	// Unproven says why the newest settings in the metadata are not in use. It is absent if they are.
 	Unproven *Fault `json:"unproven,omitempty"`
+	// Warnings say what will cut the guest off from Heat unless someone acts. They are absent if there are none.
+	Warnings []Fault `json:"warnings,omitempty"`
 }
 
 // A Source is the state of one collector.
@@ -57,6 +61,14 @@ type Fault struct {
 	Fix     string       `json:"fix"`
 }
 
+// FaultOf returns err as it is reported.
+func FaultOf(at time.Time, err error) Fault {
+	return Fault{Time: at, Code: problem.CodeOf(err), Message: err.Error(), Fix: problem.FixOf(err)}
+}
+
+// Err undoes FaultOf.
+func (f Fault) Err() error { return problem.New(f.Code, "%s", f.Message).WithFix("%s", f.Fix) }
+
 // A Command is the state of the refresh command.
 type Command struct {
 	RunningSince *time.Time `json:"running_since"`
@@ -67,6 +79,25 @@ type Command struct {
 	NextTry    *time.Time `json:"next_try"`
 	// Waiting says which deployment is unfinished and why, or is "". That is no failure of the command.
 	Waiting string `json:"waiting"`
+}
+
+// Polls returns the latest outcome of each transport that has been polled: the code of its failure, or "". hasAnswers
+// says that one of them works, or that all have been polled.
+func (r Report) Polls() (outcomes []problem.Code, hasAnswers bool) {
+	isWaiting := len(r.Sources) == 0
+	for _, s := range r.Sources {
+		switch {
+		case !s.Transport:
+		case s.Failing:
+			outcomes = append(outcomes, s.LastError.Code)
+		case s.LastSuccess != nil:
+			outcomes = append(outcomes, "")
+		default:
+			isWaiting = true
+		}
+	}
+
+	return outcomes, !isWaiting || slices.Contains(outcomes, "")
 }
 
 // Summary returns the state in one line.

@@ -34,6 +34,8 @@ const (
 	CAUnreadable       Code = "tls.ca-unreadable"
 	CASkipped          Code = "tls.ca-skipped"
 	CAExpiring         Code = "tls.ca-expiring"
+	CertExpiring       Code = "tls.cert-expiring"
+	CARefreshFailed    Code = "tls.ca-refresh-failed"
 	PinFailed          Code = "tls.pin-failed"
 	UnknownCA          Code = "tls.unknown-ca"
 	WrongName          Code = "tls.wrong-name"

@@ -80,6 +80,9 @@ func (s *Store) discoveringLoaders(p *Policy) []trust.Loader {
 			loaders = append(loaders, s.opts.DirCache.loader(dir))
 		}
 	}
+	if s.opts.PublishedDir != "" {
+		loaders = append(loaders, publishedDir(s.opts.PublishedDir))
+	}
 	if !slices.Contains(s.opts.Loaders, userDataLoader) {
 		return loaders
 	}

@@ -30,6 +30,7 @@ func NewExporter(opts Options) Exporter {
 		Loaders:       slices.DeleteFunc(slices.Clone(opts.Loaders), isSystem),
 		Dirs:          opts.Dirs,
 		DirCache:      opts.DirCache,
+		PublishedDir:  opts.PublishedDir,
 		UserDataURL:   opts.UserDataURL,
 		FetchUserData: opts.FetchUserData,
 		Getenv:        opts.Getenv,

@@ -41,6 +41,8 @@ type Options struct {
 	UserDataURL   string
 	FetchUserData Fetcher
 	Getenv        func(string) string
+	// PublishedDir, if not "", is where a Refresher saves the CAs that the operator publishes.
+	PublishedDir string
 	// DeferSystem leaves the system's CAs unread while there are others, until IncludeSystem is called.
 	// Parsing them is a fifth of a one-shot run, and a guest that was given a CA seldom needs them.
 	DeferSystem bool

@@ -32,6 +32,8 @@ type Options struct {
 	MaxBody    int64
 	UserAgent  string
 	Log        *slog.Logger
+	// Observe, if not nil, is told the origin, the TLS and the policy of each request that is answered.
+	Observe func(Exchange)
 	// Network replaces the real one, for simulations in virtual time.
 	Network http.RoundTripper
 }
@@ -76,6 +78,8 @@ type Request struct {
 	// NoReplay says that a second copy of the request could do harm. It is then not made again when a kept
 	// connection fails, since the server may have acted on it.
 	NoReplay bool
+	// SameOrigin refuses a redirect to another origin, even if the request has no credentials.
+	SameOrigin bool
 
 	// download, if not nil, takes the body in place of the Reply.
 	download *download

@@ -24,6 +24,15 @@ type Exchange struct {
 	HasDate bool
 }
 
+// Chains returns the chains that verified the endpoint. There are none for plain HTTP.
+func (e Exchange) Chains() tlspolicy.Chains {
+	if e.TLS == nil {
+		return nil
+	}
+
+	return e.Policy.ChainsOf(e.TLS)
+}
+
 type observerKey struct{}
 
 // WithObserver returns a context that reports each answered request to see.
@@ -31,14 +40,18 @@ func WithObserver(ctx context.Context, see func(Exchange)) context.Context {
 	return context.WithValue(ctx, observerKey{}, see)
 }
 
-// observe tells ctx's observer, if it has one, of a response.
-func observe(ctx context.Context, p *progress, response *http.Response) {
+// observe tells the client's observer and ctx's of a response.
+func (c *Client) observe(ctx context.Context, p *progress, response *http.Response) {
+	exchange := Exchange{Origin: origin(p.route.target), TLS: response.TLS, Policy: p.route.policy}
+	if c.opts.Observe != nil {
+		c.opts.Observe(exchange)
+	}
+
 	see, ok := ctx.Value(observerKey{}).(func(Exchange))
 	if !ok {
 		return
 	}
 
-	exchange := Exchange{Origin: origin(p.route.target), TLS: response.TLS, Policy: p.route.policy}
 	exchange.Skew, exchange.HasDate = skew(response.Header)
 	if p.route.proxy != nil {
 		exchange.Proxy = p.route.proxy.Host

@@ -66,6 +66,8 @@ func (c *call) redirect(from *url.URL, location string) (*url.URL, error) {
 		return to, nil
 	case isHTTPS(from) && !isHTTPS(to):
 		return nil, unsafeRedirect(to, "it goes from https to http")
+	case c.req.SameOrigin:
+		return nil, unsafeRedirect(to, "it goes to another origin")
 	case c.req.hasCredentials() || repeatsQuery(from, location):
 		return nil, unsafeRedirect(to, "it would carry credentials to another origin")
 	default:

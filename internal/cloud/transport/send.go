@@ -74,7 +74,7 @@ func (c *call) exchange(request *http.Request, p *progress, deadline time.Time) 
 	}
 
 	p.route.answered.Store(true)
-	observe(ctx, p, response)
+	c.client.observe(ctx, p, response)
 
 	response.Request = request // which a simulated network may leave out
 	response.Body = timedBody{ReadCloser: response.Body, cancel: cancel}

@@ -13,7 +13,12 @@ import (
 // withConsole gives the site a console, and returns the flag that names it.
 func (s site) withConsole() string { return "--console=" + s.Write("console", "") }
 
-func (s site) consoleLines() int { return strings.Count(s.Read("console"), "\n") }
+// consoleLines counts those that are not about the service's start and stop.
+func (s site) consoleLines() int {
+	console := s.Read("console")
+
+	return strings.Count(console, "\n") - strings.Count(console, "os-collect-config: version ")
+}
 
 func TestTheConsoleNamesAnUnknownCAAndThenTheRecovery(t *testing.T) {
 	s := newSite(t)
@@ -21,7 +26,7 @@ func TestTheConsoleNamesAnUnknownCAAndThenTheRecovery(t *testing.T) {
 	testkit.Check(t, os.Remove(s.Path("certs/ca.pem")))
 
 	agent := s.Start("collect", console)
-	s.AwaitFile("console", "\n")
+	s.AwaitFile("console", "is down")
 	testkit.Contains(t, s.Read("console"), "os-collect-config: cfn is down [tls.unknown-ca]: "+s.heat.URL+": ",
 		`the CA "`+s.heat.CA.Cert.Subject.String()+`" is not trusted. Fix: put the cloud's CA in`)
 

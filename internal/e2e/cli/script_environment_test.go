@@ -20,7 +20,7 @@ func TestScriptsThatCallTheAgentRunOnce(t *testing.T) {
 
 	s.Run(0, "collect", "--once")
 	s.Run(0, "--force")
-	testkit.Equal(t, "signals", s.heard(), "plain=0 clean=0 wipe=0 agent=1")
+	testkit.Equal(t, "signals", s.heardSorted(), "agent=1 clean=0 plain=0 wipe=0")
 	testkit.Equal(t, "runs", s.Runs(), 4)
 }
 
