@@ -19,6 +19,14 @@ resources:
       user_data_format: SOFTWARE_CONFIG
       software_config_transport: POLL_SERVER_HEAT  # Heat 24's default policy refuses POLL_SERVER_CFN
       user_data: {get_attr: [boot_config, config]}
+      user_data_update_policy: IGNORE  # a new agent.yaml must not replace the server
+
+  upgrade:  # brings the running server to the binary and the CAs in agent.yaml
+    type: OS::Heat::SoftwareDeployment
+    properties:
+      server: {get_resource: server}
+      config: {get_attr: [boot_config, upgrade]}
+      signal_transport: HEAT_SIGNAL
 
   config:
     type: OS::Heat::SoftwareConfig

@@ -16,6 +16,8 @@ type bootstrapFlags struct {
 	pins    []string
 	format  string
 	prefix  string
+
+	caRefreshURL string
 }
 
 func (a *invocation) bootstrapCommand() *cobra.Command {
@@ -27,7 +29,7 @@ func (a *invocation) bootstrapCommand() *cobra.Command {
 its SHA-256, installs it and starts it. A failure is printed on the server's console. This command contacts nothing.
 
 The default format is the template of the resource type Heat::InstallConfigAgent, whose attribute "config" is
-the server's user_data. Its first lines say how to use it.
+the server's user_data, and whose "upgrade" is a config for running servers. Its first lines say how to use it.
 
 The format vendor-data is for a cloud's operator. As Nova's vendordata_jsonfile_path, it gives every server the
 CAs, and every server of Heat's the agent, with no change to an image or a template.
@@ -42,6 +44,8 @@ The format ignition is the user_data for Fedora CoreOS and Flatcar.`,
 	flags.StringVar(&f.url, "url", "", "The `URL` of the bare binary. In it, {arch} becomes amd64 or arm64.")
 	flags.StringArrayVar(&f.caFiles, "ca", nil,
 		"A `FILE` with a CA for the download and for the agent, or - for standard input. Repeatable.")
+	flags.StringVar(&f.caRefreshURL, "ca-refresh-url", "",
+		"The https `URL` of a bundle of CAs that the agent fetches daily, and trusts too.")
 	flags.StringArrayVar(&f.pins, "sha256", nil,
 		"The hosted binary's SHA-256, as `[ARCH=]HASH`. Repeatable. (default this binary's, for its architecture)")
 	flags.StringVar(&f.format, "format", "heat", "heat, cloud-config, script, vendor-data or ignition.")
@@ -69,6 +73,13 @@ func (a *invocation) bootstrap(ctx context.Context, f bootstrapFlags) error {
 
 	if f.prefix != "" {
 		boot.Prefix, err = provision.ParsePrefix(f.prefix)
+		if err != nil {
+			return badUsage("%w", err)
+		}
+	}
+
+	if f.caRefreshURL != "" {
+		boot.CARefreshURL, err = provision.ParseCARefreshURL(f.caRefreshURL)
 		if err != nil {
 			return badUsage("%w", err)
 		}

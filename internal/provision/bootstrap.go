@@ -20,13 +20,18 @@ import (
 var script string
 
 // settingsPlaceholder is the line of the script that is replaced by its variables.
-const settingsPlaceholder = "role='' prefixes='' cfn_tools='' # SETTINGS\n"
+const settingsPlaceholder = "role='' prefixes='' cfn_tools='' ca_names='' ca_refresh='' # SETTINGS\n"
+
+// rolePrefix starts a line of the script, after which comes what only one role needs.
+const rolePrefix = "# ROLE "
 
 // A Bootstrap is what a stock image needs to know to get the agent.
 type Bootstrap struct {
 	Downloads []Download
 	// CAs are trusted for the download, beside the system's, and then by the agent.
 	CAs []*x509.Certificate
+	// CARefreshURL is the agent's [tls] ca_refresh_url, or "".
+	CARefreshURL string
 	// Prefix may be "", for the usual one that is writable.
 	Prefix Prefix
 }
@@ -34,7 +39,8 @@ type Bootstrap struct {
 // Script returns the shell script that installs and starts the agent. It is printable ASCII.
 func (b Bootstrap) Script() string { return b.scriptFor("user") }
 
-// scriptFor returns the script as cloud-init is to run it: as a "user" script or as a "vendor" script.
+// scriptFor returns the script as cloud-init is to run it, as a "user" script or a "vendor" script, or as a deployment
+// is to run it for an "upgrade".
 func (b Bootstrap) scriptFor(role string) string {
 	var settings strings.Builder
 	fmt.Fprintf(&settings, "role=%s\n", role)
@@ -45,9 +51,30 @@ func (b Bootstrap) scriptFor(role string) string {
 		fmt.Fprintf(&settings, "%s_shown=%s\n", download.Arch, quote(redact.URL(download.URL)))
 		fmt.Fprintf(&settings, "%s_sha256=%s\n", download.Arch, quote(download.SHA256))
 	}
-	fmt.Fprintf(&settings, "ca=%s\n", quote(string(certfile.Encode(b.CAs...))))
 
-	return strings.Replace(script, settingsPlaceholder, settings.String(), 1)
+	var names []string
+	for _, ca := range b.CAs {
+		names = append(names, certfile.FileName(ca))
+	}
+	fmt.Fprintf(&settings, "ca=%s\n", quote(string(certfile.Encode(b.CAs...))))
+	fmt.Fprintf(&settings, "ca_names=%s\n", quote(strings.Join(names, " ")))
+	fmt.Fprintf(&settings, "ca_refresh=%s\n", quote(b.caRefreshConfig()))
+
+	text := strings.Replace(script, settingsPlaceholder, settings.String(), 1)
+	shared, _, _ := strings.Cut(text, rolePrefix)
+	_, own, _ := strings.Cut(text, rolePrefix+role+"\n")
+	own, _, _ = strings.Cut(own, rolePrefix)
+
+	return shared + own
+}
+
+// caRefreshConfig returns the config file that sets CARefreshURL, or "".
+func (b Bootstrap) caRefreshConfig() string {
+	if b.CARefreshURL == "" {
+		return ""
+	}
+
+	return "[tls]\nca_refresh_url = " + strings.ReplaceAll(b.CARefreshURL, "$", "$$") + "\n"
 }
 
 // quote returns text as one word of a shell.
@@ -58,7 +85,9 @@ func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\'
 func (b Bootstrap) Format(format string) (string, error) {
 	switch format {
 	case "heat":
-		return heatTemplate + userdata.Indent(b.Script(), 12), nil
+		upgrade := userdata.Indent(b.scriptFor("upgrade"), 8)
+
+		return heatTemplate + userdata.Indent(b.Script(), 12) + upgradeResource + upgrade, nil
 	case "cloud-config":
 		return cloudConfig + userdata.Indent(b.Script(), 6), nil
 	case "script":
@@ -97,12 +126,17 @@ const heatTemplate = `# This is the resource type Heat::InstallConfigAgent. As a
 # Give your template a resource boot_config of that type, and each server these two properties:
 #   user_data_format: SOFTWARE_CONFIG
 #   user_data: {get_attr: [boot_config, config]}
+# To upgrade servers in place, also give each user_data_update_policy: IGNORE, and a deployment with:
+#   config: {get_attr: [boot_config, upgrade]}
 heat_template_version: "2014-10-16"
 description: Boot configuration that installs and starts os-collect-config.
 outputs:
   config:
     description: The user_data for a server.
     value: {get_attr: [install_config_agent, config]}
+  upgrade:
+    description: A script config that brings a running server to this binary, and adds these CAs.
+    value: {get_resource: upgrade_config_agent}
 resources:
   install_config_agent:
     type: OS::Heat::MultipartMime
@@ -110,4 +144,13 @@ resources:
       parts:
         - subtype: x-shellscript
           config: |
+`
+
+// The script bears being run again, so a run that is cut short finishes the upgrade.
+const upgradeResource = `  upgrade_config_agent:
+    type: OS::Heat::SoftwareConfig
+    properties:
+      group: script
+      options: {on_interrupt: rerun, on_replace: wait}
+      config: |
 `

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Downloads, checks, installs and starts os-collect-config. Made by `os-collect-config bootstrap`.
-role='' prefixes='' cfn_tools='' # SETTINGS
+role='' prefixes='' cfn_tools='' ca_names='' ca_refresh='' # SETTINGS
 
 root=${OS_CONFIG_BOOTSTRAP_ROOT:-}
 export LC_ALL=C
@@ -127,19 +127,39 @@ get_binary() {
   download "$1"
 }
 
+# put gives the file $2 the text $1, unless it has that. The file is whole even after a kill.
+put() {
+  [ "$(cat "$2" 2>/dev/null)" != "$1" ] || return 0
+  new=${2%/*}/.bootstrap.new
+  mkdir -p "${2%/*}" && printf '%s\n' "$1" >"$new" && sync "$new" && mv -f "$new" "$2"
+}
+
+# put_cas puts each CA into a file of its own, whose path is $1 and then a name made of its fingerprint.
+put_cas() {
+  rest=$ca end='-----END CERTIFICATE-----'
+  for name in $ca_names; do
+    put "${rest%%"$end"*}$end" "$1$name" || return
+    rest=${rest#*"$end"?}
+  done
+}
+
 give_agent_ca() {
-  [ -n "$ca" ] || return 0
-  { mkdir -p "$root/etc/os-collect-config/certs" && printf %s "$ca" >"$root/etc/os-collect-config/certs/bootstrap-ca.crt"; } ||
+  put_cas "$root/etc/os-collect-config/certs/" ||
     fail install "cannot write the CA to /etc/os-collect-config/certs" "make that folder writable"
+  [ -z "$ca_refresh" ] || put "${ca_refresh%?}" "$root/etc/os-collect-config.conf.d/50-ca-refresh.conf" ||
+    fail install "cannot write to /etc/os-collect-config.conf.d" "make that folder writable"
+}
+
+install_binary() {
+  "$binary" install --root "$root/" --prefix "$prefix" 2>"$work/log" && return
+  cause=$(sed -n 's/^os-collect-config: error: //p' "$work/log" | head -n 1) fix=$(sed -n 's/^  fix: //p' "$work/log" | head -n 1)
+  fail install "${cause:-$shown does not run here}" "${fix:-host the bare binary for $arch, of this release or a later one}"
 }
 
 install_and_start() {
   verb=restart
   [ "$binary" != "$root$installed" ] || verb=start
-  if ! "$binary" install --root "$root/" --prefix "$prefix" 2>"$work/log"; then
-    cause=$(sed -n 's/^os-collect-config: error: //p' "$work/log" | head -n 1) fix=$(sed -n 's/^  fix: //p' "$work/log" | head -n 1)
-    fail install "${cause:-$shown does not run here}" "${fix:-host the bare binary for $arch, of this release or a later one}"
-  fi
+  install_binary
   # The cfn tools follow the installed agent from now on.
   if [ -f "$root$staged" ] && [ -f "$root$installed" ]; then ln -sf ../../bin/os-collect-config "$root$staged"; fi
 
@@ -153,6 +173,75 @@ start() {
   within 120 systemctl --no-block "$1" "$2" || fail start "systemd refused to start $2" "see systemctl status $2"
 }
 
+# ROLE user
+choose_download
+choose_prefix
+get_binary 600
+give_agent_ca
+install_and_start
+# ROLE upgrade
+unit=os-collect-config.service
+
+# find_service sets pid, and fails if the service is not running.
+find_service() {
+  pid=$(systemctl show -p MainPID "$unit" 2>/dev/null)
+  pid=${pid#MainPID=}
+  [ "${pid:-0}" != 0 ]
+}
+
+is_packaged() { dpkg-query -S "$1" >/dev/null 2>&1 || dpkg-query -S "${1#/usr}" >/dev/null 2>&1 || rpm -qf "$1" >/dev/null 2>&1; }
+
+# The new binary gets the service's own flags, and consumes nothing.
+can_poll() {
+  # shellcheck disable=SC2016 # the inner shell expands them
+  within 300 xargs -0 sh -c 'shift; [ "${1:-}" != collect ] || shift; exec "$0" doctor --poll-only "$@"' "$binary" \
+    <"/proc/$pid/cmdline" >"$work/log" 2>&1 && grep -q '^0 errors' "$work/log"
+}
+
+# take_over restarts the service, which leaves this script running, and fails unless the pinned binary stays up.
+take_over() {
+  within 120 systemctl daemon-reload
+  within 120 systemctl restart "$unit" && find_service && sleep 3 && is_pinned "/proc/$pid/exe"
+}
+
+upgrade() {
+  give_agent_ca
+  choose_download
+
+  # A deployment's PATH leads to the agent that runs it. After a run that was cut short, the service may be older.
+  agent=$(readlink -f "$(command -v os-collect-config)")
+  if is_pinned "$agent" && { ! find_service || is_pinned "/proc/$pid/exe"; }; then
+    echo "the agent is the pinned one already"
+    return
+  fi
+
+  prefixes=${agent#"$root"}
+  prefixes=${prefixes%/bin/os-collect-config}
+  if [ "$root$prefixes/bin/os-collect-config" != "$agent" ] || is_packaged "$agent"; then
+    fail upgrade "$agent came from a package or the image, and stays" "upgrade it in the way that it was installed"
+  fi
+  find_service || fail upgrade "systemd does not run the agent, so it stays" "start $unit, or upgrade it in the way that it was installed"
+
+  choose_prefix
+  get_binary 600
+  if ! can_poll; then
+    cat "$work/log"
+    cause=$(sed -n 's/^  error  *[a-z-]*  *//p' "$work/log" | head -n 1)
+    fail upgrade "the old agent stays, since $shown cannot poll Heat: ${cause:-it does not run as the agent}" \
+      "host the bare binary for $arch, of a release that has doctor --poll-only"
+  fi
+
+  { cat "/proc/$pid/exe" >"$work/old" && chmod 755 "$work/old"; } || fail upgrade "cannot keep a copy of the old agent" "make room in $prefix"
+  (install_binary) && take_over && echo "the agent is now $("$agent" --version)" && return
+
+  # Moving needs no room, and the links and the unit serve either binary.
+  mv -f "$work/old" "$agent"
+  take_over
+  fail upgrade "$shown did not come up as the service, so the old agent is back" "see journalctl -u $unit"
+}
+
+upgrade
+# ROLE vendor
 give_system_ca() {
   [ -n "$ca" ] || return 0
   if has update-ca-trust; then
@@ -164,11 +253,7 @@ give_system_ca() {
   fi
 
   # Debian wants one certificate in each file. A snapshot may have the files of an earlier CA.
-  file=$root$anchors/cloud-vendor-ca n=0
-  mkdir -p "$root$anchors" && rm -f "$file"-*.crt && printf %s "$ca" | while read -r line; do
-    case $line in -----BEGIN*) n=$((n + 1)) ;; esac
-    echo "$line" >>"$file-$n.crt" || exit
-  done && within 300 $update && return
+  rm -f "$root$anchors"/cloud-vendor-ca-*.crt && put_cas "$root$anchors/cloud-vendor-" && within 300 $update && return
   fail ca "cannot add the cloud's CA to $anchors with $update" "use an image that has ca-certificates, and where that folder is writable"
 }
 
@@ -247,14 +332,7 @@ last_unit=$root/etc/systemd/system/$last_step
 last_link=$root/etc/systemd/system/cloud-final.service.wants/$last_step
 
 # Vendor data always succeeds, and prints nothing but its console line: the tenant's cloud-init is not at fault.
-case $role/${1:-} in
-  vendor/after-user-scripts) (after_user_scripts) || : ;;
-  vendor/*) (before_user_scripts) >/dev/null 2>&1 || : ;;
-  *)
-    choose_download
-    choose_prefix
-    get_binary 600
-    give_agent_ca
-    install_and_start
-    ;;
+case ${1:-} in
+  after-user-scripts) (after_user_scripts) || : ;;
+  *) (before_user_scripts) >/dev/null 2>&1 || : ;;
 esac

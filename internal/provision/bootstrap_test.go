@@ -41,8 +41,8 @@ func parse[T any](t *testing.T, boot Bootstrap, format string, into *T) {
 	testkit.Check(t, err)
 	testkit.Check(t, yaml.Unmarshal([]byte(text), into))
 
-	if len(text) > 16<<10 {
-		t.Errorf("the %s form has %d bytes, which is more than a few kilobytes", format, len(text))
+	if userData, _, _ := strings.Cut(text, upgradeResource); len(userData) > 16<<10 {
+		t.Errorf("the %s form has %d bytes of user_data, which is more than a few kilobytes", format, len(userData))
 	}
 }
 
@@ -71,4 +71,14 @@ func TestAPrefixNeedsNoQuotes(t *testing.T) {
 		testkit.Equal(t, folder, prefix, want)
 		testkit.Equal(t, "refusal of "+folder, err != nil, want == "")
 	}
+}
+
+func TestAURLForCAsIsHTTPSAndKeepsItsDollars(t *testing.T) {
+	_, err := ParseCARefreshURL("http://pki.test/ca.pem")
+	testkit.Contains(t, fmt.Sprint(err), "must begin with https://")
+
+	address, err := ParseCARefreshURL("https://pki.test/our ca.pem?sig=$x#top")
+	testkit.Check(t, err)
+	testkit.Equal(t, "the config", Bootstrap{CARefreshURL: address}.caRefreshConfig(),
+		"[tls]\nca_refresh_url = https://pki.test/our%20ca.pem?sig=$$x\n")
 }

@@ -66,7 +66,7 @@ func Downloads(rawURL string, pins []string, self Download) ([]Download, error) 
 
 	var downloads []Download
 	for _, arch := range architectures() {
-		address, err := cleanURL(strings.ReplaceAll(rawURL, archPlaceholder, arch))
+		address, err := cleanURL("--url", strings.ReplaceAll(rawURL, archPlaceholder, arch))
 		if err != nil {
 			return nil, err
 		}
@@ -107,22 +107,31 @@ func parsePins(pins []string) (map[string]string, error) {
 	return hashes, nil
 }
 
-// cleanURL returns raw in the form that every download tool sends alike: in ASCII, with no space and no fragment.
-// The rest stays byte for byte, since it may be signed.
-func cleanURL(raw string) (string, error) {
+// ParseCARefreshURL checks the value of --ca-refresh-url.
+func ParseCARefreshURL(raw string) (string, error) {
+	if !strings.HasPrefix(raw, "https://") {
+		return "", errors.New("--ca-refresh-url must begin with https://, since the guest trusts what it finds there")
+	}
+
+	return cleanURL("--ca-refresh-url", raw)
+}
+
+// cleanURL returns the value of a flag in the form that every download tool sends alike: in ASCII, with no space and no
+// fragment. The rest stays byte for byte, since it may be signed.
+func cleanURL(flag, raw string) (string, error) {
 	if strings.ContainsFunc(raw, unicode.IsControl) {
-		return "", errors.New("--url holds a line break or another control character")
+		return "", errors.New(flag + " holds a line break or another control character")
 	}
 
 	raw, _, _ = strings.Cut(raw, "#")
 	parsed, err := url.Parse(raw)
 	switch {
 	case !strings.HasPrefix(raw, "https://") && !strings.HasPrefix(raw, "http://"):
-		return "", errors.New("--url must begin with https:// or http://, since the guest downloads the binary from it")
+		return "", errors.New(flag + " must begin with https:// or http://, since the guest downloads from it")
 	case err != nil || parsed.Hostname() == "":
-		return "", errors.New("--url is not a valid URL; check its host and port, and write % as %25 and # as %23")
+		return "", errors.New(flag + " is not a valid URL; check its host and port, and write % as %25 and # as %23")
 	case escape(parsed.Host) != parsed.Host:
-		return "", errors.New("--url has a host name that is not ASCII; give its xn-- form")
+		return "", errors.New(flag + " has a host name that is not ASCII; give its xn-- form")
 	}
 
 	return escape(raw), nil

@@ -35,7 +35,12 @@ func (b Bootstrap) ignition() (string, error) {
 	if len(b.CAs) > 0 {
 		bundle := inline(certfile.Encode(b.CAs...))
 		settings["security"] = object{"tls": object{"certificateAuthorities": []object{bundle}}}
-		files = append(files, ignitionFile(certsDir+"/bootstrap-ca.crt", 0o644, bundle))
+	}
+	for _, ca := range b.CAs {
+		files = append(files, ignitionFile(certsDir+"/"+certfile.FileName(ca), 0o644, inline(certfile.Encode(ca))))
+	}
+	if b.CARefreshURL != "" {
+		files = append(files, ignitionFile(caRefreshFile, 0o644, inline([]byte(b.caRefreshConfig()))))
 	}
 
 	unit := object{"name": unitName, "enabled": true, "contents": unitFor(prefix.binary())}

@@ -25,6 +25,7 @@ const (
 	packagedBinary = "/usr/bin/" + programName
 	certsDir       = "/etc/os-collect-config/certs"
 	configFile     = "/etc/os-collect-config.conf"
+	caRefreshFile  = configFile + ".d/50-ca-refresh.conf"
 	localUnit      = "/etc/systemd/system/" + unitName
 	presetName     = "system-preset/80-" + programName + ".preset"
 	enablingLink   = "/etc/systemd/system/multi-user.target.wants/" + unitName

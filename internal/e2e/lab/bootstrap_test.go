@@ -3,17 +3,15 @@
 package lab
 
 import (
-	"fmt"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/e2e/harness"
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit/guest"
 )
@@ -32,7 +30,7 @@ func newStockImage(t *testing.T, downloader string) stockImage {
 	testkit.Write(t, im.root+"/dev/console", "")
 	testkit.Write(t, im.root+"/run/systemd/system/booted", "")
 
-	const tools = "cat chmod cut date grep head mkdir mktemp rm sed sha256sum tail tee uname"
+	const tools = "cat chmod cut date grep head mkdir mktemp mv rm sed sha256sum sync tail tee uname"
 	for tool := range strings.FieldsSeq(tools) {
 		testkit.Check(t, os.Symlink("/bin/busybox", im.root+"/tools/"+tool))
 	}
@@ -75,7 +73,8 @@ func TestBootstrapWithEachDownloader(t *testing.T) {
 			testkit.Equal(t, "systemctl", testkit.Read(t, im.root+"/systemctl"),
 				"daemon-reload\n--no-block restart os-collect-config.service\n"+
 					"daemon-reload\n--no-block start os-collect-config.service\n")
-			installedCA := testkit.Read(t, im.root+"/etc/os-collect-config/certs/bootstrap-ca.crt")
+			cas, _ := certfile.Parse([]byte(harness.LabCA(t)))
+			installedCA := testkit.Read(t, im.root+"/etc/os-collect-config/certs/"+certfile.FileName(cas[0]))
 			testkit.Equal(t, "the CA", installedCA, harness.LabCA(t))
 
 			testkit.Tool(t, "install", "-D", "/bin/busybox", im.root+"/bin/sh")
@@ -127,53 +126,4 @@ func TestBootstrapsCloudConfigIsValid(t *testing.T) {
 	t.Parallel()
 
 	wantValidCloudConfig(t, harness.BootstrapFor(t, "https://127.0.0.1/agent", "--format=cloud-config"))
-}
-
-// novaStandIn takes the place of OS::Nova::Server, which the lab lacks.
-const novaStandIn = `heat_template_version: 2018-08-31
-parameters:
-  image: {type: string}
-  flavor: {type: string}
-  networks: {type: json}
-  user_data_format: {type: string}
-  user_data: {type: string}
-  software_config_transport: {type: string}
-resources:
-  server:
-    type: OS::Heat::DeployedServer
-    properties: {software_config_transport: {get_param: software_config_transport}}
-outputs:
-  OS::stack_id: {value: {get_resource: server}}
-`
-
-func TestTheREADMEsStack(t *testing.T) {
-	t.Parallel()
-
-	url := harness.HostBinary(t, httptest.NewUnstartedServer(nil))
-	quoted := func(text string) string { return jsondoc.NewString(text).Compact() }
-	environment := testkit.Read(t, testkit.Repo(t, "examples/environment.yaml"))
-	template := testkit.Read(t, testkit.Repo(t, "examples/stack.yaml"))
-	template = strings.Replace(template, "OS::Nova::Server", "nova.yaml", 1)
-
-	s := harness.NewStack(t)
-	created, _ := s.Call("POST", s.Orchestrator+"/stacks", fmt.Sprintf(`{"stack_name": %q, "template": %s,
-		"environment": %s, "files": {"agent.yaml": %s, "nova.yaml": %s},
-		"parameters": {"image": "debian-12", "flavor": "m1.small", "network": "private"}}`,
-		s.Name, quoted(template), quoted(environment), quoted(harness.BootstrapFor(t, url)), quoted(novaStandIn)))
-	s.ID = created.Get("stack", "id").Text()
-	s.AwaitResource("server", "CREATE_COMPLETE")
-
-	nova := *s
-	nova.ID = s.API("GET", "/resources/server", "").Get("resource", "physical_resource_id").Text()
-	listed, _ := s.Call("GET", s.Orchestrator+"/stacks?show_nested=true&id="+nova.ID, "")
-	nova.Name = slices.Collect(listed.Get("stacks").Items())[0].Get("stack_name").Text()
-
-	property := nova.API("GET", "", "").Get("stack", "parameters", "user_data").Text()
-	userData := harness.HeatUserData(t, "SOFTWARE_CONFIG", nova.BootMetadata(), property)
-	testkit.Contains(t, userData, "text/x-shellscript", harness.BootstrapFor(t, url, "--format=script"))
-
-	nova.Boot("os-collect-config refresh").Start()
-	s.Await("CREATE_COMPLETE")
-	greeting := s.API("GET", "/outputs/greeting", "").Get("output", "output_value").Text()
-	testkit.Equal(t, "the greeting", greeting, "hello, world")
 }

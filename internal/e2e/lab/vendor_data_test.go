@@ -114,7 +114,7 @@ const heatsPart = "Content-Type: text/x-cfninitdata; charset=\"us-ascii\"\n"
 // newVendorImage's host answers the first few requests with 503. The image's clock moves only in sleep.
 func newVendorImage(t *testing.T, userData string, failures int32) vendorImage {
 	im := vendorImage{stockImage: newStockImage(t, "curl=/usr/bin/curl"), requests: new(atomic.Int32)}
-	for tool := range strings.FieldsSeq("cp ln mv sync") {
+	for tool := range strings.FieldsSeq("cp ln") {
 		testkit.Check(t, os.Symlink("/bin/busybox", im.root+"/tools/"+tool))
 	}
 	testkit.Check(t, os.Remove(im.root+"/tools/date"))

@@ -21,6 +21,9 @@ func Fingerprint(cert *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// FileName returns a name for cert's file in a CA folder, which no other certificate has.
+func FileName(cert *x509.Certificate) string { return "ca-" + Fingerprint(cert)[:16] + ".crt" }
+
 // SelfSigned reports whether cert is its own issuer.
 func SelfSigned(cert *x509.Certificate) bool {
 	if !bytes.Equal(cert.RawSubject, cert.RawIssuer) {

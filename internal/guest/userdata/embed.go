@@ -21,11 +21,9 @@ func Embed(certs []*x509.Certificate, format string) (string, error) {
 	case "heat":
 		return heatFragment + Indent(caCerts(certs), 8), nil
 	case "script":
-		return fmt.Sprintf(scriptLines, certfile.Encode(certs...)), nil
+		return scriptLines(certs), nil
 	case "ignition":
-		bundle := base64.StdEncoding.EncodeToString(certfile.Encode(certs...))
-
-		return fmt.Sprintf(ignitionConfig, bundle), nil
+		return ignitionConfig(certs), nil
 	}
 
 	return "", fmt.Errorf("unknown format %q: choose cloud-config, ignition, heat or script", format)
@@ -61,34 +59,56 @@ resources:
       cloud_config:
 `
 
-// The lines hold no $, which a template's Fn::Sub or str_replace might take for its own, and they do not end a
-// script that has set -e.
-const scriptLines = `# Put these lines right below the script's first. They make the guest trust the cloud's CA.
+// scriptLines returns lines that hold no $, which a template's Fn::Sub or str_replace might take for its own, and that
+// do not end a script that has set -e.
+func scriptLines(certs []*x509.Certificate) string {
+	var documents strings.Builder
+	var paths []string
+	for _, cert := range certs {
+		path := "/etc/os-collect-config/certs/" + certfile.FileName(cert)
+		paths = append(paths, path)
+		fmt.Fprintf(&documents, "cat > %s <<'END_OF_CA'\n%sEND_OF_CA\n", path, certfile.Encode(cert))
+	}
+
+	return fmt.Sprintf(scriptTemplate, &documents, strings.Join(paths, " "))
+}
+
+const scriptTemplate = `# Put these lines right below the script's first. They make the guest trust the cloud's CA.
 mkdir -p /etc/os-collect-config/certs
-cat > /etc/os-collect-config/certs/user-data-ca.crt <<'END_OF_CA'
-%sEND_OF_CA
-if [ -d /etc/pki/ca-trust/source/anchors ]; then
-  cp /etc/os-collect-config/certs/user-data-ca.crt /etc/pki/ca-trust/source/anchors/
+%[1]sif [ -d /etc/pki/ca-trust/source/anchors ]; then
+  cp %[2]s /etc/pki/ca-trust/source/anchors/
   update-ca-trust || true
 elif [ -d /usr/local/share/ca-certificates ]; then
-  cp /etc/os-collect-config/certs/user-data-ca.crt /usr/local/share/ca-certificates/
+  cp %[2]s /usr/local/share/ca-certificates/
   update-ca-certificates || true
 fi
 `
 
-// Ignition's own certificateAuthorities serve only its own fetches, so the CA is written as a file
-// that the whole guest comes to trust.
-const ignitionConfig = `{
+// ignitionConfig writes certs as files that the whole guest comes to trust. Ignition's own certificateAuthorities serve
+// only its own fetches.
+func ignitionConfig(certs []*x509.Certificate) string {
+	var files []string
+	for _, cert := range certs {
+		contents := base64.StdEncoding.EncodeToString(certfile.Encode(cert))
+		files = append(files, fmt.Sprintf(ignitionFileTemplate, certfile.FileName(cert), contents))
+	}
+
+	return fmt.Sprintf(ignitionTemplate, strings.Join(files, ",\n"))
+}
+
+const ignitionTemplate = `{
   "ignition": {"version": "3.0.0"},
   "storage": {
     "files": [
-      {
-        "path": "/etc/pki/ca-trust/source/anchors/cloud-ca.pem",
-        "mode": 420,
-        "overwrite": true,
-        "contents": {"source": "data:;base64,%s"}
-      }
+%s
     ]
   }
 }
 `
+
+const ignitionFileTemplate = `      {
+        "path": "/etc/pki/ca-trust/source/anchors/%s",
+        "mode": 420,
+        "overwrite": true,
+        "contents": {"source": "data:;base64,%s"}
+      }`

@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/oscollectconfig/os-collect-config/internal/guest/certfile"
 	"github.com/oscollectconfig/os-collect-config/internal/guest/userdata"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/pki"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -25,8 +26,14 @@ func TestWhatIsEmbeddedIsReadBack(t *testing.T) {
 	trusted := "trusted=" + a.PEM() + "|trusted=" + b.PEM()
 	testkit.Equal(t, "cloud-config", describe(t, embed("cloud-config")), trusted)
 
-	file := "/etc/pki/ca-trust/source/anchors/cloud-ca.pem=" + a.PEM() + b.PEM()
-	testkit.Equal(t, "ignition", describe(t, embed("ignition")), file)
+	file := func(ca *pki.Identity) string {
+		return "/etc/pki/ca-trust/source/anchors/ca-" + certfile.Fingerprint(ca.Cert)[:16] + ".crt=" + ca.PEM()
+	}
+	testkit.Equal(t, "ignition", describe(t, embed("ignition")), file(a)+"|"+file(b))
+
+	// A later rotation must not overwrite the CA that is in use.
+	testkit.Contains(t, embed("script"), certfile.FileName(a.Cert)+" <<'END_OF_CA'\n"+a.PEM()+"END_OF_CA\n",
+		certfile.FileName(b.Cert)+" <<'END_OF_CA'\n"+b.PEM()+"END_OF_CA\n")
 
 	// Heat makes a cloud-config of the resource's property.
 	var template struct {
