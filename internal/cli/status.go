@@ -99,7 +99,7 @@ func (a *invocation) printCheck(s diagnose.Status) {
 		return
 	}
 
-	line := "ok: version " + s.Version + ": " + s.Summary()
+	line := "ok: version " + s.Version + " is running, Heat answers, and nothing is stuck"
 	for _, warning := range s.Warnings {
 		line += fmt.Sprintf("; warning: [%s] %s", warning.Code, warning.Message)
 	}

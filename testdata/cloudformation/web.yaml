@@ -1,6 +1,7 @@
 HeatTemplateFormatVersion: '2012-12-12'
 Parameters:
   Image: {Type: String}
+  Subnet: {Type: String}
   TrustCA: {Type: String}
   Greeting: {Type: String, Default: hello}
 Resources:
@@ -58,6 +59,7 @@ Resources:
     Properties:
       ImageId: {Ref: Image}
       InstanceType: m1.small
+      SubnetId: {Ref: Subnet}
       UserData:
         Fn::Replace:
           - TRUST_CA: {Ref: TrustCA}

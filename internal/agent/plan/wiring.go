@@ -79,11 +79,14 @@ func (p Program) wire(cfg *config.Config, readOnly bool, previous *Wiring) *Wiri
 		usage:            &tlspolicy.Usage{},
 	}
 
+	if previous != nil {
+		w.usage = previous.usage
+	}
+
 	isAlike := previous != nil && sharedSettings(previous.cfg) == sharedSettings(cfg)
 	if isAlike {
 		w.dirs = previous.dirs
 		w.stores = previous.stores
-		w.usage = previous.usage
 		w.refresher = previous.refresher
 	} else {
 		w.refresher = w.newRefresher()

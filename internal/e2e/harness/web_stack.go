@@ -23,10 +23,12 @@ func (w WebStack) request(members, greeting string) string {
 	template := testkit.Read(w.t, testkit.Repo(w.t, "testdata/cloudformation/web.yaml"))
 	template = strings.NewReplacer(
 		"AWS::EC2::Instance", "OS::Heat::DeployedServer",
-		"    Properties:\n      ImageId: {Ref: Image}\n      InstanceType: m1.small\n      UserData:\n",
+		"    Properties:\n      ImageId: {Ref: Image}\n      InstanceType: m1.small\n"+
+			"      SubnetId: {Ref: Subnet}\n      UserData:\n",
 		"  Script:\n    Type: OS::Heat::Value\n    Properties:\n      value:\n").Replace(template)
 
-	return fmt.Sprintf(`{%s, "template": %q, "parameters": {"Image": "none", "TrustCA": %q, "Greeting": %q}}`,
+	return fmt.Sprintf(`{%s, "template": %q,
+		"parameters": {"Image": "none", "Subnet": "none", "TrustCA": %q, "Greeting": %q}}`,
 		members, template, w.trustCA, greeting)
 }
 
