@@ -94,40 +94,24 @@ func (a *invocation) collect(ctx context.Context, request collectFlags) error {
 		return badUsage("%w", err)
 	}
 
-	planner := plan.New(a.program, plan.PurposeOf(mode))
-	first := planner.Start(ctx, settings)
 	isService := request.IsService(mode, settings.Config)
+	collector, stop := app.NewCollector(ctx, a.program, settings, mode, isService, a.Streams)
+	defer stop()
 
-	// A command that outlives the agent must start nothing more, and be free to become the host.
-	host := app.NewHost(planner, isService)
-	defer host.Stop()
-	defer context.AfterFunc(ctx, host.Stop)()
-
-	runner := &agent.Agent{Planner: planner, Results: host, Streams: a.Streams, Log: a.program.Log}
 	if isService {
-		service := daemon.Daemon{
-			Agent:    runner,
-			Planner:  planner,
-			Reload:   a.Reload,
-			PollNow:  a.PollNow,
-			Requests: host.Requests(),
-		}
-
-		return service.Serve(ctx, first)
+		return collector.Serve(ctx, a.Reload, a.PollNow)
 	}
 
 	report := a.warnOfSources
 	if request.Strict {
 		report = a.printSources
 	}
-	cycle, err := app.Once(ctx, runner, planner, first, mode, func(c agent.Cycle) {
-		report(c, planner.Config().Collectors)
-	})
+	cycle, err := collector.Once(ctx, report)
 	if err == nil {
 		err = a.printCycle(cycle, mode, settings.Config, request.showSecrets)
 	}
 
-	undelivered := host.Flush(ctx)
+	undelivered := collector.Flush(ctx)
 	if request.Strict {
 		return strictExit(cycle, cmp.Or(err, undelivered))
 	}

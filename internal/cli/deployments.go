@@ -40,8 +40,8 @@ func (a *invocation) showDeploymentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show NAME [flags]",
 		Short: "Show a deployment's output",
-		Long: `Show how a deployment ended and what it printed, but never its inputs. NAME is its name or id, or the name of
-its resource or SoftwareDeploymentGroup. Of several with one name, it is the current one.`,
+		Long: `Show how a deployment ended and what it printed, but never its inputs. NAME is its name or id, or
+the name of its resource or SoftwareDeploymentGroup. Of several with one name, it is the current one.`,
 		Example: `  os-collect-config deployments show install_app --follow`,
 		Args:    exactly(1, oneDeployment),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -207,7 +207,8 @@ func (r *resolver) warnIfRefreshIsIgnored() {
 
 	for _, name := range []string{"cfn.ca_certificate", "zaqar.ca_file"} {
 		if own := r.config.Setting(name); own.Origin != Default {
-			r.warn("%s: %s is ignored for %s, since %s is set", refresh.Origin, refresh.label(), own.Section, own.label())
+			r.warn("%s: %s is ignored for %s, since %s is set",
+				refresh.Origin, refresh.label(), own.Section, own.label())
 		}
 	}
 }

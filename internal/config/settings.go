@@ -125,7 +125,7 @@ func (t *TLS) declare() []*Setting {
 		boolean(&t.VendorData, "vendor_data").byDefault("true").
 			help("Take CAs from the cloud's vendor data too, which lies beside user_data."),
 		text(&t.CARefreshURL, "ca_refresh_url").is(isURL).checkedBy(httpsURL).
-			help("The https URL of a bundle of CAs that is fetched daily, and trusted beside those that are discovered."),
+			help("The https URL of a bundle of CAs to fetch daily, and to trust beside the discovered ones."),
 		text(&t.CAURL, "ca_url").url().
 			help("Fetch the only CA to trust from this URL. It needs ca_fingerprint."),
 		text(&t.CAFingerprint, "ca_fingerprint").checkedBy(fingerprint).

@@ -152,7 +152,8 @@ func (d *doctor) examineSources(ctx context.Context) results.List {
 // judgePolls returns the diagnosis of a doctor that has only polled.
 func (d *doctor) judgePolls() Diagnosis {
 	if !d.heatAnswers && d.findings.Count(Error) == 0 {
-		d.findings.Add("settings", Error, problem.New(problem.SettingsNoSource, "no transport has given Heat's metadata"))
+		d.findings.Add("settings", Error,
+			problem.New(problem.SettingsNoSource, "no transport has given Heat's metadata"))
 	}
 
 	return Diagnosis{Findings: d.findings, Waiting: true}

@@ -241,7 +241,8 @@ func CheckRerun(run Run) error {
 
 	switch {
 	case run.State == Replaced:
-		return refuse("a newer config has replaced it", "name the resource, "+cmp.Or(run.DeploymentGroup, run.Resource)+", to run its current one")
+		return refuse("a newer config has replaced it",
+			"name the resource, "+cmp.Or(run.DeploymentGroup, run.Resource)+", to run its current one")
 	case !run.Current:
 		return refuse("Heat no longer lists it", "put it back with a stack update")
 	case run.State == Tied:

@@ -45,8 +45,10 @@ func (w *Wiring) newRefresher() *tlspolicy.Refresher {
 	opts.MaxBody = tlspolicy.MaxBundle
 
 	return &tlspolicy.Refresher{
-		URL:        address,
-		Fetch:      func(ctx context.Context) ([]byte, tlspolicy.Chains, error) { return fetchBundle(ctx, opts, address) },
+		URL: address,
+		Fetch: func(ctx context.Context) ([]byte, tlspolicy.Chains, error) {
+			return fetchBundle(ctx, opts, address)
+		},
 		Dir:        dir,
 		RecordFile: filepath.Join(w.CacheOf(w.cfg).StateDir(), "ca-refresh.json"),
 		Usage:      w.usage,

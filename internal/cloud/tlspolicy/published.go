@@ -173,7 +173,8 @@ func (r *Refresher) Probe(ctx context.Context) (cas []*x509.Certificate, host Ch
 	}
 
 	certs, damaged := certfile.Parse(data)
-	cas = slices.DeleteFunc(certs, func(cert *x509.Certificate) bool { return !cert.IsCA && !certfile.SelfSigned(cert) })
+	isLeaf := func(cert *x509.Certificate) bool { return !cert.IsCA && !certfile.SelfSigned(cert) }
+	cas = slices.DeleteFunc(certs, isLeaf)
 	if len(cas) == 0 && len(damaged) == 0 {
 		damaged = []error{errors.New("it holds no CA")}
 	}

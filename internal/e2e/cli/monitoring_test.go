@@ -107,7 +107,8 @@ func TestAGroupsDeploymentIsKnownByTheGroupsName(t *testing.T) {
 	s.Run(0, "collect", "--once")
 
 	testkit.Contains(t, s.Run(0, "deployments").Stdout, " every_where ", " app ")
-	testkit.Contains(t, s.Run(0, "deployments", "--json").Stdout, `"resource": "1"`, `"deployment_group": "every_where"`)
+	testkit.Contains(t, s.Run(0, "deployments", "--json").Stdout,
+		`"resource": "1"`, `"deployment_group": "every_where"`)
 	testkit.Contains(t, s.Run(0, "deployments", "show", "every_where").Stdout, "from a")
 	testkit.Contains(t, s.Run(0, "deployments", "show", "start-app").Stdout, "from b")
 	testkit.Contains(t, s.Run(1, "deployments", "show", "where").Stderr, "no deployment has")

@@ -129,14 +129,15 @@ func TestTheREADMEsStackIsUpgradedInPlace(t *testing.T) {
 			testkit.Equal(t, "the greeting", s.Output("deployment", "greeting"), fmt.Sprint("hello, n", updates))
 		}
 
-		hashes := m.Run("cat /proc/" + m.Show("MainPID") + "/exe | sha256sum; sha256sum </usr/local/bin/os-collect-config")
+		hashes := m.Run("sha256sum /usr/local/bin/os-collect-config /proc/" + m.Show("MainPID") + "/exe")
 		testkit.Equal(t, "the running and the installed binary", strings.Count(hashes, hashOf(running)), 2)
 	}
 
 	// Bytes at its end make another file of the same program.
 	second := first + "second"
 	nextCA := testkit.Write(t, t.TempDir()+"/next.pem", testkit.Issue(t, pki.CA("next"), nil).PEM())
-	update(agentYAMLFor(t, second, "--ca", nextCA, "--ca-refresh-url", "https://127.0.0.1:9/$x"), "UPDATE_COMPLETE", second)
+	withCAs := agentYAMLFor(t, second, "--ca", nextCA, "--ca-refresh-url", "https://127.0.0.1:9/$x")
+	update(withCAs, "UPDATE_COMPLETE", second)
 	testkit.Contains(t, m.Run("/root/real config --show-secrets"), "https://127.0.0.1:9/$x")
 
 	for says, broken := range map[string]string{

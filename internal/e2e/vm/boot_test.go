@@ -86,7 +86,7 @@ func TestDeploymentsWaitForCloudInit(t *testing.T) {
 	m.run(t, "touch /run/go-on")
 	m.awaitStack(t, s, "CREATE_COMPLETE")
 	testkit.Equal(t, "events", m.events(t), "boot runcmd install")
-	testkit.Lacks(t, m.console(t), "os-collect-config: ")
+	testkit.Lacks(t, m.faults(t), "os-collect-config: ")
 }
 
 // This test has two machines, so no other runs beside it.
@@ -135,5 +135,6 @@ func TestACloudFormationTemplateUnderCloudInit(t *testing.T) {
 	m.await(t, "cfn-init to end", func() bool {
 		return strings.Contains(m.run(t, "os-collect-config doctor"), "its last run went to the end")
 	})
-	testkit.Lacks(t, m.console(t), w.Attribute("Keys", "SecretAccessKey"), "Signature=", "os-collect-config: ")
+	testkit.Lacks(t, m.console(t), w.Attribute("Keys", "SecretAccessKey"), "Signature=")
+	testkit.Lacks(t, m.faults(t), "os-collect-config: ")
 }

@@ -246,6 +246,11 @@ func (m *vm) console(t *testing.T) string {
 	return strings.ReplaceAll(testkit.Read(t, m.dir+"/console"), "\r", "")
 }
 
+// faults returns the console without the lines about the service's start and stop.
+func (m *vm) faults(t *testing.T) string {
+	return strings.ReplaceAll(m.console(t), "os-collect-config: version ", "")
+}
+
 // awaitLine waits for the agent to write a line with text to the console, and returns that line.
 func (m *vm) awaitLine(t *testing.T, text string) string {
 	t.Helper()
