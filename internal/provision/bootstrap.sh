@@ -191,12 +191,15 @@ find_service() {
 
 is_packaged() { dpkg-query -S "$1" >/dev/null 2>&1 || dpkg-query -S "${1#/usr}" >/dev/null 2>&1 || rpm -qf "$1" >/dev/null 2>&1; }
 
-# The new binary gets the service's own flags, and consumes nothing.
-can_poll() {
+# The new binary gets the service's own flags and CA variables, and not the old agent's bundle. It consumes nothing.
+can_poll() (
+  for name in CURL_CA_BUNDLE REQUESTS_CA_BUNDLE; do
+    export "$name=$(tr '\0' '\n' <"/proc/$pid/environ" | sed -n "s/^$name=//p")"
+  done
   # shellcheck disable=SC2016 # the inner shell expands them
   within 300 xargs -0 sh -c 'shift; [ "${1:-}" != collect ] || shift; exec "$0" doctor --poll-only "$@"' "$binary" \
     <"/proc/$pid/cmdline" >"$work/log" 2>&1 && grep -q '^0 errors' "$work/log"
-}
+)
 
 # take_over restarts the service, which leaves this script running, and fails unless the pinned binary stays up.
 take_over() {

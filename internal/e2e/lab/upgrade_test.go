@@ -142,7 +142,7 @@ func TestTheREADMEsStackIsUpgradedInPlace(t *testing.T) {
 
 	for says, broken := range map[string]string{
 		"it does not run as the agent": "#!/bin/sh\n",
-		"tls.unknown-ca":               "#!/bin/sh\nexec /root/real \"$@\" --tls-trust=none\n",
+		"tls.unknown-ca":               "#!/bin/sh\nexec /root/real \"$@\" --tls-trust=system\n",
 		"the old agent is back":        diesAsAService,
 	} {
 		update(agentYAMLFor(t, broken), "UPDATE_FAILED", second)
