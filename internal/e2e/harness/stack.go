@@ -55,13 +55,14 @@ func NewStack(t testing.TB) *Stack {
 // Call sends one request to the lab. A 404 is no failure, since tests wait for things to appear.
 func (s *Stack) Call(method, url, body string) (jsondoc.Value, http.Header) {
 	s.t.Helper()
-	req, err := http.NewRequest(method, url, strings.NewReader(body))
-	testkit.Check(s.t, err)
-	req.Header = http.Header{"Content-Type": {"application/json"}, "X-Auth-Token": {s.token}}
+	reply := s.send(method, url, body)
 
-	direct := &http.Transport{DisableKeepAlives: true}
-	reply, err := direct.RoundTrip(req)
-	testkit.Check(s.t, err)
+	// Just after Keystone has been restarted, Heat may turn a request away before it acts on it.
+	for tries := 0; reply.StatusCode == http.StatusServiceUnavailable && tries < 30; tries++ {
+		reply.Body.Close()
+		time.Sleep(time.Second)
+		reply = s.send(method, url, body)
+	}
 	defer reply.Body.Close()
 
 	data, err := io.ReadAll(reply.Body)
@@ -72,6 +73,19 @@ func (s *Stack) Call(method, url, body string) (jsondoc.Value, http.Header) {
 	value, _ := jsondoc.Parse(data)
 
 	return value, reply.Header
+}
+
+func (s *Stack) send(method, url, body string) *http.Response {
+	s.t.Helper()
+	req, err := http.NewRequest(method, url, strings.NewReader(body))
+	testkit.Check(s.t, err)
+	req.Header = http.Header{"Content-Type": {"application/json"}, "X-Auth-Token": {s.token}}
+
+	direct := &http.Transport{DisableKeepAlives: true}
+	reply, err := direct.RoundTrip(req)
+	testkit.Check(s.t, err)
+
+	return reply
 }
 
 // API calls Heat at a path below the stack's URL.
