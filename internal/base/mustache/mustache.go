@@ -3,8 +3,10 @@
 package mustache
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -17,11 +19,13 @@ const (
 	// or parts a dotted name may have.
 	maxTags    = 100_000
 	maxNesting = 100
-	// maxValues is how many values of the data one template may reach.
-	maxValues = 250_000
-	// maxSteps is how many tags one template may pass, repeats included. Sections inside one another
-	// multiply their lists' lengths, and could take years without printing a byte.
-	maxSteps = 2_000_000
+	// baseSteps, and one more for each byte of the data, is how many tags one template may pass, repeats included.
+	// Sections inside one another multiply their lists' lengths, and could take years without printing a byte.
+	baseSteps = 5_000_000
+	// bytesPerStep is how much of the data can be scanned in about the time that a tag takes.
+	bytesPerStep = 64
+	// maxIndexed is how many values of repeated lists are kept in memory. Other lists are scanned on each pass.
+	maxIndexed = 250_000
 )
 
 // Render writes the template source, filled from data, to out. It stops at out's first error, which is how a
@@ -36,9 +40,12 @@ func Render(out io.Writer, source string, data jsondoc.Value) error {
 		return err
 	}
 
-	r := renderer{out: out, keys: keys}
+	r := renderer{out: bufio.NewWriter(out), keys: keys, maxSteps: baseSteps + len(data.Compact())}
+	if err := r.render(tags, []*node{{value: data}}); err != nil {
+		return err
+	}
 
-	return r.render(tags, []*node{{value: data}})
+	return r.out.Flush()
 }
 
 func checkUTF8(text string) error {
@@ -57,21 +64,24 @@ func checkUTF8(text string) error {
 type node struct {
 	value   jsondoc.Value
 	members map[string]*node
-	items   []*node
+	// items is set only for a list that sections pass over more than once.
+	items  []*node
+	passes int
 }
 
 type renderer struct {
-	out io.Writer
+	out *bufio.Writer
 	// keys are the only members that are indexed.
-	keys   map[string]bool
-	values int
-	steps  int
+	keys     map[string]bool
+	indexed  int
+	steps    int
+	maxSteps int
 }
 
 // render takes the values that the open sections are at, the innermost last.
 func (r *renderer) render(tags []*tag, stack []*node) error {
 	for _, t := range tags {
-		if _, err := io.WriteString(r.out, t.before); err != nil {
+		if _, err := r.out.WriteString(t.before); err != nil {
 			return err
 		}
 		if err := r.renderTag(t, stack); err != nil {
@@ -79,11 +89,8 @@ func (r *renderer) render(tags []*tag, stack []*node) error {
 		}
 
 		r.steps++
-		if r.steps > maxSteps {
-			return fmt.Errorf("its sections repeat past the limit of %d steps", maxSteps)
-		}
-		if r.values > maxValues {
-			return fmt.Errorf("its sections reach more than the limit of %d values", maxValues)
+		if r.steps > r.maxSteps {
+			return fmt.Errorf("its sections repeat past the limit of %d steps", r.maxSteps)
 		}
 	}
 
@@ -93,7 +100,7 @@ func (r *renderer) render(tags []*tag, stack []*node) error {
 func (r *renderer) renderTag(t *tag, stack []*node) error {
 	switch {
 	case t.isVariable():
-		_, err := io.WriteString(r.out, r.find(t.name, stack).value.Text())
+		_, err := r.out.WriteString(r.find(t.name, stack).value.Text())
 
 		return err
 
@@ -101,10 +108,42 @@ func (r *renderer) renderTag(t *tag, stack []*node) error {
 		return r.render(t.body, stack)
 
 	case t.sigil == "#":
-		for _, item := range r.itemsOf(r.find(t.name, stack)) {
-			if err := r.render(t.body, append(stack, item)); err != nil {
-				return err
-			}
+		return r.renderSection(t.body, r.find(t.name, stack), stack)
+	}
+
+	return nil
+}
+
+// renderSection renders body for each item of a list, or once for any other value that is true.
+func (r *renderer) renderSection(body []*tag, n *node, stack []*node) error {
+	if !isTrue(n.value) {
+		return nil
+	}
+
+	stack = append(stack, n)
+	if n.value.Kind() != jsondoc.Array {
+		return r.render(body, stack)
+	}
+
+	n.passes++
+	if n.passes == 2 {
+		n.items = r.indexItems(n.value)
+	}
+
+	items := slices.Values(n.items)
+	if n.items == nil {
+		items = r.scanItems(n.value)
+	}
+
+	return r.renderItems(body, items, stack)
+}
+
+// renderItems renders body with each item in turn as the innermost value of stack.
+func (r *renderer) renderItems(body []*tag, items iter.Seq[*node], stack []*node) error {
+	for item := range items {
+		stack[len(stack)-1] = item
+		if err := r.render(body, stack); err != nil {
+			return err
 		}
 	}
 
@@ -141,36 +180,50 @@ func (r *renderer) membersOf(n *node) map[string]*node {
 		return n.members
 	}
 
+	r.countScan(n.value)
+
 	n.members = map[string]*node{}
 	for key, member := range n.value.Members() {
 		if r.keys[key] {
 			n.members[key] = &node{value: member}
-			r.values++
 		}
 	}
 
 	return n.members
 }
 
-// itemsOf returns the values that a section is rendered with, one after another.
-func (r *renderer) itemsOf(n *node) []*node {
-	if n.items != nil || !isTrue(n.value) {
-		return n.items
-	}
-	if n.value.Kind() != jsondoc.Array {
-		return []*node{n}
-	}
+// scanItems yields a new node for each item of list, so that a list of any length takes the memory of one item.
+func (r *renderer) scanItems(list jsondoc.Value) iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		r.countScan(list)
 
-	for item := range n.value.Items() {
-		n.items = append(n.items, &node{value: item})
-		r.values++
-		if r.values > maxValues {
-			break // render refuses the template at its next tag
+		for item := range list.Items() {
+			if !yield(&node{value: item}) {
+				return
+			}
 		}
 	}
-
-	return n.items
 }
+
+// indexItems returns the nodes of all the items of list, or nil if there is no room to keep them.
+func (r *renderer) indexItems(list jsondoc.Value) []*node {
+	var items []*node
+	indexed := r.indexed
+
+	for item := range r.scanItems(list) {
+		indexed += 1 + len(r.membersOf(item))
+		if indexed > maxIndexed {
+			return nil
+		}
+
+		items = append(items, item)
+	}
+	r.indexed = indexed
+
+	return items
+}
+
+func (r *renderer) countScan(value jsondoc.Value) { r.steps += len(value.Compact()) / bytesPerStep }
 
 // isTrue judges a value as Python does.
 func isTrue(value jsondoc.Value) bool {

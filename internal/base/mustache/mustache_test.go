@@ -110,15 +110,16 @@ func TestCostIsBounded(t *testing.T) {
 	}
 }
 
-func TestOnlyTheValuesThatATemplateNamesCount(t *testing.T) {
-	data := testkit.JSON(t, `{"a": 1, "long": [`+strings.Repeat("0,", maxValues)+`0]}`)
+func TestAListOfAnyLengthIsRenderedOnEveryPass(t *testing.T) {
+	for _, length := range []int{3, maxIndexed + 1} {
+		data := testkit.JSON(t, `{"outer": [1, 2, 3], "l": [`+strings.Repeat("0,", length-1)+`7]}`)
 
-	got, err := expanded("{{a}}", data)
-	testkit.Check(t, err)
-	testkit.Equal(t, "output", got, "1")
+		got, err := expanded("{{#outer}}{{#l}}{{.}}{{/l}}{{.}}{{/outer}}", data)
+		testkit.Check(t, err)
 
-	_, err = expanded("{{#long}}{{/long}}", data)
-	testkit.Contains(t, fmt.Sprint(err), "reach more than the limit of 250000 values")
+		pass := strings.Repeat("0", length-1) + "7"
+		testkit.Equal(t, fmt.Sprint("whole output of ", length), got == pass+"1"+pass+"2"+pass+"3", true)
+	}
 }
 
 func FuzzTemplate(f *testing.F) {
