@@ -129,7 +129,7 @@ func readJSON(path string) (jsondoc.Value, error) {
 		return jsondoc.Value{}, fmt.Errorf("%s: %w", path, errEmptied)
 	}
 
-	value, err := jsondoc.Parse(textfile.Decode(text))
+	value, err := jsondoc.Take(textfile.Decode(text))
 	if err != nil {
 		return jsondoc.Value{}, fmt.Errorf("%s: %w", path, err)
 	}

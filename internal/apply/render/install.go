@@ -1,13 +1,16 @@
 package render
 
 import (
+	"cmp"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
+	"github.com/oscollectconfig/os-collect-config/internal/config"
 )
 
 const (
@@ -16,11 +19,31 @@ const (
 	newFolderMode = 0o775
 )
 
-// install puts f in its place. A link that is there is replaced, and what it leads to is left alone.
-func (f file) install(log *slog.Logger) error {
+// installAll puts files in their places, and stops at the first that fails.
+func installAll(opts Options, files []file) (err error) {
+	var stage durable.Stage
+	defer func() { err = cmp.Or(stage.Commit(), err) }()
+
+	for _, f := range files {
+		if f.path == filepath.Join(opts.Output, config.MainFile) {
+			if err := keepTrust(opts, slices.Concat(f.body.pieces...)); err != nil {
+				return err
+			}
+		}
+
+		if err := f.install(&stage, opts.Log); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// install hands f to stage. A link that is there is replaced, and what it leads to is left alone.
+func (f file) install(stage *durable.Stage, log *slog.Logger) error {
 	existing, _ := os.Stat(f.path) // what cannot be looked at is replaced, or the write says why not
 
-	if len(f.body) == 0 && !f.control.allowEmpty {
+	if f.body.isEmpty() && !f.control.allowEmpty {
 		return f.remove(log, existing)
 	}
 
@@ -29,7 +52,7 @@ func (f file) install(log *slog.Logger) error {
 		return err
 	}
 
-	return durable.Bytes(f.body).WriteAs(f.path, f.access(existing))
+	return stage.Update(f.path, f.body.writeTo, f.access(existing))
 }
 
 func (f file) remove(log *slog.Logger, existing fs.FileInfo) error {

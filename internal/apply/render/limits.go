@@ -1,6 +1,10 @@
 package render
 
-import "fmt"
+import (
+	"fmt"
+	"io"
+	"slices"
+)
 
 const (
 	// maxTemplate is the size of a template or a control file.
@@ -13,7 +17,7 @@ const (
 type output struct {
 	// room is how many more bytes it may take.
 	room int
-	// pieces are joined only on success, so that a refusal has cost no more memory than the limit.
+	// pieces are written one by one, so that the text is in memory only once.
 	pieces [][]byte
 	err    error
 }
@@ -37,4 +41,18 @@ func (o *output) Write(text []byte) (int, error) {
 	o.pieces[last] = append(o.pieces[last], text...)
 
 	return len(text), nil
+}
+
+func (o *output) isEmpty() bool {
+	return !slices.ContainsFunc(o.pieces, func(piece []byte) bool { return len(piece) > 0 })
+}
+
+func (o *output) writeTo(w io.Writer) error {
+	for _, piece := range o.pieces {
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+
+	return nil
 }

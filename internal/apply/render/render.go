@@ -28,7 +28,7 @@ var ErrNoTemplates = errors.New("there is no folder of templates")
 // A file is a template that has been rendered.
 type file struct {
 	path    string
-	body    []byte
+	body    *output
 	control control
 	// isPrivate says that other users must not read it, whatever its mode was.
 	isPrivate bool
@@ -60,19 +60,7 @@ func Apply(ctx context.Context, opts Options) error {
 			WithFix("name a file that holds a JSON object with --metadata, or wait for the agent's first poll")
 	}
 
-	for _, f := range files {
-		if f.path == filepath.Join(opts.Output, config.MainFile) {
-			if err := keepTrust(opts, f.body); err != nil {
-				return err
-			}
-		}
-
-		if err := f.install(opts.Log); err != nil {
-			return err
-		}
-	}
-
-	return nil
+	return installAll(opts, files)
 }
 
 func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, error) {
@@ -110,10 +98,9 @@ func renderAll(ctx context.Context, opts Options, data jsondoc.Value) ([]file, e
 			return nil, err
 		}
 
-		body := slices.Concat(out.pieces...)
 		files = append(files, file{
 			path:      filepath.Join(opts.Output, name),
-			body:      body,
+			body:      out,
 			control:   settings,
 			isPrivate: holdsCredentials(name),
 		})

@@ -42,18 +42,7 @@ func Private(mode fs.FileMode) fs.FileMode {
 // user attributes of the one that it replaces. Nobody else can read it until it has all of them.
 func (c Contents) WriteAs(path string, access Access) error {
 	fill := func(file *os.File) error {
-		if err := c(file); err != nil {
-			return err
-		}
-		if err := copyAttributes(path, file); err != nil {
-			return err
-		}
-
-		// A change of owner clears the set-user-ID bit, so the mode comes after it.
-		if err := file.Chown(access.UID, access.GID); err != nil {
-			return err
-		}
-		if err := file.Chmod(access.Mode); err != nil {
+		if err := c.fillAs(file, path, access); err != nil {
 			return err
 		}
 
@@ -66,11 +55,27 @@ func (c Contents) WriteAs(path string, access Access) error {
 	return SyncDir(filepath.Dir(path))
 }
 
+// fillAs writes c to the file that is to replace path, and gives that file its attributes.
+func (c Contents) fillAs(file *os.File, path string, access Access) error {
+	if err := c(file); err != nil {
+		return err
+	}
+	if err := copyAttributes(path, file); err != nil {
+		return err
+	}
+
+	// A change of owner clears the set-user-ID bit, so the mode comes after it.
+	if err := file.Chown(access.UID, access.GID); err != nil {
+		return err
+	}
+
+	return file.Chmod(access.Mode)
+}
+
 // copyAttributes gives next the extended attributes of the file at path, if there is one. It leaves out those
 // that vouch for the old contents, such as capabilities.
 func copyAttributes(path string, next *os.File) error {
-	buffer := make([]byte, maxAttribute)
-	size, err := unix.Listxattr(path, buffer)
+	size, err := unix.Listxattr(path, nil)
 	if err != nil {
 		return nil //nolint:nilerr // there is no old file, or its file system has no attributes
 	}
@@ -78,6 +83,16 @@ func copyAttributes(path string, next *os.File) error {
 	// An ACL from the folder's default would open the file to users whom the old file kept out.
 	fd := int(next.Fd())
 	_ = unix.Fremovexattr(fd, aclAttribute) // most have none
+
+	if size == 0 {
+		return nil
+	}
+
+	buffer := make([]byte, maxAttribute)
+	size, err = unix.Listxattr(path, buffer)
+	if err != nil {
+		return fmt.Errorf("cannot list its attributes: %w", err)
+	}
 
 	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
 		if name != aclAttribute && name != labelAttribute && !strings.HasPrefix(name, "user.") {
