@@ -1,10 +1,19 @@
 package jsondoc
 
-import "crypto/sha256"
+import (
+	"crypto/sha256"
+	"strings"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/bulk"
+)
 
 // Digest returns a hash that is the same for values that are Equal. It is stored, so it must not change.
 func (v Value) Digest() [sha256.Size]byte {
-	c := canonicalizer{cursor: cursor{text: v.text}}
+	// A hash is longer than a small object. A buffer that had to grow would be in memory twice.
+	objects := strings.Count(v.text, `{"`)
+	room := max(len(v.text), objects*len(`{,`)+objects*sha256.Size)
+
+	c := canonicalizer{cursor: cursor{text: v.text}, out: bulk.Make(room + room/8)}
 	if v.text != "" {
 		c.writeValue()
 	}

@@ -25,7 +25,11 @@ func (v Value) WriteIndented(w io.Writer) error { return v.Outline().WriteIndent
 // Line returns v as Python's json.dumps writes it by default: one line, with a space after each
 // comma and colon.
 func (v Value) Line() string {
+	spaces := strings.Count(v.text, ",") + strings.Count(v.text, ":")
+
 	var out strings.Builder
+	out.Grow(len(v.text) + spaces)
+
 	f := formatter{out: &out}
 	f.write(v.Compact())
 

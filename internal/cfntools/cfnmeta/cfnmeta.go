@@ -91,7 +91,7 @@ func (s Store) Read(path string) (jsondoc.Value, error) {
 		return jsondoc.Value{}, err
 	}
 
-	return source.ParseObject(path, textfile.Decode(data))
+	return source.TakeObject(path, textfile.Decode(data))
 }
 
 // Save writes resource's copy. For the server's own resource, it writes last_metadata too.
