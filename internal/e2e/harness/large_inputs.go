@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,10 @@ func LargeInputs() []LargeInput {
 		{Name: "10 MB of deployments", Target: 50, Work: changing(manyDeployments, 10_000_000)},
 		{Name: "250,000 numbers in 900 brackets", Target: 100, Work: deepAndWide},
 		{Name: "a hook's 60 MB answer", Target: 200, Work: largeAnswer},
+		{Name: "cfn-hup on 56 MiB of objects", Target: 256, Slow: true, Work: watching(smallObjects, 56*mebibyte)},
+		{Name: "cfn-hup on 56 MiB in one string", Target: 256, Work: watching(oneString, 56*mebibyte)},
+		{Name: "render on 56 MiB of objects", Target: 256, Slow: true, Work: rendering(smallObjects, 56*mebibyte)},
+		{Name: "render on 56 MiB in one string", Target: 256, Work: rendering(oneString, 56*mebibyte)},
 	}
 }
 
@@ -45,10 +50,15 @@ type Meter struct {
 	Peaks []float64
 }
 
-// once makes a one-shot run. GNU time starts it, since a child of ours would inherit our own peak.
+// once makes a one-shot run of the agent.
 func (m *Meter) once(t testing.TB, g *guest.Guest, code int) guest.Result {
+	return m.run(t, g, code, "collect", "--once", "--cfn-timeout=120", "cfn")
+}
+
+// run runs one command. GNU time starts it, since a child of ours would inherit our own peak.
+func (m *Meter) run(t testing.TB, g *guest.Guest, code int, args ...string) guest.Result {
 	g.Prefix = slices.Concat([]string{"/usr/bin/time", "-q", "-f", "%M", "-o", "peak"}, m.Prefix)
-	r := g.Run(code, "collect", "--once", "--cfn-timeout=120", "cfn")
+	r := g.Run(code, args...)
 	m.add(t, g.Read("peak"))
 
 	return r
@@ -123,6 +133,47 @@ func changing(metadata shape, size int) func(testing.TB, *Meter) {
 		testkit.Equal(t, "runs", g.Runs(), 2)
 
 		m.serve(t, g, heat, metadata(size, 3))
+	}
+}
+
+// watching returns the work of cfn-hup's first pass, and of a pass that finds a change and has a new hook.
+func watching(metadata shape, size int) func(testing.TB, *Meter) {
+	const hook = "[%s]\ntriggers = post.update\npath = Resources.%s.Metadata\nrunas = %s\naction = echo >> @/runs\n"
+
+	return func(t testing.TB, m *Meter) {
+		me, err := user.Current()
+		testkit.Check(t, err)
+
+		heat := testkit.NewHeat(t, metadata(size, 1))
+		g := guest.Of(t, Binary(t), heat, guest.Count)
+		g.Write("os-collect-config.conf.d/patient.conf", "[cfn]\ntimeout = 120\n")
+		g.Write("cfn/keys", "AWSAccessKeyId="+heatsim.AccessKey+"\nAWSSecretKey="+testkit.Secret+"\n")
+		g.Write("cfn/cfn-hup.conf", "[main]\nstack = "+heatsim.Stack+"\ncredential-file = @/cfn/keys\n")
+		g.Write("cfn/hooks.d/first.conf", fmt.Sprintf(hook, "first", heatsim.Resource, me.Username))
+		m.run(t, g, 0, "cfn", "hup", "-f")
+
+		heat.SetMetadata(metadata(size, 2))
+		g.Write("cfn/hooks.d/second.conf", fmt.Sprintf(hook, "second", heatsim.Resource, me.Username))
+		m.run(t, g, 0, "cfn", "hup", "-f")
+
+		testkit.Equal(t, "actions", g.Runs(), 3)
+	}
+}
+
+// rendering returns the work of writing all the metadata to a file, and of replacing that file after a change.
+func rendering(metadata shape, size int) func(testing.TB, *Meter) {
+	return func(t testing.TB, m *Meter) {
+		g := guest.New(t, Binary(t), "")
+		g.Write("templates/all", "{{text}}{{#list}}{{.}}\n{{/list}}")
+		boot := g.Write("boot.json", `{"boot": true}`)
+
+		for _, version := range []int{1, 2} {
+			data := g.Write("data.json", metadata(size, version))
+			m.run(t, g, 0, "render", "--output", g.Path("out"), "--fallback-metadata", boot, "--metadata", data)
+
+			text := strings.TrimSpace(g.Read("out/all"))
+			testkit.Equal(t, "the file's end", text[len(text)-1:], strconv.Itoa(version))
+		}
 	}
 }
 
