@@ -119,7 +119,7 @@ func oneShots(b *testing.B, times int, guests ...*guest.Guest) (milliseconds, me
 func BenchmarkOneShot(b *testing.B) {
 	for _, size := range []int{10_000, 100_000, 1_000_000, 10_000_000} {
 		heat := testkit.NewHeat(b, metadataOf(b, size))
-		cpu, peak := oneShots(b, 15, contestants(b, heat)...)
+		cpu, peak := oneShots(b, 7, contestants(b, heat)...)
 
 		printRow(fmt.Sprintf("one shot, %d KB, CPU", size/1000), "ms", cpu)
 		printRow(fmt.Sprintf("one shot, %d KB, peak", size/1000), "MiB", peak)
@@ -271,7 +271,7 @@ func chainWithAgent(b *testing.B, program string) float64 {
 // the Python agent, so its command is our deploy.
 func BenchmarkChain(b *testing.B) {
 	var own, ours []float64
-	for range 5 {
+	for range 3 {
 		own = append(own, chainWithNoAgent(b))
 		ours = append(ours, chainWithAgent(b, harness.Binary(b)))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
+	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
 
 func groupRows() []row {
@@ -22,10 +23,11 @@ func groupRows() []row {
 
 // deploying returns a contest between theirs and a deploy of config, which is JSON. Only deploy has to signal.
 func deploying(s *scene, group, config, theirs, check string) contest {
-	const metadata = `{"deployments": [{"id": "app", "name": "app", "group": %q, "config": %s, "inputs": [
-		{"name": "deploy_action", "value": "CREATE"}, {"name": "deploy_signal_id", "value": "%sapp"}]}]}`
+	const deployments = `[{"id": "app", "name": "app", "group": %q, "config": %s, "inputs": [
+		{"name": "deploy_action", "value": "CREATE"}, {"name": "deploy_signal_id", "value": "%sapp"}]}]`
 
-	s.heat.SetMetadata(fmt.Sprintf(metadata, group, config, s.heat.URL+heatsim.SignalPath))
+	list := testkit.JSON(s.b, fmt.Sprintf(deployments, group, config, s.heat.URL+heatsim.SignalPath))
+	s.heat.SetMetadata(testkit.JSON(s.b, inventory(3)).With("deployments", list).Line())
 
 	return contest{
 		before:      collectOnce,
@@ -91,5 +93,9 @@ func applyConfigGroup(s *scene, n int) contest {
 	s.writeEach(n, "templates"+s.Path("out/~.conf"), serviceTemplate)
 	c := rendering(s, 3, "", wroteEach)
 
-	return deploying(s, "apply-config", inventory(3), c.theirs, c.check)
+	// The group would otherwise prefer this machine's Python program.
+	s.shell(`ln -s "$(command -v os-collect-config)" os-apply-config`)
+	s.Env = append(s.Env, "HEAT_APPLY_CONFIG_CMD="+s.Path("os-apply-config"))
+
+	return deploying(s, "apply-config", "{}", c.theirs, c.check)
 }

@@ -15,7 +15,6 @@ func BenchmarkLargeInputs(b *testing.B) {
 		m := &harness.Meter{}
 		input.Work(b, m)
 
-		fmt.Printf("%-32s peak %5.1f MiB (target %d); runs: %.1f\n",
-			input.Name, slices.Max(m.Peaks), input.Target, m.Peaks)
+		fmt.Printf("%-32s peak %5.1f MiB; runs: %.1f\n", input.Name, slices.Max(m.Peaks), m.Peaks)
 	}
 }
