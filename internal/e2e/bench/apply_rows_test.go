@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
@@ -128,20 +127,23 @@ func deployScripts(s *scene, n int) contest {
 func deployWithSecret(s *scene, n int) contest {
 	const logLine = "Setting up libexample~ (1.~-1) ... unpacked into /usr/lib/example/~, and triggers are processed\n"
 
-	s.Write("build.log", repeat(100*n, logLine, "")+"the end\n")
-	plain := heatsim.Deployment(s.heat.URL, "build", "#!/bin/sh\ncat \"$HOME/build.log\"\n")
-
 	secret := repeat(n, "MIIEvQIBADANBgkqhkiG~w0BAQEFAASCBKcwggSjAgEAAoIBAQC~VJTUt9Us8cKj", `\n`)
-	input := fmt.Sprintf(`"inputs": [{"name": "private_key", "value": "%s"}, `, secret)
+	firstLine, _, _ := strings.Cut(secret, `\n`)
+	s.Write("build.log", repeat(100*n, logLine, "")+firstLine+"\nthe end\n")
+
+	plain := heatsim.Deployment(s.heat.URL, "build", "#!/bin/sh\ncat \"$HOME/build.log\"\n")
+	input := `"options": {"secret_inputs": "key"}, "inputs": [{"name": "key", "value": "` + secret + `"}, `
 	s.Write("plain.json", `{"deployments": [`+plain+`]}`)
 	s.Write("secret.json", `{"deployments": [`+strings.Replace(plain, `"inputs": [`, input, 1)+`]}`)
-
 	s.poll("heat_local", "")
 
+	const signalledTheEnd = signalledSuccess + "grep -q 'the end' signals\n"
+
 	return contest{
-		ours:   "env OS_CONFIG_FILES=secret.json os-collect-config deploy",
-		theirs: "env OS_CONFIG_FILES=plain.json os-collect-config deploy",
-		check:  signalledSuccess + "grep -q 'the end' signals",
+		ours:        "OS_CONFIG_FILES=secret.json os-collect-config deploy",
+		theirs:      "OS_CONFIG_FILES=plain.json os-collect-config deploy",
+		check:       signalledTheEnd + "! grep -q " + firstLine + " signals",
+		checkTheirs: signalledTheEnd,
 	}
 }
 

@@ -43,12 +43,11 @@ ln -s "$HOME/cfn" /etc/cfn`
 func cfnTool(s *scene, metadata, tool, flags, check string) contest {
 	s.shell(fmt.Sprintf(installPythonTools, testkit.Repo(s.b, ".tools/heat-cfntools.deb")))
 	s.Write("heat-cfntools/cfn-init-data", metadata)
-
-	python := "env PYTHONPATH=python/usr/lib/python3/dist-packages BOTO_CONFIG=boto.cfg python/usr/bin/cfn-"
+	s.Env = append(s.Env, "PYTHONPATH="+s.Path("python/usr/lib/python3/dist-packages"))
 
 	return contest{
 		ours:   "os-collect-config cfn " + tool + " " + flags,
-		theirs: python + tool + " " + flags,
+		theirs: "python/usr/bin/cfn-" + tool + " " + flags,
 		check:  check,
 	}
 }
@@ -108,6 +107,10 @@ func packagesBesideQuery(s *scene, n int) contest {
 	return c
 }
 
+// checkBotoIsConfined fails unless Python's cfn-hup would ask loopback, in place of boto's default host.
+const checkBotoIsConfined = `/usr/bin/python3 -c 'from heat_cfntools.cfntools.cfn_helper import cloudformation
+assert cloudformation.CloudFormationConnection.DefaultRegionEndpoint == "127.0.0.1"'`
+
 // hup has every hook find that the metadata is no longer what the guest booted with.
 func hup(s *scene, n int) contest {
 	const (
@@ -129,13 +132,16 @@ func hup(s *scene, n int) contest {
 		s.heat.Heat.ServeHTTP(w, r)
 	})
 
-	s.Write("boto.cfg", "[Boto]\ncfn_region_name = heat\ncfn_region_endpoint = 127.0.0.1\nnum_retries = 0\n")
+	s.Write("heat-cfntools/cfn-boto-cfg", "[Boto]\ncfn_region_name = heat\ncfn_region_endpoint = 127.0.0.1\n")
 	s.Write("heat-cfntools/cfn-metadata-server", s.plainURL+"/v1/")
 	s.Write("cfn/credentials", "AWSAccessKeyId="+heatsim.AccessKey+"\nAWSSecretKey="+s.heat.SecretKey+"\n")
 	s.Write("cfn/cfn-hup.conf", "[main]\nstack = "+heatsim.Stack+"\ncredential-file = @/cfn/credentials\n")
 	s.Write("cfn/hooks.conf", repeat(n, hook, ""))
 
-	return cfnTool(s, fmt.Sprintf(metadata, inventory(50)), "hup", "--no-daemon", ranEach)
+	c := cfnTool(s, fmt.Sprintf(metadata, inventory(50)), "hup", "--no-daemon", ranEach)
+	s.shell(checkBotoIsConfined)
+
+	return c
 }
 
 // cfnSignal gives --id, without which Python's program asks the metadata service.

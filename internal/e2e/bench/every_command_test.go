@@ -65,8 +65,8 @@ func (s *scene) shell(script string) *exec.Cmd {
 
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		s.b.Fatalf("%s: %v\n%.2000s\nstdout: %.1000s\nstderr: %.2000s",
-			script, err, out, s.Read("stdout"), s.Read("stderr"))
+		s.b.Fatalf("%s: %v\n%.2000s\nstdout: %.1000s\nstderr: %.2000s\nsignals: %.1000s",
+			script, err, out, s.Read("stdout"), s.Read("stderr"), s.Read("signals"))
 	}
 
 	return cmd
