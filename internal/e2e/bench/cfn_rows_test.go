@@ -117,6 +117,7 @@ func hup(s *scene, n int) contest {
 		metadata = `{"AWS::CloudFormation::Init": {"config": {}}, "inventory": %s}`
 		reply    = `{"DescribeStackResourceResponse": {"DescribeStackResourceResult": {"StackResourceDetail":
 			{"Metadata": %s}}}}`
+		main = "[main]\nstack = %s\nurl = %s/v1/\ncredential-file = @/cfn/credentials\n"
 		hook = "[hook~]\ntriggers = post.update\npath = Resources.server.Metadata\nrunas = root\n" +
 			"action = echo ~ >> @/out/ran\n"
 	)
@@ -133,9 +134,9 @@ func hup(s *scene, n int) contest {
 	})
 
 	s.Write("heat-cfntools/cfn-boto-cfg", "[Boto]\ncfn_region_name = heat\ncfn_region_endpoint = 127.0.0.1\n")
-	s.Write("heat-cfntools/cfn-metadata-server", s.plainURL+"/v1/")
+	s.Write("heat-cfntools/cfn-metadata-server", s.plainURL) // Python finds the port only if no path follows
 	s.Write("cfn/credentials", "AWSAccessKeyId="+heatsim.AccessKey+"\nAWSSecretKey="+s.heat.SecretKey+"\n")
-	s.Write("cfn/cfn-hup.conf", "[main]\nstack = "+heatsim.Stack+"\ncredential-file = @/cfn/credentials\n")
+	s.Write("cfn/cfn-hup.conf", fmt.Sprintf(main, heatsim.Stack, s.plainURL))
 	s.Write("cfn/hooks.conf", repeat(n, hook, ""))
 
 	c := cfnTool(s, fmt.Sprintf(metadata, inventory(50)), "hup", "--no-daemon", ranEach)
