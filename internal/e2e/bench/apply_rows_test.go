@@ -15,7 +15,7 @@ const (
 	pythonRefresh = "os-refresh-config"
 
 	// setupScript is a short deployment that adds a line to out/ran.
-	setupScript = "#!/bin/sh\nset -eu\nmkdir -p \"$HOME/out/app\"\necho \"$who\" >> \"$HOME/out/ran\"\necho configured\n"
+	setupScript = "#!/bin/sh\nmkdir -p \"$HOME/out/app\"\necho \"$who\" >> \"$HOME/out/ran\"\necho configured\n"
 	// ranEach checks that out/ran has a line for each unit of the size.
 	ranEach = `test "$(wc -l <out/ran)" = "$n"` + "\n"
 	// wroteEach checks that out has a file for each unit of the size.

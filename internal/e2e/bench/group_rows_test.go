@@ -95,7 +95,8 @@ func applyConfigGroup(s *scene, n int) contest {
 
 	// The group would otherwise prefer this machine's Python program.
 	s.shell(`ln -s "$(command -v os-collect-config)" os-apply-config`)
-	s.Env = append(s.Env, "HEAT_APPLY_CONFIG_CMD="+s.Path("os-apply-config"), "OS_CONFIG_FILES="+s.Path("cache/cfn.json"))
+	s.Env = append(s.Env, "HEAT_APPLY_CONFIG_CMD="+s.Path("os-apply-config"))
+	s.Env = append(s.Env, "OS_CONFIG_FILES="+s.Path("cache/cfn.json"))
 
 	return deploying(s, "apply-config", "{}", c.theirs, c.check)
 }

@@ -83,7 +83,9 @@ const (
 )
 
 func install(*scene, int) contest {
-	return besideStartup(makeImage, installAgent, `cmp "$(command -v os-collect-config)" out/usr/*/bin/os-collect-config`)
+	const copied = `cmp "$(command -v os-collect-config)" out/usr/*/bin/os-collect-config`
+
+	return besideStartup(makeImage, installAgent, copied)
 }
 
 func checkImage(s *scene, n int) contest {
