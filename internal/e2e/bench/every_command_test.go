@@ -72,9 +72,14 @@ func (s *scene) shell(script string) *exec.Cmd {
 	return cmd
 }
 
+// clearState moves the last run's work in out aside, since ext4 can be slow to make files just after deleting many.
+const clearState = `rm -rf cache backup run deployed scripts heat-config completed cfn-cache/* signals
+[ ! -e out ] || mv out "$(mktemp -d old.XXXXXX)"
+mkdir out`
+
 // measure returns the milliseconds that command takes on a guest with no state.
 func (s *scene) measure(r row, before, command, check string) float64 {
-	s.shell("rm -rf out cache backup run deployed scripts heat-config completed cfn-cache/* signals; mkdir out")
+	s.shell(clearState)
 	s.shell(before)
 
 	began := time.Now()
