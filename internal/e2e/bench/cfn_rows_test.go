@@ -3,7 +3,11 @@
 package bench
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -73,10 +77,20 @@ func initCommands(s *scene, n int) contest {
 // initSources serves an application's tree, with 20 files in each folder.
 func initSources(s *scene, n int) contest {
 	code := "# db.example\n" + repeat(30, "def handler_~(request): return render(request, 'page-~.html')\n", "")
-	for i := range n / 20 {
-		s.writeEach(20, fmt.Sprintf("app/lib/package%d/module%d/~.py", i/10, i), code)
+
+	var packed bytes.Buffer
+	compressor := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressor)
+	for i := range n {
+		name := fmt.Sprintf("app/lib/package%d/module%d/view%d.py", i/200, i/20, i)
+		testkit.Check(s.b, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(code))}))
+
+		_, err := io.WriteString(archive, code)
+		testkit.Check(s.b, err)
 	}
-	s.shell("mkdir files; tar -czf files/app.tar.gz app")
+	testkit.Check(s.b, archive.Close())
+	testkit.Check(s.b, compressor.Close())
+	testkit.Write(s.b, s.Path("files/app.tar.gz"), packed.String())
 
 	return initOf(s, fmt.Sprintf(`"sources": {%q: "%s/files/app.tar.gz"}`, s.Path("out"), s.plainURL), wroteEach)
 }

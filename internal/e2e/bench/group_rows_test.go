@@ -14,7 +14,7 @@ func groupRows() []row {
 	return []row{
 		{name: "Group `script`", usual: 10, units: "commands", beside: "Floor: `sh`", prepare: scriptGroup},
 		{name: "Group `component`", usual: 10, units: "commands", beside: "Floor: `sh`", prepare: componentGroup},
-		{name: "Group `ansible`", usual: 1, units: "task", beside: "Floor: `ansible-playbook`", prepare: ansibleGroup},
+		{name: "Group `ansible`", usual: 2, units: "tasks", beside: "Floor: `ansible-playbook`", prepare: ansibleGroup},
 		{name: "Group `puppet`", usual: 10, units: "files", beside: "Floor: `puppet apply`", prepare: puppetGroup},
 		{name: "Group `cfn-init`", usual: 10, units: "files", beside: pythonInit, prepare: cfnInitGroup},
 		{name: "Group `apply-config`", usual: 10, units: "templates", beside: pythonRender, prepare: applyConfigGroup},
