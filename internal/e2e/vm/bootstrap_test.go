@@ -37,7 +37,7 @@ curl -sS -o /dev/null https://127.0.0.1:28000/`}
 	testkit.Equal(t, "the result", s.Output("greet", "result"), "hello from root")
 	testkit.Equal(t, "the other user", s.Output("plain", "result"), "nobody\n")
 	testkit.Equal(t, "what it could read", s.Output("plain", "deploy_stdout"), "")
-	testkit.Lacks(t, m.console(t), "os-collect-config: ")
+	testkit.Lacks(t, m.faults(t), "os-collect-config: ")
 	testkit.Contains(t, m.run(t, "os-collect-config doctor"), "0 errors")
 
 	// The day after.
