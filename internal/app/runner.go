@@ -14,6 +14,7 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/config"
 	"github.com/oscollectconfig/os-collect-config/internal/results"
+	"github.com/oscollectconfig/os-collect-config/internal/source"
 )
 
 // runner returns a Runner of list. The caller must stop its Results.
@@ -79,6 +80,9 @@ func (a *Applier) hookEnvironment(ctx context.Context) process.Env {
 			paths[i] = absolute(path)
 		}
 		env = env.With("OS_CONFIG_FILES", strings.Join(paths, ":"))
+	} else {
+		// The templates of the group apply-config must get the data that the deployment came with.
+		env = env.WithDefault("OS_CONFIG_FILES_PATH", absolute(a.cache.Path(source.ListName)))
 	}
 
 	return env
