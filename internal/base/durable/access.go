@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -40,19 +39,8 @@ func Private(mode fs.FileMode) fs.FileMode {
 
 // WriteAs is Write for a file of the user's. The file gets access, and keeps the ACL, the SELinux label and the
 // user attributes of the one that it replaces. Nobody else can read it until it has all of them.
-func (c Contents) WriteAs(path string, access Access) error {
-	fill := func(file *os.File) error {
-		if err := c.fillAs(file, path, access); err != nil {
-			return err
-		}
-
-		return file.Sync()
-	}
-	if err := replace(path, fill); err != nil {
-		return err
-	}
-
-	return SyncDir(filepath.Dir(path))
+func (b *Batch) WriteAs(path string, contents Contents, access Access) error {
+	return b.replace(path, func(file *os.File) error { return contents.fillAs(file, path, access) })
 }
 
 // fillAs writes c to the file that is to replace path, and gives that file its attributes.

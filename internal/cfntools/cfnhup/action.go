@@ -81,9 +81,6 @@ func (p *pass) runAction(ctx context.Context, hook Hook, e event) error {
 		return fmt.Errorf("%s: %w", hook, err)
 	}
 
-	p.state.Action = process.ID{}
-	p.logFailure(ctx, p.saveState())
-
 	if result.Status == 0 {
 		return nil
 	}

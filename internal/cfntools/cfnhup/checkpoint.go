@@ -1,6 +1,7 @@
 package cfnhup
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -106,6 +107,7 @@ func (p *pass) loadCheckpoints(stateDamage error) error {
 		return err
 	}
 
+	var batch durable.Batch
 	p.checkpoints = map[string]checkpoint{}
 	for _, resource := range p.Config.Resources() {
 		lastValues := sync.OnceValue(func() func(Hook) watchedValue {
@@ -125,10 +127,13 @@ func (p *pass) loadCheckpoints(stateDamage error) error {
 				known.Unfinished = true
 			}
 
-			if err := p.saveCheckpoint(hook, known); err != nil {
+			if err := p.writeCheckpoint(&batch, hook, known); err != nil {
 				return err
 			}
 		}
+	}
+	if err := batch.Sync(); err != nil {
+		return err
 	}
 
 	p.removeOtherCheckpoints()
@@ -148,8 +153,19 @@ func (p *pass) readCheckpoint(hook Hook, stateDamage error) (checkpoint, error) 
 }
 
 func (p *pass) saveCheckpoint(hook Hook, c checkpoint) error {
+	var batch durable.Batch
+
+	return cmp.Or(p.writeCheckpoint(&batch, hook, c), batch.Sync())
+}
+
+func (p *pass) writeCheckpoint(batch *durable.Batch, hook Hook, c checkpoint) error {
 	p.checkpoints[hook.Name] = c
-	if err := writeCheckpoint(filepath.Join(p.checkpointDir(), checkpointName(hook)), c); err != nil {
+
+	data, err := json.Marshal(c)
+	if err == nil {
+		err = batch.Update(filepath.Join(p.checkpointDir(), checkpointName(hook)), durable.Bytes(data), 0o600)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot record what %s has dealt with: %w", hook, err)
 	}
 
@@ -169,13 +185,4 @@ func (p *pass) removeOtherCheckpoints() {
 			_ = os.Remove(filepath.Join(p.checkpointDir(), entry.Name()))
 		}
 	}
-}
-
-func writeCheckpoint(path string, value checkpoint) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-
-	return durable.Update(path, data, 0o600)
 }

@@ -11,13 +11,14 @@ import (
 
 // age makes the last try of the first hook's action that much older.
 func (r *rig) age(by time.Duration) {
-	path := (&pass{Watcher: r.Watcher}).checkpointDir() + "/" + checkpointName(r.Config.Hooks[0])
+	p := &pass{Watcher: r.Watcher, checkpoints: map[string]checkpoint{}}
+	path := p.checkpointDir() + "/" + checkpointName(r.Config.Hooks[0])
 
 	known, err := textfile.ReadJSON[checkpoint](path, maxStateSize)
 	testkit.Check(r.t, err)
 	known.Tries.Last.Wall = known.Tries.Last.Wall.Add(-by)
 	known.Tries.Last.Uptime -= by
-	testkit.Check(r.t, writeCheckpoint(path, known))
+	testkit.Check(r.t, p.saveCheckpoint(r.Config.Hooks[0], known))
 }
 
 func TestAnActionThatKeepsFailingIsTriedLessOften(t *testing.T) {

@@ -21,7 +21,7 @@ const (
 // state is what one pass saves for the next, apart from the checkpoints.
 type state struct {
 	Format int `json:"format"`
-	// Action is the process of the action that was started last, until it has been seen to end.
+	// Action is the process of the action that was started last. It may well have ended.
 	Action process.ID `json:"action,omitzero"`
 	// OldCheckpoints is where earlier releases kept every hook's checkpoint.
 	OldCheckpoints map[string]checkpoint `json:"hooks,omitempty"`

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/process"
@@ -69,6 +70,8 @@ type Summary struct {
 // A run is one application of a block.
 type run struct {
 	Machine
+	// written has the files of the section that is being applied.
+	written durable.Batch
 	// configName and config are those of the config that is being applied.
 	configName string
 	config     jsondoc.Value

@@ -2,6 +2,7 @@ package cfninit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,11 +23,11 @@ import (
 func (r *run) applyFiles(ctx context.Context, files jsondoc.Value) error {
 	for _, file := range sortedMembers(files) {
 		if err := r.applyFile(ctx, file.Key, file.Value); err != nil {
-			return err
+			return cmp.Or(err, r.written.Sync())
 		}
 	}
 
-	return nil
+	return r.written.Sync()
 }
 
 // applyFile ends the run if the file's contents are known and cannot be written.
@@ -205,7 +206,7 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return err
 	}
 
-	return replaceFile(target, model, content, wanted)
+	return r.replaceFile(target, model, content, wanted)
 }
 
 func (r *run) writeLink(path, target string, wanted attributes) error {

@@ -111,7 +111,7 @@ func TestAFileIsPrivateUntilItIsWhole(t *testing.T) {
 	var seen string
 	content := watcher{ReadSeeker: strings.NewReader("secret"), look: func() { seen = r.tree("") }}
 
-	err := replaceFile(r.path("f"), nil, content, attributes{uid: unchanged, gid: unchanged, mode: 0o644})
+	err := new(run).replaceFile(r.path("f"), nil, content, attributes{uid: unchanged, gid: unchanged, mode: 0o644})
 
 	testkit.Check(t, err)
 	testkit.Equal(t, "a hidden file had it: "+seen, seen[0] == '.' && strings.HasSuffix(seen, " 600 secret"), true)

@@ -154,7 +154,7 @@ func readChunk(r io.Reader, buffer []byte) ([]byte, error) {
 }
 
 // replaceFile writes path in one step. Only we can read it until it has its owner and mode.
-func replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted attributes) error {
+func (r *run) replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted attributes) error {
 	if _, err := content.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted
 		return err
 	})
 
-	return write.WriteAs(path, durable.Access{Mode: wanted.fileMode(), UID: wanted.uid, GID: wanted.gid})
+	return r.written.WriteAs(path, write, durable.Access{Mode: wanted.fileMode(), UID: wanted.uid, GID: wanted.gid})
 }
 
 // canBeReplaced is false for a device, a kernel setting, and a file that is mounted, as /etc/hosts is in

@@ -150,7 +150,7 @@ func TestASecondRunRepairs(t *testing.T) {
 
 	testkit.Write(t, r.path("out/edited"), "another")
 	testkit.Check(t, os.Remove(r.path("out/gone")))
-	testkit.Write(t, r.path(temporaryName("out/gone")), "what a kill left")
+	testkit.Write(t, r.path("out/.cfn-init-next"), "what a kill left")
 	testkit.Check(t, os.Chmod(r.path("out/mode"), 0o666))
 	r.apply(config)
 	testkit.Equal(t, "files", r.tree("out"), want)

@@ -3,7 +3,6 @@ package cfninit
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +21,7 @@ type unpacker struct {
 	root *os.Root
 	// overwritten are the paths that the config's files section is about to write.
 	overwritten map[string]bool
+	isRoot      bool
 	// owners remembers what the names in entries stand for.
 	owners map[owner]attributes
 	// parent is the folder of the last entry. Most entries share it with the one before.
@@ -59,6 +59,7 @@ func (r *run) unpack(ctx context.Context, packed *archive, dir string) error {
 		u.overwritten[filepath.Clean(path)] = true
 	}
 
+	u.isRoot = os.Geteuid() == 0
 	u.buffer = make([]byte, 128<<10)
 	defer u.closeParent()
 
@@ -146,7 +147,7 @@ func (u *unpacker) openInParent(name string, flags int) (*os.File, error) {
 
 // resolveOwner returns an entry's attributes as tar reads them: only root keeps owners, and names beat numbers.
 func (u *unpacker) resolveOwner(e entry) attributes {
-	if os.Geteuid() != 0 {
+	if !u.isRoot {
 		return attributes{uid: unchanged, gid: unchanged, mode: e.mode}
 	}
 
@@ -233,7 +234,9 @@ func (u *unpacker) create(name string, e entry) error {
 // replace has create make a file in the parent under the name next, and then puts that at path.
 func (u *unpacker) replace(path string, create func(next string) error) error {
 	u.beforeChange()
-	next := filepath.Base(temporaryName(path))
+
+	// The name is the same for every entry, so the next one in this folder removes what a killed run has left.
+	const next = ".cfn-init-next"
 
 	err := create(next)
 	if errors.Is(err, fs.ErrExist) {
@@ -250,13 +253,6 @@ func (u *unpacker) replace(path string, create func(next string) error) error {
 	}
 
 	return nil
-}
-
-// temporaryName is the same in each run, and is short however long name is.
-func temporaryName(name string) string {
-	sum := sha256.Sum256([]byte(filepath.Base(name)))
-
-	return filepath.Join(filepath.Dir(name), fmt.Sprintf(".cfn-init-%x", sum[:8]))
 }
 
 func (u *unpacker) writeFolder(e entry) error {
