@@ -156,6 +156,37 @@ func TestASecondRunRepairs(t *testing.T) {
 	testkit.Equal(t, "files", r.tree("out"), want)
 }
 
+func TestNewFoldersGetTheirFilesInAnyOrder(t *testing.T) {
+	r := newRig(t)
+	r.served["/a.tar"] = tarOf(t,
+		plain("a/b/twice", "first"),
+		plain("a/b/twice", "second"),
+		member{kind: tar.TypeLink, name: "a/b/hard", text: "a/b/twice"},
+		member{kind: tar.TypeDir, name: "c/", mode: 0o750},
+		plain("c/one", "1"),
+		symlink("link", "c"),
+		plain("link/two", "2"),
+		plain("link/d/three", "3"),
+		plain("a/b/later", "4"),
+		plain("e/last", "5"),
+	)
+	testkit.Write(t, r.path("out/"+hiddenName+"/half"), "what a kill left")
+
+	r.apply(`{"sources": {"@/out": "https://files.test/a.tar"}}`)
+
+	for name, want := range map[string]string{
+		"a/b/twice": "second", "a/b/hard": "second", "a/b/later": "4",
+		"c/one": "1", "c/two": "2", "c/d/three": "3", "e/last": "5",
+	} {
+		testkit.Equal(t, name, testkit.Read(t, r.path("out/"+name)), want)
+	}
+	testkit.Lacks(t, r.tree("out"), hiddenName, "half")
+
+	info, err := os.Stat(r.path("out/c"))
+	testkit.Check(t, err)
+	testkit.Equal(t, "the folder's mode", info.Mode().Perm(), 0o750)
+}
+
 func TestAnArchiveStaysInItsFolder(t *testing.T) {
 	for name, members := range map[string][]member{
 		"dots":                {plain("../victim", "x")},

@@ -25,8 +25,7 @@ type unpacker struct {
 	// owners remembers what the names in entries stand for.
 	owners map[owner]attributes
 	// parent is the folder of the last entry. Most entries share it with the one before.
-	parent     *os.File
-	parentName string
+	parent     parentFolder
 	buffer     []byte
 	changedAny bool
 	// skipped is the error of an entry that cannot be unpacked. The other entries still are.
@@ -61,9 +60,8 @@ func (r *run) unpack(ctx context.Context, packed *archive, dir string) error {
 
 	u.isRoot = os.Geteuid() == 0
 	u.buffer = make([]byte, 128<<10)
-	defer u.closeParent()
 
-	if err := packed.walk(ctx, u.write); err != nil {
+	if err := cmp.Or(packed.walk(ctx, u.write), u.parent.close()); err != nil {
 		return err
 	}
 	packed.spool.drop() // or the sync would write it to disk
@@ -86,7 +84,9 @@ func (u *unpacker) beforeChange() {
 
 func (u *unpacker) write(e entry) error {
 	e.attributes = u.resolveOwner(e)
-	if err := u.openParent(filepath.Dir(e.name)); err != nil {
+
+	// Any other entry may need to find the folder by its name.
+	if err := u.openParent(filepath.Dir(e.name), e.kind == regularFile); err != nil {
 		return err
 	}
 
@@ -104,45 +104,6 @@ func (u *unpacker) write(e entry) error {
 
 		return nil
 	}
-}
-
-// openParent makes the named folder if it is missing. Below it, single names are used and no link is followed.
-func (u *unpacker) openParent(name string) error {
-	if u.parent != nil && u.parentName == name {
-		return nil
-	}
-	u.closeParent()
-
-	parent, err := u.root.OpenFile(name, unix.O_DIRECTORY, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := u.root.MkdirAll(name, 0o775); err != nil {
-			return err
-		}
-		parent, err = u.root.OpenFile(name, unix.O_DIRECTORY, 0)
-	}
-	u.parent = parent
-	u.parentName = name
-
-	return err
-}
-
-func (u *unpacker) closeParent() {
-	if u.parent != nil {
-		u.parent.Close()
-	}
-	u.parent = nil
-}
-
-func (u *unpacker) parentFD() int { return int(u.parent.Fd()) }
-
-// openInParent opens a file in the parent, and not a link to one.
-func (u *unpacker) openInParent(name string, flags int) (*os.File, error) {
-	fd, err := unix.Openat(u.parentFD(), name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-
-	return os.NewFile(uintptr(fd), name), nil
 }
 
 // resolveOwner returns an entry's attributes as tar reads them: only root keeps owners, and names beat numbers.
@@ -177,8 +138,15 @@ func (u *unpacker) resolveOwner(e entry) attributes {
 func (u *unpacker) writeRegular(e entry) error {
 	name := filepath.Base(e.name)
 
+	if u.parent.isHidden() {
+		err := u.createOrRemove(name, e)
+		if !errors.Is(err, fs.ErrExist) {
+			return cannotWrite(e.name, err)
+		}
+	}
+
 	var stat unix.Stat_t
-	err := unix.Fstatat(u.parentFD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	err := unix.Fstatat(u.parent.fd(), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		e.attributes = e.withDefaultsFrom(nil)
 
@@ -190,7 +158,7 @@ func (u *unpacker) writeRegular(e entry) error {
 		return nil
 	}
 
-	old, err := u.openInParent(name, unix.O_RDONLY|unix.O_NONBLOCK)
+	old, err := u.parent.open(name, unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
 		return fmt.Errorf("cannot read %.200q: %w", e.name, err)
 	}
@@ -216,7 +184,7 @@ func (u *unpacker) writeRegular(e entry) error {
 }
 
 func (u *unpacker) create(name string, e entry) error {
-	file, err := u.openInParent(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	file, err := u.parent.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
@@ -228,7 +196,28 @@ func (u *unpacker) create(name string, e entry) error {
 	}
 	modified := unix.NsecToTimespec(e.modified.UnixNano())
 
-	return unix.UtimesNanoAt(u.parentFD(), name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
+	return unix.UtimesNanoAt(u.parent.fd(), name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// createOrRemove makes a new file under its own name, and leaves none if that fails half way.
+func (u *unpacker) createOrRemove(name string, e entry) error {
+	e.attributes = e.withDefaultsFrom(nil)
+
+	err := u.create(name, e)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		_ = unix.Unlinkat(u.parent.fd(), name, 0) // it may never have been made
+	}
+
+	return err
+}
+
+// cannotWrite returns nil for nil.
+func cannotWrite(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return fmt.Errorf("cannot write %.200q: %w", path, err)
 }
 
 // replace has create make a file in the parent under the name next, and then puts that at path.
@@ -240,19 +229,17 @@ func (u *unpacker) replace(path string, create func(next string) error) error {
 
 	err := create(next)
 	if errors.Is(err, fs.ErrExist) {
-		_ = unix.Unlinkat(u.parentFD(), next, 0) // a run that was killed has left it
+		_ = unix.Unlinkat(u.parent.fd(), next, 0) // a run that was killed has left it
 		err = create(next)
 	}
 	if err == nil {
-		err = unix.Renameat(u.parentFD(), next, u.parentFD(), filepath.Base(path))
+		err = unix.Renameat(u.parent.fd(), next, u.parent.fd(), filepath.Base(path))
 	}
 	if err != nil {
-		_ = unix.Unlinkat(u.parentFD(), next, 0) // it may never have been made
-
-		return fmt.Errorf("cannot write %.200q: %w", path, err)
+		_ = unix.Unlinkat(u.parent.fd(), next, 0) // it may never have been made
 	}
 
-	return nil
+	return cannotWrite(path, err)
 }
 
 func (u *unpacker) writeFolder(e entry) error {
@@ -266,8 +253,16 @@ func (u *unpacker) writeFolder(e entry) error {
 	if e.mode == unchanged {
 		mode = 0o775
 	}
-	if err := u.root.MkdirAll(e.name, mode); err != nil || e.mode == unchanged {
+
+	isNew, err := u.makeParent(e.name, mode)
+	if err == nil && !isNew {
+		err = u.root.MkdirAll(e.name, mode) // it fails if something else has the name
+	}
+	if err != nil || e.mode == unchanged {
 		return err
+	}
+	if isNew {
+		return e.applyTo(u.parent.file)
 	}
 
 	dir, err := u.root.Open(e.name)
@@ -285,11 +280,11 @@ func (u *unpacker) writeSymbolicLink(e entry) error {
 	}
 
 	return u.replace(e.name, func(next string) error {
-		if err := unix.Symlinkat(e.target, u.parentFD(), next); err != nil {
+		if err := unix.Symlinkat(e.target, u.parent.fd(), next); err != nil {
 			return err
 		}
 
-		return unix.Fchownat(u.parentFD(), next, e.uid, e.gid, unix.AT_SYMLINK_NOFOLLOW)
+		return unix.Fchownat(u.parent.fd(), next, e.uid, e.gid, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
 
@@ -302,6 +297,6 @@ func (u *unpacker) writeHardLink(e entry) error {
 	}
 
 	return u.replace(e.name, func(next string) error {
-		return u.root.Link(e.target, filepath.Join(u.parentName, next))
+		return u.root.Link(e.target, filepath.Join(u.parent.name, next))
 	})
 }
