@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // A tag is a piece of a template: what stands between two delimiters, with the text before it.
@@ -28,6 +29,9 @@ type parser struct {
 	keys map[string]bool
 }
 
+// usualPattern is compiled once, since that costs more than parsing most templates.
+var usualPattern = sync.OnceValue(func() *regexp.Regexp { return tagPattern("{{", "}}") })
+
 // tagPattern has a pair of groups, sigil and name, for each form of a tag. What it does not match,
 // such as an opening delimiter that nothing closes, is text.
 func tagPattern(left, right string) *regexp.Regexp {
@@ -46,7 +50,7 @@ func tagPattern(left, right string) *regexp.Regexp {
 // parse returns the tags at the top of a template, and the keys that all its tags name.
 func parse(source string) ([]*tag, map[string]bool, error) {
 	top := &tag{}
-	p := parser{pattern: tagPattern("{{", "}}"), open: []*tag{top}, keys: map[string]bool{}}
+	p := parser{pattern: usualPattern(), open: []*tag{top}, keys: map[string]bool{}}
 
 	line := 1
 	startsLine := true
