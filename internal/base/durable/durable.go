@@ -36,36 +36,27 @@ func (c Contents) Update(path string, mode fs.FileMode) error {
 	return c.Write(path, mode)
 }
 
-// A Batch writes files whose order does not matter, and syncs a directory once for all that follow one another in it.
+// A Batch writes files in one directory whose order does not matter, and syncs the directory once.
 type Batch struct {
 	dir string
 }
 
 // Write replaces path with contents. It is whole at once, and lasts once Sync has returned.
 func (b *Batch) Write(path string, contents Contents, mode fs.FileMode) error {
-	return b.replace(path, func(file *os.File) error { return contents.fill(file, mode) })
-}
-
-func (b *Batch) replace(path string, fill func(*os.File) error) error {
-	dir := filepath.Dir(path)
-	if dir != b.dir {
-		if err := b.Sync(); err != nil {
-			return err
-		}
-	}
-
-	err := replace(path, func(file *os.File) error {
-		if err := fill(file); err != nil {
+	fill := func(file *os.File) error {
+		if err := contents.fill(file, mode); err != nil {
 			return err
 		}
 
 		return file.Sync()
-	})
-	if err == nil {
-		b.dir = dir
+	}
+	if err := replace(path, fill); err != nil {
+		return err
 	}
 
-	return err
+	b.dir = filepath.Dir(path)
+
+	return nil
 }
 
 // Update is Write, unless path already holds contents.
@@ -77,16 +68,13 @@ func (b *Batch) Update(path string, contents Contents, mode fs.FileMode) error {
 	return b.Write(path, contents, mode)
 }
 
-// Sync syncs the directory that was last written in, if there is one.
+// Sync syncs the directory, if anything was written.
 func (b *Batch) Sync() error {
 	if b.dir == "" {
 		return nil
 	}
 
-	dir := b.dir
-	b.dir = ""
-
-	return SyncDir(dir)
+	return SyncDir(b.dir)
 }
 
 // fill writes c to file, and sets its mode whatever the umask.

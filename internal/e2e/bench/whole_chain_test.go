@@ -8,9 +8,12 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/e2e/harness"
 	"github.com/oscollectconfig/os-collect-config/internal/selftest/heatsim"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
@@ -23,12 +26,13 @@ type wholeChain struct {
 	heat    *testkit.Heat
 	guest   *guest.Guest
 	changes int
-	// polls lets one poll through for each change, so that idle polls count against nobody.
-	polls chan struct{}
+	// published counts the changes that Heat has. Polls wait unless one is unsignalled, so that idle ones count against
+	// nobody.
+	published atomic.Int64
 }
 
 func newWholeChain(b *testing.B, agent, command string) *wholeChain {
-	c := &wholeChain{b: b, heat: testkit.NewHeat(b, "{}"), polls: make(chan struct{}, 1)}
+	c := &wholeChain{b: b, heat: testkit.NewHeat(b, "{}")}
 	c.heat.Intercept(c.serve)
 
 	config := "[DEFAULT]\ncollectors = cfn\ncommand = " + command + "\n" +
@@ -55,10 +59,8 @@ func newPythonChain(b *testing.B, runAndSignal string) *wholeChain {
 }
 
 func (c *wholeChain) serve(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasPrefix(r.URL.Path, heatsim.SignalPath) {
-		select {
-		case <-c.polls:
-		case <-r.Context().Done():
+	for int64(len(c.heat.Signals())) >= c.published.Load() {
+		if !retry.Sleep(r.Context(), time.Millisecond) {
 			return
 		}
 	}
@@ -73,7 +75,7 @@ func (c *wholeChain) change() {
 	metadata := fmt.Sprintf(`{"change": "<%d>", "peers": ["a", "b"], "deployments": [%s]}`, c.changes, deployment)
 	c.heat.SetMetadata(metadata)
 
-	c.polls <- struct{}{}
+	c.published.Add(1)
 }
 
 // awaitApplied waits until the agent has finished with the change, and checks that all the work was done.
