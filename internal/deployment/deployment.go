@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -60,13 +61,16 @@ func List(list jsondoc.Value) []Deployment {
 
 // New reads one item of the list.
 func New(value jsondoc.Value) Deployment {
+	// One pass finds every member, where each Get would read past the config again.
+	members := maps.Collect(value.Members())
+
 	d := Deployment{
-		ID:      strings.Clone(value.Get("id").Text()), // an id outlives its list
-		Group:   cmp.Or(value.Get("group").Text(), Ungrouped),
+		ID:      strings.Clone(members["id"].Text()), // an id outlives its list
+		Group:   cmp.Or(members["group"].Text(), Ungrouped),
 		Value:   value,
-		Created: parseTime(value.Get("creation_time").Text()),
+		Created: parseTime(members["creation_time"].Text()),
 	}
-	d.Name = fmt.Sprintf("%.100s", cmp.Or(value.Get("name").Text(), d.ID))
+	d.Name = fmt.Sprintf("%.100s", cmp.Or(members["name"].Text(), d.ID))
 
 	// ID.notify.json is where heat-agents keeps the result of ID.
 	if !IsFileName(d.ID) || strings.HasSuffix(d.ID, ".notify") {
@@ -76,13 +80,13 @@ func New(value jsondoc.Value) Deployment {
 	}
 
 	for _, key := range []string{"inputs", "outputs"} {
-		list := value.Get(key)
+		list := members[key]
 		if list.IsSet() && list.Kind() != jsondoc.Array {
 			d.Malformed = fmt.Errorf("its %s are %s, not a list", key, list.Kind())
 		}
 	}
 
-	inputs := d.HeatInputs()
+	inputs := heatInputsIn(members["inputs"])
 	d.Action = inputs["deploy_action"]
 	d.address = cmp.Or(inputs["deploy_signal_id"], inputs["deploy_queue_id"], inputs["deploy_user_id"])
 
@@ -139,9 +143,11 @@ func (d Deployment) templateInputs() jsondoc.Value {
 const heatPrefix = "deploy_"
 
 // HeatInputs returns the inputs that Heat adds to the template's own.
-func (d Deployment) HeatInputs() map[string]string {
+func (d Deployment) HeatInputs() map[string]string { return heatInputsIn(d.Value.Get("inputs")) }
+
+func heatInputsIn(list jsondoc.Value) map[string]string {
 	inputs := map[string]string{}
-	for input := range d.Value.Get("inputs").Items() {
+	for input := range list.Items() {
 		name := input.Get("name").Text()
 		if strings.HasPrefix(name, heatPrefix) {
 			inputs[name] = input.Get("value").Text()
