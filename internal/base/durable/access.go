@@ -37,12 +37,6 @@ func Private(mode fs.FileMode) fs.FileMode {
 	return mode &^ 0o077
 }
 
-// WriteAs is Write for a file of the user's. The file gets access, and keeps the ACL, the SELinux label and the
-// user attributes of the one that it replaces. Nobody else can read it until it has all of them.
-func (b *Batch) WriteAs(path string, contents Contents, access Access) error {
-	return b.replace(path, func(file *os.File) error { return contents.fillAs(file, path, access) })
-}
-
 // fillAs writes c to the file that is to replace path, and gives that file its attributes.
 func (c Contents) fillAs(file *os.File, path string, access Access) error {
 	if err := c(file); err != nil {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,7 @@ import (
 // maxStaged is how many files a Stage keeps open.
 const maxStaged = 128
 
-// A Stage replaces many files of the user's as WriteAs does, at a lower cost. The files of one directory wait in a
+// A Stage replaces files of the user's. The files of one directory wait in a
 // temporary folder there and are synced together, so they share one commit of the file system's journal.
 //
 // The zero Stage is ready for use. The caller must call Commit, even after an error.
@@ -25,18 +26,45 @@ type Stage struct {
 
 // Update has path replaced by the next Commit or sooner. It leaves a regular file that has contents and access alone.
 func (s *Stage) Update(path string, contents Contents, access Access) error {
-	if dir := filepath.Dir(path); dir != s.dir || len(s.files) == maxStaged {
-		if err := s.Commit(); err != nil {
-			return err
-		}
-		s.dir = dir
+	if access.isOf(path) && contents.AreIn(path) {
+		return s.enter(filepath.Dir(path))
 	}
 
-	if access.isOf(path) && contents.AreIn(path) {
-		return nil
+	return s.Write(path, contents, access)
+}
+
+// Write has path replaced by the next Commit or sooner. The file gets access, and keeps the ACL, the SELinux label and
+// the user attributes of the one that it replaces. Nobody else can read it until it has all of them.
+func (s *Stage) Write(path string, contents Contents, access Access) error {
+	if err := s.enter(filepath.Dir(path)); err != nil {
+		return err
 	}
 
 	return writeError(path, s.add(path, contents, access))
+}
+
+// enter makes dir the directory of the waiting files, with room for one more.
+func (s *Stage) enter(dir string) error {
+	if dir == s.dir && len(s.files) < maxStaged {
+		return nil
+	}
+
+	err := s.Commit()
+	if err == nil {
+		s.dir = dir
+	}
+
+	return err
+}
+
+// CommitIfBefore commits the waiting files, unless what is at path cannot depend on them.
+func (s *Stage) CommitIfBefore(path string) error {
+	isIt := func(file *os.File) bool { return filepath.Base(file.Name()) == filepath.Base(path) }
+	if filepath.Dir(path) == s.dir && !slices.ContainsFunc(s.files, isIt) {
+		return nil
+	}
+
+	return s.Commit()
 }
 
 func (s *Stage) add(path string, contents Contents, access Access) error {

@@ -70,8 +70,8 @@ type Summary struct {
 // A run is one application of a block.
 type run struct {
 	Machine
-	// written has the files of the section that is being applied.
-	written durable.Batch
+	// staged are the files that have yet to be put in their places.
+	staged durable.Stage
 	// configName and config are those of the config that is being applied.
 	configName string
 	config     jsondoc.Value

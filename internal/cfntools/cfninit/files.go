@@ -23,11 +23,11 @@ import (
 func (r *run) applyFiles(ctx context.Context, files jsondoc.Value) error {
 	for _, file := range sortedMembers(files) {
 		if err := r.applyFile(ctx, file.Key, file.Value); err != nil {
-			return cmp.Or(err, r.written.Sync())
+			return cmp.Or(err, r.staged.Commit())
 		}
 	}
 
-	return r.written.Sync()
+	return r.staged.Commit()
 }
 
 // applyFile ends the run if the file's contents are known and cannot be written.
@@ -45,6 +45,13 @@ func (r *run) applyFile(ctx context.Context, path string, spec jsondoc.Value) er
 	}
 	if strings.HasSuffix(path, "/") {
 		return named(errors.New("its name ends in a slash"))
+	}
+
+	// A download may need an earlier file, such as a CA.
+	if !spec.Get("content").IsSet() {
+		if err := r.staged.Commit(); err != nil {
+			return err
+		}
 	}
 
 	wanted, err := r.attributesOf(ctx, path, spec)
@@ -174,6 +181,11 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return err
 	}
 
+	// An earlier file may have this very place, by a link, or that of one of its folders.
+	if err := r.staged.CommitIfBefore(target); err != nil {
+		return err
+	}
+
 	present, err := os.Lstat(target)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -206,11 +218,21 @@ func (r *run) writeFile(path string, content io.ReadSeeker, wanted attributes) e
 		return err
 	}
 
-	return r.replaceFile(target, model, content, wanted)
+	if err := r.replaceFile(target, model, content, wanted); err != nil || filepath.Dir(target) != "/etc" {
+		return err
+	}
+
+	// The next file's owner may be one that /etc/passwd or /etc/group has only now.
+	return r.staged.Commit()
 }
 
 func (r *run) writeLink(path, target string, wanted attributes) error {
 	target = strings.TrimRight(target, "\r\n") // which YAML's block style adds
+
+	// The link may lead to an earlier file, or take its place.
+	if err := r.staged.Commit(); err != nil {
+		return err
+	}
 
 	// AWS's program gives the mode to the target, where the usual 120644 or 120777 would do harm.
 	reached := target

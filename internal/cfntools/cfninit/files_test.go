@@ -1,6 +1,7 @@
 package cfninit
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"strings"
@@ -111,9 +112,10 @@ func TestAFileIsPrivateUntilItIsWhole(t *testing.T) {
 	var seen string
 	content := watcher{ReadSeeker: strings.NewReader("secret"), look: func() { seen = r.tree("") }}
 
-	err := new(run).replaceFile(r.path("f"), nil, content, attributes{uid: unchanged, gid: unchanged, mode: 0o644})
+	var applying run
+	err := applying.replaceFile(r.path("f"), nil, content, attributes{uid: unchanged, gid: unchanged, mode: 0o644})
 
-	testkit.Check(t, err)
+	testkit.Check(t, cmp.Or(err, applying.staged.Commit()))
 	testkit.Equal(t, "a hidden file had it: "+seen, seen[0] == '.' && strings.HasSuffix(seen, " 600 secret"), true)
 	testkit.Equal(t, "files", r.tree(""), "f 644 secret")
 }
@@ -139,4 +141,14 @@ func TestCompareLosesNothing(t *testing.T) {
 			rt.Fatalf("%d bytes, same = %v", len(got), same)
 		}
 	})
+}
+
+func TestOfTwoNamesForOneFileTheLaterWins(t *testing.T) {
+	r := newRig(t)
+	testkit.Write(t, r.path("d/a"), "old")
+	testkit.Check(t, os.Symlink("a", r.path("d/b")))
+
+	r.apply(`{"files": {"@/d/a": {"content": "first"}, "@/d/b": {"content": "old"}}}`)
+
+	testkit.Equal(t, "contents", testkit.Read(t, r.path("d/a")), "old")
 }

@@ -153,12 +153,16 @@ func readChunk(r io.Reader, buffer []byte) ([]byte, error) {
 	return buffer, nil
 }
 
-// replaceFile writes path in one step. Only we can read it until it has its owner and mode.
+// replaceFile has path written in one step, by the next Commit. Only we can read it until it has its owner and mode.
 func (r *run) replaceFile(path string, present fs.FileInfo, content io.ReadSeeker, wanted attributes) error {
 	if _, err := content.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	if present != nil && !canBeReplaced(path, present) {
+		if err := r.staged.Commit(); err != nil {
+			return err
+		}
+
 		return writeInPlace(path, present, content, wanted)
 	}
 
@@ -168,7 +172,7 @@ func (r *run) replaceFile(path string, present fs.FileInfo, content io.ReadSeeke
 		return err
 	})
 
-	return r.written.WriteAs(path, write, durable.Access{Mode: wanted.fileMode(), UID: wanted.uid, GID: wanted.gid})
+	return r.staged.Write(path, write, durable.Access{Mode: wanted.fileMode(), UID: wanted.uid, GID: wanted.gid})
 }
 
 // canBeReplaced is false for a device, a kernel setting, and a file that is mounted, as /etc/hosts is in
