@@ -43,10 +43,21 @@ type sourceStore struct {
 
 // Peek polls a source once, and returns what an agent would then hold. It writes and consumes nothing.
 func Peek(ctx context.Context, c cache.Cache, spec source.Spec) ([]source.Document, error) {
-	s := sourceStore{spec: spec, cache: c, readOnly: true}
-	err := s.fetch(ctx)
+	return new(Peeker).Peek(ctx, c, spec)
+}
 
-	return s.Documents, err
+// A Peeker peeks again and again, and reads the cache only when that has changed. The zero Peeker is ready for use.
+type Peeker struct{ store sourceStore }
+
+// Peek is the function of that name.
+func (p *Peeker) Peek(ctx context.Context, c cache.Cache, spec source.Spec) ([]source.Document, error) {
+	// What a queue has given is merged into the saved data, and must not be merged twice.
+	if p.store.spec.Source != spec.Source || spec.Queue {
+		p.store = sourceStore{spec: spec, cache: c, readOnly: true}
+	}
+	err := p.store.fetch(ctx)
+
+	return p.store.Documents, err
 }
 
 // pollLimit is far more than a poll's own timeouts add up to.

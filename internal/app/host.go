@@ -176,6 +176,7 @@ func (h *Host) configure(opts results.Options) {
 // A listPoller polls a source for its list, and writes and consumes nothing. Each batch of results needs a poll, so it
 // reads a list only if that has changed. The Manager makes one poll at a time.
 type listPoller struct {
+	peeker   agent.Peeker
 	document source.Document
 	list     results.List
 }
@@ -187,7 +188,7 @@ func (p *listPoller) poll(ctx context.Context, store cache.Cache, spec source.Sp
 
 	// The attempt that needs this poll is itself repeated, so it only waits longer for a Heat that is slow.
 	ctx = retry.With(ctx, retry.Policy{LongerTimeoutUntil: time.Now().Add(5 * time.Minute)})
-	docs, err := agent.Peek(ctx, store, spec)
+	docs, err := p.peeker.Peek(ctx, store, spec)
 
 	if doc := results.DocumentWithList(docs); doc != p.document {
 		p.document, p.list = doc, results.ListIn(docs)

@@ -20,6 +20,8 @@ const (
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 1 << 20
 	maxRoutes      = 16
+	// maxIdle is as many signals as go out at once, so that a long list does not shake hands for each.
+	maxIdle = 32
 )
 
 // A route holds the connections and TLS sessions with one origin under one policy. A new policy
@@ -103,6 +105,7 @@ func (c *Client) newTransport(r *route) *http.Transport {
 		OnProxyConnectResponse: checkTunnel,
 		DialContext:            c.dial,
 		IdleConnTimeout:        idleTimeout,
+		MaxIdleConnsPerHost:    maxIdle,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		TLSHandshakeTimeout:    handshakeTimeout,
 	}
