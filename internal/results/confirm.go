@@ -153,7 +153,7 @@ func (m *Manager) awaitPoll(ctx context.Context) error {
 func (m *Manager) requestTrueList(e *entry, then func()) {
 	m.isListing = true
 
-	heat, target, began := m.Heat, e.target(), time.Now()
+	heat, target, began := m.Heat, *e.target(), time.Now()
 	m.inBackground(func() func() {
 		ctx, cancel := context.WithTimeout(m.ctx, listTimeout)
 		defer cancel()

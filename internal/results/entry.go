@@ -134,12 +134,12 @@ func (o Options) newEntry(d *deployment.Deployment) *entry {
 }
 
 // target returns where the result goes.
-func (e *entry) target() signal.Target {
+func (e *entry) target() *signal.Target {
 	if e.knownTarget == nil {
 		e.knownTarget = new(signal.TargetOf(*e.d))
 	}
 
-	return *e.knownTarget
+	return e.knownTarget
 }
 
 // ignores reports whether no hook runs the deployments of group: they are for the phases, or another program.
@@ -154,6 +154,15 @@ func (e *entry) isAnswered() bool {
 
 // isAwaited reports whether Heat, as far as the guest can tell, waits for a result.
 func (e *entry) isAwaited() bool { return e.target().Wanted() && !e.isAnswered() && !e.isObsolete() }
+
+// isSignalIdle reports whether there is nothing to send, to take back or to say about e's result. Most of a long list
+// is idle at each step.
+func (e *entry) isSignalIdle() bool {
+	return e.QueuedFor == 0 && !e.attempts.busy && !e.isNamedObsolete && e.named[1] == "" && !e.hasResult()
+}
+
+// isRunOver is the same for e's run.
+func (e *entry) isRunOver() bool { return e.State == Signalled && e.named[0] == "" && e.unreadable == nil }
 
 func (e *entry) isObsolete() bool {
 	return e.standing == deployment.Replaced || e.standing == deployment.Withdrawn

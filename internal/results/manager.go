@@ -294,14 +294,14 @@ func (m *Manager) takeSteps() {
 
 	// Signals come first, so that a reboot waits for them.
 	for _, e := range m.entries {
-		if (m.isActive || e.attempts.isUrgent) && !e.awaitsRerun {
+		if !e.isSignalIdle() && (m.isActive || e.attempts.isUrgent) && !e.awaitsRerun {
 			m.takeStep(now, e, 1, now.nextSignal(e))
 		}
 	}
 	m.endBatch()
 
 	for _, e := range m.entries {
-		if m.isActive {
+		if m.isActive && !e.isRunOver() {
 			m.takeStep(now, e, 0, now.nextRun(e))
 		}
 	}

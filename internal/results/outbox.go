@@ -96,7 +96,7 @@ func (m *Manager) sendIfConfirmed(now *situation, e *entry) {
 func (m *Manager) send(confirmed confirmation, queueTime time.Duration) {
 	e := confirmed.entry
 	before := e.record
-	outgoing := signal.Signal{Target: e.target(), Deployment: *e.d, Result: e.outgoing()}
+	outgoing := signal.Signal{Target: *e.target(), Deployment: *e.d, Result: e.outgoing()}
 
 	// A second copy of these could do harm, so a host that takes over after a kill must know of the first.
 	e.Sent = m.Machine.Now()
@@ -286,7 +286,7 @@ func (m *Manager) withdraw(e *entry) {
 		return
 	}
 
-	heat, target := m.Heat, e.target()
+	heat, target := m.Heat, *e.target()
 	e.attempts.busy = true
 
 	m.inBackground(func() func() {
