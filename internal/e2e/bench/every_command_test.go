@@ -100,7 +100,7 @@ func (s *scene) measure(r row, before, command, check string) float64 {
 func compare(b *testing.B, r row, size int) (ours, theirs float64) {
 	const (
 		mostTurns = 7
-		enough    = 1500 * time.Millisecond
+		enough    = 5 * time.Second
 	)
 
 	s := newScene(b, size)
