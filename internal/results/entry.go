@@ -162,7 +162,9 @@ func (e *entry) isSignalIdle() bool {
 }
 
 // isRunOver is the same for e's run.
-func (e *entry) isRunOver() bool { return e.State == Signalled && e.named[0] == "" && e.unreadable == nil }
+func (e *entry) isRunOver() bool {
+	return e.State == Signalled && e.named[0] == "" && e.unreadable == nil
+}
 
 func (e *entry) isObsolete() bool {
 	return e.standing == deployment.Replaced || e.standing == deployment.Withdrawn

@@ -215,7 +215,10 @@ func TestAScriptThatDeletesTheMarkersRunsOnce(t *testing.T) {
 
 	testkit.Equal(t, "runs", r.ran(), 4)
 	testkit.Equal(t, "statuses", r.statuses(), "0 0 0 0 0 0 0 0")
-	testkit.Equal(t, "output", r.sent[1].Result.Get("out").Text(), "kept")
+	for _, sent := range r.sent {
+		isKept := sent.Result.Get("out").Text() == "kept"
+		testkit.Equal(t, "the output of "+sent.Deployment.ID, isKept, strings.HasPrefix(sent.Deployment.ID, "wipe"))
+	}
 	testkit.Equal(t, "states", r.states(all...), "deployed signalled signalled signalled signalled")
 	testkit.Contains(t, r.logged.String(), "were deleted; they are put back")
 }
