@@ -71,7 +71,7 @@ func (r *Runner) wantsProgress(d deployment.Deployment, found hook.Hook) bool {
 	return isWanted
 }
 
-// A latestLine keeps the start of the last line of output that is not blank, whether or not that line has ended.
+// A latestLine keeps the start of the last line of output that is not blank. That line need not have ended.
 type latestLine struct {
 	mu      sync.Mutex
 	streams map[string]*openLine
@@ -99,13 +99,18 @@ func (l *latestLine) add(stream string, text []byte) {
 	}
 	line := l.streams[stream]
 
-	// Of a flood, only the last line that is not blank matters, and the white space after it.
-	words := bytes.TrimRight(text, " \t"+lineEnds)
-	if len(words) > 0 {
-		line.add(words)
+	// A buffer that is full ends anywhere, so a whole line is preferred to the start of the next.
+	shown := text
+	if end := bytes.LastIndexAny(text, lineEnds); end >= 0 && len(bytes.TrimSpace(text[:end])) > 0 {
+		shown = text[:end]
+	}
+
+	shown = bytes.TrimRight(shown, " \t"+lineEnds)
+	line.add(shown)
+	if len(shown) > 0 {
 		l.text = strings.TrimSpace(string(line.start))
 	}
-	line.add(text[len(words):])
+	line.add(text[len(shown):])
 }
 
 func (l *latestLine) get() string {

@@ -23,6 +23,8 @@ func TestTheLatestLine(t *testing.T) {
 		"one| |two":               "one two",
 		"a\n|b":                   "b",
 		" 10%\r 20%\r| 30%":       "30%",
+		"step 1\nst":              "step 1",
+		"step 1\nst|ep 2\n":       "step 2",
 		"a\r\n":                   "a",
 		"half|!other\n| a line\n": "half a line",
 		"a\n|!b\n":                "b",

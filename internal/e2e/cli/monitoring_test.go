@@ -82,9 +82,9 @@ func TestTheConsoleGetsTheProgressOfAScriptThatFloods(t *testing.T) {
 		withOptions(s.config("next", "b", 1, "echo other; sleep 3"), `{"progress": true}`),
 	)
 
-	s.Start("collect", s.withConsole())
-	s.AwaitFile("console", "deployment loud: step ")
 	began := time.Now()
+	s.Start("collect", s.withConsole())
+	s.AwaitFile("console", "deployment loud: ")
 	testkit.Equal(t, "signals", s.heard(), "")
 
 	s.Write("go", "")
@@ -92,7 +92,7 @@ func TestTheConsoleGetsTheProgressOfAScriptThatFloods(t *testing.T) {
 
 	testkit.Lacks(t, s.Read("console"), "private", "\x1b")
 	lines := strings.Count(s.Read("console"), "loud: ") + strings.Count(s.Read("console"), "next: ")
-	if lines > 1+int(time.Since(began)/(25*time.Second)) {
+	if lines > 1+int(time.Since(began)/(30*time.Second)) {
 		t.Errorf("the console has too many lines:\n%s", s.Read("console"))
 	}
 }
