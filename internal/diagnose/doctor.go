@@ -102,9 +102,10 @@ func (d *doctor) examineSettings() {
 
 // An examinedSource is one that doctor has polled.
 type examinedSource struct {
-	spec     source.Spec
-	findings Findings
-	hasData  bool
+	spec    source.Spec
+	hasData bool
+	// from and to are where its findings are among the doctor's.
+	from, to int
 }
 
 // examineSources returns the list of deployments in what the sources gave.
@@ -115,7 +116,7 @@ func (d *doctor) examineSources(ctx context.Context) results.List {
 		if slices.ContainsFunc(examined, func(earlier examinedSource) bool { return earlier.spec.Name == spec.Name }) {
 			continue
 		}
-		this := examinedSource{spec: spec}
+		this := examinedSource{spec: spec, from: len(d.findings)}
 
 		endpoint := Endpoint{Name: spec.Name, Credentials: spec.Transport}
 		if signed, ok := spec.Source.(hostSigner); ok {
@@ -133,17 +134,17 @@ func (d *doctor) examineSources(ctx context.Context) results.List {
 			return found, err
 		}
 
-		this.findings = Examine(ctx, endpoint)
-		this.findings = d.warnings.addTo(slices.Concat(d.findings, this.findings), spec.Name)[len(d.findings):]
+		d.findings = append(d.findings, Examine(ctx, endpoint)...)
+		d.findings = d.warnings.addTo(d.findings, spec.Name)
+		this.to = len(d.findings)
 		examined = append(examined, this)
 	}
 
 	// Whether a source is needed depends on the others.
 	for _, this := range examined {
 		if !this.spec.IsNeeded(this.hasData, d.heatAnswers) {
-			this.findings.soften()
+			d.findings[this.from:this.to].soften()
 		}
-		d.findings = append(d.findings, this.findings...)
 	}
 
 	return results.ListIn(all)
