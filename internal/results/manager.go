@@ -13,9 +13,6 @@ import (
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 )
 
-// watchInterval is how often a run's processes, and a hold that may end at any time, are looked at.
-const watchInterval = time.Second
-
 // A Manager keeps Heat's newest list, the records and the unsent results in memory, writes them through to disk, and
 // delivers the results. It is safe for concurrent use.
 //
@@ -52,12 +49,7 @@ type Manager struct {
 	// saveAt is when writes that have failed are tried again.
 	saveAt time.Time
 
-	// again says that a step has changed the situation. alarm calls update at wake.
-	again bool
-	wake  time.Time
-	alarm *time.Timer
-	// updated is closed by the next update.
-	updated chan struct{}
+	schedule
 	// waiting is what the last update found to be unfinished.
 	waiting waiting
 }
@@ -69,7 +61,7 @@ func NewManager(opts Options) *Manager {
 		store:    store{Options: opts},
 		isActive: opts.Agent != nil,
 		sessions: map[process.ID]*session{},
-		updated:  make(chan struct{}),
+		schedule: schedule{updated: make(chan struct{})},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.alarm = time.AfterFunc(time.Hour, func() { m.change(func() {}) })
@@ -147,81 +139,6 @@ func (m *Manager) Stop() {
 	m.isOpen = false
 }
 
-// change makes a change under the mutex, and then does what is next.
-func (m *Manager) change(apply func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-
-	apply()
-	m.update()
-}
-
-// inBackground runs work without the mutex, and then makes the change that it returns.
-func (m *Manager) inBackground(work func() (apply func())) {
-	m.tasks.Go(func() { m.change(work()) })
-}
-
-// await waits until isDone, which is called under the mutex. The caller holds the mutex.
-func (m *Manager) await(ctx context.Context, isDone func() bool) error {
-	for !isDone() {
-		updated := m.updated
-		m.mu.Unlock()
-
-		var err error
-		select {
-		case <-updated:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case <-m.ctx.Done():
-			err = errHostGone
-		}
-
-		m.mu.Lock()
-		if err != nil {
-			return err
-		}
-	}
-
-	return nil
-}
-
-// wakeAt has update called again at t, or sooner.
-func (m *Manager) wakeAt(t time.Time) {
-	if m.wake.IsZero() || t.Before(m.wake) {
-		m.wake = t
-	}
-}
-
-func (m *Manager) wakeAfter(d time.Duration) {
-	if d > 0 {
-		m.wakeAt(time.Now().Add(d))
-	}
-}
-
-// update does what is next for each deployment. The caller holds the mutex.
-func (m *Manager) update() {
-	if m.ctx.Err() != nil {
-		return
-	}
-
-	for m.again = true; m.again; {
-		m.again = false
-		m.wake = time.Time{}
-		if m.takeOver() {
-			m.takeSteps()
-			m.saveAll()
-		}
-	}
-
-	m.alarm.Stop()
-	if !m.wake.IsZero() {
-		m.alarm.Reset(time.Until(m.wake))
-	}
-
-	close(m.updated)
-	m.updated = make(chan struct{})
-}
-
 // takeOver reports whether the store is ours to work on. An agent keeps trying to become the host.
 func (m *Manager) takeOver() bool {
 	if m.isOpen || m.Agent == nil || m.isStopping {
@@ -282,70 +199,4 @@ func (m *Manager) relistAll() {
 		m.isLedgerUnsaved = true
 	}
 	m.isBackupStale = true
-}
-
-func (m *Manager) takeSteps() {
-	m.watchProcesses()
-
-	now := m.situation(m.isAttended())
-	now.listIsHeats, now.listLags = m.list.FromHeat(), m.list.lags()
-	m.startBatch()
-	m.waiting = waiting{before: m.waiting.reason}
-
-	// Signals come first, so that a reboot waits for them.
-	for _, e := range m.entries {
-		if !e.isSignalIdle() && (m.isActive || e.attempts.isUrgent) && !e.awaitsRerun {
-			m.takeStep(now, e, 1, now.nextSignal(e))
-		}
-	}
-	m.endBatch()
-
-	for _, e := range m.entries {
-		if m.isActive && !e.isRunOver() {
-			m.takeStep(now, e, 0, now.nextRun(e))
-		}
-	}
-
-	if !m.again {
-		m.tellAgent(now)
-	}
-}
-
-// takeStep takes the next step of e's run, whose aspect is 0, or of its signal.
-func (m *Manager) takeStep(now *situation, e *entry, aspect int, next step) {
-	m.wakeAfter(next.after)
-	m.name(now, e, aspect, next)
-	m.noteWaiting(now, e, next)
-
-	switch next.action {
-	case doNothing:
-	case doStart:
-		m.noteStartable(e)
-	case doSend:
-		m.sendIfConfirmed(now, e)
-	case doDiscard:
-		m.discard(e)
-	case doWithdraw:
-		m.withdraw(e)
-	default:
-		m.supervise(now, e, next.action)
-	}
-}
-
-// watchProcesses notices runs and callers that have been killed, and a folder that a script has deleted.
-func (m *Manager) watchProcesses() {
-	for id, s := range m.sessions {
-		m.wakeAfter(watchInterval)
-		if !m.Machine.Alive(id) {
-			m.endSession(s, Ending{Failure: s.Name + " ended before it had finished"})
-		}
-	}
-
-	for _, e := range m.entries {
-		if e.State == Running {
-			m.wakeAfter(watchInterval)
-			m.checkProcesses(e)
-			_ = m.lock() // each write reports the folder
-		}
-	}
 }

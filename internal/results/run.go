@@ -63,7 +63,7 @@ type Result struct {
 func (m *Manager) begin(ctx context.Context, r request[Start]) (Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer m.update()
+	defer m.updateSoon()
 
 	s, err := m.sessionOf(r.From)
 	if err != nil {
@@ -97,7 +97,8 @@ func (m *Manager) begin(ctx context.Context, r request[Start]) (Grant, error) {
 
 // awaitTurn waits for all that a start should follow, and then looks at the machine.
 func (m *Manager) awaitTurn(ctx context.Context, s *session, start Start) error {
-	if !s.isSlow {
+	// A result that waits for the next batch gets no head start.
+	if !s.isSlow && !m.isSpacing {
 		limited, cancel := context.WithTimeout(ctx, headStart)
 		defer cancel()
 
@@ -105,21 +106,23 @@ func (m *Manager) awaitTurn(ctx context.Context, s *session, start Start) error 
 	}
 
 	isAnothers := func(e *entry) bool { return e.State == Running && !e.isOrphan && e.Deploy != s.Process }
-	for isFree := false; !isFree; isFree = !slices.ContainsFunc(m.entries, isAnothers) {
-		if slices.ContainsFunc(m.entries, isAnothers) {
-			m.Log.Info("waiting for another deploy")
-		}
-		if err := m.await(ctx, func() bool { return !slices.ContainsFunc(m.entries, isAnothers) }); err != nil {
-			return err
-		}
+	isFree := func() bool { return !slices.ContainsFunc(m.entries, isAnothers) }
 
+	// Each of these steps gives up the mutex, so another caller may have begun by the end.
+	for {
 		if err := m.confirmStart(ctx, start); err != nil {
 			return err
 		}
 		m.lookAtMachine(ctx)
-	}
+		if isFree() {
+			return context.Cause(ctx)
+		}
 
-	return context.Cause(ctx)
+		m.Log.Info("waiting for another deploy")
+		if err := m.await(ctx, isFree); err != nil {
+			return err
+		}
+	}
 }
 
 // rerunTimeout is how long a rerun waits for Heat before it goes by the list that we have.
@@ -288,7 +291,7 @@ func (m *Manager) awaitStop(ctx context.Context, id string) (reason string, err 
 func (m *Manager) finish(_ context.Context, r request[Result]) (isRebooting bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer m.update()
+	defer m.updateSoon()
 
 	s, err := m.sessionOf(r.From)
 	if err != nil {
