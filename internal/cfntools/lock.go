@@ -40,7 +40,7 @@ func (t *Tools) lockInit(ctx context.Context) (unlock func(), err error) {
 		return nil, err
 	}
 
-	self := process.Of(os.Getpid())
+	self := process.Self()
 	if err == nil {
 		err = recordHolder(path, self, release)
 	}

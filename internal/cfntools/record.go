@@ -60,7 +60,7 @@ func (t *Tools) beginRecord(resource string) (end func(cfninit.Summary, error)) 
 
 	if !isCalled {
 		earlier := record
-		record = Record{Format: recordFormat, Process: process.Of(os.Getpid()), Resource: resource}
+		record = Record{Format: recordFormat, Process: process.Self(), Resource: resource}
 		if earlier.isAbout(resource) {
 			record.Configs = earlier.Configs
 		}

@@ -36,7 +36,7 @@ type Local struct {
 func (*Local) Now() process.Moment { return process.Now() }
 
 // Self implements Machine.
-func (*Local) Self() process.ID { return process.Of(os.Getpid()) }
+func (*Local) Self() process.ID { return process.Self() }
 
 // Alive implements Machine.
 func (*Local) Alive(id process.ID) bool { return id.Alive() }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -165,7 +164,7 @@ func (r *Runner) prepare() {
 		}
 	}
 
-	self, _ := json.Marshal(outerDeploy{Process: process.Of(os.Getpid()), Dir: r.Dir}) // it is only numbers and text
+	self, _ := json.Marshal(outerDeploy{Process: process.Self(), Dir: r.Dir}) // it is only numbers and text
 	r.scriptEnv = r.Env.With(nestingVariable, string(self))
 
 	r.openRunDir()

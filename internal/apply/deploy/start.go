@@ -111,9 +111,9 @@ func (r *Runner) runHook(
 	job := r.jobOf(d, workDir, grant.Reboots)
 	job.Stop = lease
 	job.TrackFile = func(path string) error { return r.Results.Progress(ctx, results.Progress{ID: d.ID, Claim: path}) }
-	job.Started = func(pid int) {
+	job.Started = func(script process.ID) {
 		// Without this, the Manager only fails to wait for a script that outlives us.
-		_ = r.Results.Progress(ctx, results.Progress{ID: d.ID, Script: process.Of(pid), Timeout: job.Timeout})
+		_ = r.Results.Progress(ctx, results.Progress{ID: d.ID, Script: script, Timeout: job.Timeout})
 	}
 
 	watch, stopShowing := r.showProgress(ctx, d, found)

@@ -32,7 +32,7 @@ func TestATimeoutEndsTheGroupAndKeepsTheOutput(t *testing.T) {
 		var invocation process.ID
 		job.Timeout = time.Millisecond
 		// The time counts from when this returns.
-		job.Started = func(int) { invocation = awaitProcess(t, job.WorkDir+"/sleeper") }
+		job.Started = func(process.ID) { invocation = awaitProcess(t, job.WorkDir+"/sleeper") }
 
 		result := resultOf(t, h, job)
 
@@ -49,7 +49,7 @@ func TestOnlyARunWithATimeoutHasAGroupOfItsOwn(t *testing.T) {
 		job.Timeout = timeout
 
 		group := 0
-		job.Started = func(pid int) { group, _ = syscall.Getpgid(pid) }
+		job.Started = func(id process.ID) { group, _ = syscall.Getpgid(id.PID) }
 
 		testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, script{}, job)), "0")
 		testkit.Equal(t, "it is in our group", group == syscall.Getpgrp(), timeout == 0)
@@ -67,7 +67,7 @@ func TestARunThatIsCutShortHasNoResult(t *testing.T) {
 			ctx, stop := context.WithCancelCause(t.Context())
 			var running process.ID
 			job.Timeout = timeout
-			job.Started = func(int) {
+			job.Started = func(process.ID) {
 				running = awaitProcess(t, job.WorkDir+"/sleeper")
 				stop(errStopped)
 			}
@@ -90,7 +90,7 @@ func TestAStopReachesTheWholeGroupOfARunWithATimeout(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	var invocation process.ID
-	job.Started = func(int) {
+	job.Started = func(process.ID) {
 		invocation = awaitProcess(t, job.WorkDir+"/sleeper")
 		stop()
 	}

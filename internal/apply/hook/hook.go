@@ -40,8 +40,8 @@ type Job struct {
 	// returns a *deployment.Failure whose reason is Stop's cause.
 	Stop      context.Context
 	StopGrace time.Duration
-	// Started is told the number of each process that the hook starts.
-	Started func(pid int)
+	// Started is told of each process that the hook starts.
+	Started func(process.ID)
 	// TrackFile is called before the hook writes a file, so that the file is removed when the config is gone.
 	TrackFile func(path string) error
 	Log       *slog.Logger

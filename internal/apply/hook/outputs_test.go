@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -57,7 +58,7 @@ func TestOutputsUnderAnotherUser(t *testing.T) {
 		"a hard link": {write: func(path string) error { return os.Link(private, path) }, status: "1"},
 	} {
 		job := userJob(t, `"nobody"`, "true")
-		job.Started = func(int) {
+		job.Started = func(process.ID) {
 			testkit.Check(t, test.write(filepath.Join(job.WorkDir, userDirLink, "work/output.own")))
 		}
 

@@ -29,7 +29,7 @@ func newJob(t *testing.T, members string) Job {
 		GroupsDir:  dir,
 		TrackFile:  func(string) error { return nil },
 		Logs:       Logs{Stdout: dir + "/stdout", Stderr: dir + "/stderr", MaxSize: 1 << 20},
-		Started:    func(int) {},
+		Started:    func(process.ID) {},
 		Log:        log,
 	}
 }

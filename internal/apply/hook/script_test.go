@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/child"
+	"github.com/oscollectconfig/os-collect-config/internal/base/process"
 	"github.com/oscollectconfig/os-collect-config/internal/deployment"
 	"github.com/oscollectconfig/os-collect-config/internal/testkit"
 )
@@ -98,7 +99,7 @@ func TestAMalformedScriptIsNotStarted(t *testing.T) {
 	}
 	for _, test := range tests {
 		job := newJob(t, test.members)
-		job.Started = func(int) { t.Errorf("%s, and yet it was started", test.want) }
+		job.Started = func(process.ID) { t.Errorf("%s, and yet it was started", test.want) }
 
 		_, err := script{}.Run(t.Context(), job)
 

@@ -26,7 +26,7 @@ func TestStopEndsEveryDescendantAndKeepsTheOutput(t *testing.T) {
 			var descendant process.ID
 			job.Stop = stop
 			job.StopGrace = grace
-			job.Started = func(int) {
+			job.Started = func(process.ID) {
 				descendant = awaitProcess(t, job.WorkDir+"/sleeper")
 				cancel(errStopped)
 			}
@@ -46,7 +46,7 @@ func TestAStoppedJobStartsNothing(t *testing.T) {
 	stop, cancel := context.WithCancelCause(t.Context())
 	cancel(errStopped)
 	job.Stop = stop
-	job.Started = func(int) { t.Error("a process was started") }
+	job.Started = func(process.ID) { t.Error("a process was started") }
 
 	testkit.Equal(t, "status", deployment.StatusOf(resultOf(t, script{}, job)), "143")
 }

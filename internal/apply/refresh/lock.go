@@ -56,7 +56,7 @@ func TryLock(path string) (*Lock, error) {
 	}
 
 	lock := &Lock{file: file, progress: ReadProgress(path)}
-	lock.progress.Process = process.Of(os.Getpid())
+	lock.progress.Process = process.Self()
 	lock.Note("")
 
 	return lock, nil

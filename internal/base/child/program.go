@@ -60,8 +60,8 @@ type Program struct {
 	Secrets redact.Secrets
 	// Files become its descriptors from 3 on.
 	Files []*os.File
-	// Started, if not nil, is told its number, which no other process can have until this returns.
-	Started func(pid int)
+	// Started, if not nil, is told its ID. No other process can have the same number until Started returns.
+	Started func(process.ID)
 }
 
 // A Process is a Program that has started.
@@ -92,7 +92,7 @@ func (p Program) Start() (*Process, error) {
 	}
 	running.ID = process.Of(running.cmd.Process.Pid)
 	if p.Started != nil {
-		p.Started(running.ID.PID)
+		p.Started(running.ID)
 	}
 
 	go func() {

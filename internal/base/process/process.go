@@ -24,6 +24,11 @@ func Of(pid int) ID {
 	return ID{PID: pid, Start: stat(pid).start, Boot: Boot()}
 }
 
+// Self returns the ID of this process.
+func Self() ID { return self() }
+
+var self = sync.OnceValue(func() ID { return Of(os.Getpid()) })
+
 // Boot returns a value that changes each time the machine boots, or "" if there is none.
 func Boot() string { return bootID() }
 
@@ -44,6 +49,9 @@ func (id ID) Rebooted() bool {
 func (id ID) Alive() bool {
 	if id.PID <= 0 || id.Rebooted() {
 		return false
+	}
+	if id == Self() {
+		return true
 	}
 	if err := syscall.Kill(id.PID, 0); errors.Is(err, syscall.ESRCH) {
 		return false
