@@ -187,13 +187,13 @@ func (m *Manager) Ready() string {
 func askHost[Value any](ctx context.Context, m *Manager, path string) (value Value, isAsked bool, err error) {
 	m.mu.Lock()
 	isBeside := !m.isOpen && !m.isService() && !m.isStopping
-	connection := newConnection(m.Machine, m.socketFile())
+	connection := m.newConnection()
 	m.mu.Unlock()
 
 	if !isBeside {
 		return value, false, nil
 	}
-	defer connection.CloseIdleConnections()
+	defer connection.close()
 
 	value, err = post[Value](ctx, connection, path, struct{}{})
 

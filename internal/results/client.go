@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"sync"
 	"time"
@@ -24,7 +23,7 @@ type Client struct {
 	opts Options
 	list List
 
-	connection *http.Transport
+	connection *connection
 	// host is nil unless this process is the host.
 	host *Manager
 
@@ -35,12 +34,12 @@ type Client struct {
 
 // NewClient returns a Client for a command that was given list. opts are for a Manager of its own.
 func NewClient(opts Options, list List) *Client {
-	return &Client{opts: opts, list: list, connection: newConnection(opts.Machine, opts.socketFile())}
+	return &Client{opts: opts, list: list, connection: opts.newConnection()}
 }
 
 // Stop gives up the connection, or the lock if this process is the host.
 func (c *Client) Stop() {
-	c.connection.CloseIdleConnections()
+	c.connection.close()
 	if c.host != nil {
 		c.host.Stop()
 	}
@@ -193,8 +192,8 @@ func (c *Client) Lease(id string) (lease context.Context, release func()) {
 	var watcher sync.WaitGroup
 	if c.host == nil {
 		watcher.Go(func() {
-			connection := newConnection(c.opts.Machine, c.opts.socketFile())
-			defer connection.CloseIdleConnections()
+			connection := c.opts.newConnection()
+			defer connection.close()
 
 			for retry.Sleep(watching, min(watchInterval, c.opts.Interval)) {
 				if reason, err := post[string](watching, connection, "/stop", id); err == nil {

@@ -1,13 +1,10 @@
 package results
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
@@ -88,44 +85,4 @@ func (m *Manager) admit() bool {
 	m.tasks.Add(1)
 
 	return true
-}
-
-// newConnection returns a way to the host's socket. It stays connected, so a script may delete the socket.
-func newConnection(machine Machine, path string) *http.Transport {
-	return &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return machine.Dial(ctx, path) },
-	}
-}
-
-// post makes one call over connection.
-func post[Value any](ctx context.Context, connection *http.Transport, path string, arg any) (Value, error) {
-	var answer reply[Value]
-
-	body, err := json.Marshal(arg)
-	if err != nil {
-		return answer.Value, err
-	}
-
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://results"+path, bytes.NewReader(body))
-	if err != nil {
-		return answer.Value, err
-	}
-
-	response, err := connection.RoundTrip(request)
-	if err != nil {
-		return answer.Value, errHostGone
-	}
-	defer response.Body.Close()
-
-	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusServiceUnavailable {
-		return answer.Value, fmt.Errorf("the running agent answers %s to %s; restart it", response.Status, path)
-	}
-	if json.NewDecoder(response.Body).Decode(&answer) != nil {
-		return answer.Value, errHostGone
-	}
-	if answer.Error != "" {
-		return answer.Value, &problem.Error{Code: answer.Code, Err: errors.New(answer.Error), Fix: answer.Fix}
-	}
-
-	return answer.Value, nil
 }
