@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -92,7 +93,7 @@ func (*Local) Write(path string, contents durable.Contents) error {
 
 // Overwrite implements Machine. It pads data with spaces to the file's size, so that one write makes the change.
 func (*Local) Overwrite(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}

@@ -168,7 +168,7 @@ func (m *Manager) refusal(s *session, e *entry, start Start) string {
 		asked.record = e.forRerun()
 	}
 
-	now := m.situation(true)
+	now := m.startSituation()
 	if now.active == e && !start.Again {
 		now.active = nil
 	}

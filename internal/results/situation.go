@@ -57,8 +57,8 @@ func (o *oldest) add(e *entry) {
 	}
 }
 
-// situation sums up the entries. isAttended says that the command may yet start what it has been offered.
-func (s *store) situation(isAttended bool) *situation {
+// startSituation has only what the start of a run depends on, which is far quicker to find than the rest.
+func (s *store) startSituation() *situation {
 	now := &situation{
 		Settings:    &s.Settings,
 		now:         s.Machine.Now(),
@@ -72,6 +72,16 @@ func (s *store) situation(isAttended bool) *situation {
 		if e.State == Running || e.State == Rebooting && !e.isObsolete() && now.active == nil {
 			now.active = e
 		}
+	}
+
+	return now
+}
+
+// situation sums up the entries. isAttended says that the command may yet start what it has been offered.
+func (s *store) situation(isAttended bool) *situation {
+	now := s.startSituation()
+
+	for _, e := range s.entries {
 		if !e.Sent.IsZero() {
 			now.noteSent(e)
 		}
