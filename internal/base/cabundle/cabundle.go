@@ -179,21 +179,16 @@ func IsSafeFolder(dir string) bool {
 	return err == nil && info.IsDir() && isOurs(info) && !textfile.WorldWritable(info)
 }
 
-// Update brings the bundle that env names up to date with the system's CAs.
-func Update(env process.Env) error {
-	path := env.Get(Variable)
-
+// rebuild brings the bundle at path up to date with the system's CAs, and returns the bundle's sources.
+func rebuild(path string) (Sources, error) {
 	sources, err := readSources(path)
-	if err != nil {
-		return err
-	}
-	if sources.areOlderThan(path) {
-		return nil
+	if err != nil || sources.areOlderThan(path) {
+		return sources, err
 	}
 
 	bundle, _ := sources.Build()
 
-	return update(path, bundle)
+	return sources, update(path, bundle)
 }
 
 // areOlderThan reports whether the files are sure not to have changed since the bundle at path was built.

@@ -17,7 +17,13 @@ const watchDelay = 20 * time.Millisecond
 // KeepCurrent updates the bundle that env names now, and whenever the system's CAs change until stop is called. A
 // bundle that cannot be updated stays as it is.
 func KeepCurrent(env process.Env) (stop func()) {
-	if env.Get(Variable) == "" || Update(env) != nil {
+	path := env.Get(Variable)
+	if path == "" {
+		return func() {}
+	}
+
+	sources, err := rebuild(path)
+	if err != nil {
 		return func() {}
 	}
 
@@ -28,7 +34,7 @@ func KeepCurrent(env process.Env) (stop func()) {
 
 		select {
 		case <-time.After(watchDelay):
-			watch(env, stopping)
+			sources.watch(path, stopping)
 		case <-stopping:
 		}
 	}()
@@ -38,14 +44,14 @@ func KeepCurrent(env process.Env) (stop func()) {
 		<-stopped
 
 		// A daemon that the child has left goes on reading the bundle.
-		_ = Update(env)
+		if !sources.areOlderThan(path) {
+			_, _ = rebuild(path)
+		}
 	}
 }
 
-// watch updates the bundle after each change in the folders of its sources, until stopping is closed.
-func watch(env process.Env, stopping <-chan struct{}) {
-	sources, _ := readSources(env.Get(Variable)) // Update has the same error below
-
+// watch updates the bundle after each change in the folders of s, until stopping is closed.
+func (s Sources) watch(bundle string, stopping <-chan struct{}) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return
@@ -55,7 +61,7 @@ func watch(env process.Env, stopping <-chan struct{}) {
 	// The kernel takes milliseconds to close it, for which the next child need not wait.
 	defer func() { go events.Close() }()
 
-	for _, path := range sources.Files {
+	for _, path := range s.Files {
 		target, _ := filepath.EvalSymlinks(path) // a file that is absent may appear at path itself
 		for _, dir := range []string{filepath.Dir(path), filepath.Dir(cmp.Or(target, path))} {
 			_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO)
@@ -68,7 +74,10 @@ func watch(env process.Env, stopping <-chan struct{}) {
 	}()
 
 	buffer := make([]byte, 16<<10)
-	for Update(env) == nil {
+	for {
+		if _, err := rebuild(bundle); err != nil {
+			return
+		}
 		if _, err := events.Read(buffer); err != nil {
 			return
 		}

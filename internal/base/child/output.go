@@ -105,7 +105,13 @@ func (p *pipe) Write(data []byte) (int, error) {
 }
 
 func (p *pipe) copy() {
-	_, err := io.Copy(p, p.readEnd)
+	// Most programs print little, and need no buffer of io.Copy's size.
+	const shortOutput = 1024
+
+	copied, err := io.Copy(p, io.LimitReader(p.readEnd, shortOutput))
+	if err == nil && copied == shortOutput {
+		_, err = io.Copy(p, p.readEnd)
+	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		p.readEnd.Close()
 	}

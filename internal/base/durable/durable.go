@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/oscollectconfig/os-collect-config/internal/base/textfile"
 )
 
 // Write replaces path with data: temporary file, sync, rename, sync the directory.
@@ -164,7 +166,7 @@ func Exists(path string) (bool, error) {
 
 // SyncDir makes the names in a folder last through a loss of power.
 func SyncDir(path string) error {
-	dir, err := os.Open(path)
+	dir, err := textfile.Open(path)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,8 @@ type temporary struct {
 type creator func(path string) (*os.File, error)
 
 func createFile(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// O_NONBLOCK means nothing to a file, and spares os.OpenFile the four system calls that set and clear it.
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 }
 
 func createDir(path string) (*os.File, error) {
@@ -54,9 +55,10 @@ func newTemporary(dir string, create creator) (temporary, error) {
 	pathOf := func(number int) string { return filepath.Join(dir, fmt.Sprintf("%s%010d", tempPrefix, number)) }
 
 	for number := 0; ; number++ {
-		removeAbandoned(pathOf(number))
-
 		t, err := createLocked(pathOf(number), create)
+		if errors.Is(err, fs.ErrExist) && removeAbandoned(pathOf(number)) {
+			t, err = createLocked(pathOf(number), create)
+		}
 		if errors.Is(err, fs.ErrExist) {
 			continue
 		}
