@@ -176,9 +176,9 @@ func (h *Host) configure(opts results.Options) {
 // A listPoller polls a source for its list, and writes and consumes nothing. Each batch of results needs a poll, so it
 // reads a list only if that has changed. The Manager makes one poll at a time.
 type listPoller struct {
-	peeker   agent.Peeker
-	document source.Document
-	list     results.List
+	peeker agent.Peeker
+	docs   []source.Document
+	list   results.List
 }
 
 func (p *listPoller) poll(ctx context.Context, store cache.Cache, spec source.Spec) (results.List, error) {
@@ -190,8 +190,8 @@ func (p *listPoller) poll(ctx context.Context, store cache.Cache, spec source.Sp
 	ctx = retry.With(ctx, retry.Policy{LongerTimeoutUntil: time.Now().Add(5 * time.Minute)})
 	docs, err := p.peeker.Peek(ctx, store, spec)
 
-	if doc := results.DocumentWithList(docs); doc != p.document {
-		p.document, p.list = doc, results.ListIn(docs)
+	if !slices.Equal(docs, p.docs) {
+		p.docs, p.list = slices.Clone(docs), results.ListIn(docs)
 	}
 
 	return p.list, err

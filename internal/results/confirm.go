@@ -82,7 +82,7 @@ func (m *Manager) Observe(poll Poll) {
 }
 
 func (m *Manager) observePoll(poll Poll) {
-	if poll.List != nil {
+	if poll.List != nil && !poll.List.isSameAs(m.list) {
 		m.list = *poll.List
 		m.command.isListNew = true
 		if m.isOpen {

@@ -30,6 +30,13 @@ func (l List) lags() bool {
 	return kind.Lags
 }
 
+// isSameAs reports whether l and other are one list in memory, as when a poll has found no change.
+func (l List) isSameAs(other List) bool {
+	isSameLength := len(l.Deployments) == len(other.Deployments) && len(l.Deployments) > 0
+
+	return isSameLength && &l.Deployments[0] == &other.Deployments[0] && l.Document == other.Document
+}
+
 // LoadList returns the list in the files. As with os-apply-config, from which heat-agents gets it, a
 // missing file is skipped and an invalid one is fatal.
 func LoadList(paths []string) (List, error) {
