@@ -243,14 +243,15 @@ func (m *Manager) mayAskTrueList(now *situation, e *entry) bool {
 	return hasLogin && !hasFailed
 }
 
-// isTimeToAsk spaces the lists that a burst of results asks for. The last result of a burst does not wait.
+// isTimeToAsk spaces the lists that a burst of results asks for. The last result of a burst does not wait, unless a
+// signal is on its way, whose answer would outdate the list.
 func (m *Manager) isTimeToAsk(now *situation, e *entry) bool {
 	// A long list takes time to fetch and to rank.
 	const pollsShare = 50
 	spacing := max(m.MinPause, pollsShare*m.polled.ended.Sub(m.polled.began))
 
 	at := m.lastBatch.Add(min(spacing, freshTime))
-	if e.notified.IsSet() || !m.isInBurst(now) || !now.clock.Before(at) {
+	if e.notified.IsSet() || !m.isInBurst(now) && m.sending == 0 || !now.clock.Before(at) {
 		return true
 	}
 

@@ -40,6 +40,7 @@ type rig struct {
 	given   results.List
 	unseen  *results.List
 	pollErr error
+	polls   int
 	// sent holds every attempt, and answer gives each its outcome.
 	sent   []signal.Signal
 	answer func(context.Context, signal.Signal) error
@@ -104,6 +105,8 @@ func (r *rig) options() results.Options {
 func (r *rig) poll(context.Context) (results.List, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+
+	r.polls++
 
 	return *cmp.Or(r.unseen, &r.given), r.pollErr
 }
