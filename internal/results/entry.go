@@ -118,7 +118,7 @@ type supervision struct {
 }
 
 func (o Options) newEntry(d *deployment.Deployment) *entry {
-	e := &entry{d: d, files: o.files(d.ID), kind: hooked}
+	e := &entry{record: record{State: Pending}, d: d, files: o.files(d.ID), kind: hooked}
 
 	isData := d.Group == deployment.Ungrouped || d.Group == deployment.ApplyConfig
 	switch {

@@ -138,6 +138,9 @@ func (s Settings) LogFile(id, stream string) string { return s.files(id).log(str
 // StateDir returns the folder of the records.
 func (s Settings) StateDir() string { return stateDir(s.Dir) }
 
+// olderMarkersDir returns where older versions of heat-agents keep their markers.
+func (s Settings) olderMarkersDir() string { return filepath.Join(s.RunDir, "deployed") }
+
 func (s Settings) files(id string) files { return files{dir: s.Dir, id: id} }
 func (s Settings) lockFile() string      { return filepath.Join(s.StateDir(), "lock") }
 func (s Settings) socketFile() string    { return filepath.Join(s.StateDir(), "socket") }

@@ -3,10 +3,12 @@ package results
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -79,7 +81,7 @@ func (s *store) findRuns() {
 		}
 
 		if r, _, _ := s.files(id).readRecord(); r.State == Running && s.isAlive(r) {
-			s.add(new(s.files(id).readMarker()))
+			s.add(new(s.files(id).readMarker()), true)
 		}
 	}
 }
@@ -88,14 +90,17 @@ func (s *store) isAlive(r record) bool {
 	return s.Machine.Alive(r.Deploy) || s.Machine.Alive(r.Process)
 }
 
-// add returns the entry of d, which it reads if it is new.
-func (s *store) add(d *deployment.Deployment) *entry {
+// add returns the entry of d. It reads a new one that may have a trace on disk.
+func (s *store) add(d *deployment.Deployment, hasTrace bool) *entry {
 	e := s.byID[d.ID]
 	if e == nil {
 		e = s.newEntry(d)
-		s.read(e)
 		s.byID[d.ID] = e
 		s.entries = append(s.entries, e)
+
+		if hasTrace {
+			s.read(e)
+		}
 	}
 
 	// The config itself never changes, but an entry must not keep an old list in memory.
@@ -109,13 +114,23 @@ func (s *store) add(d *deployment.Deployment) *entry {
 func (s *store) relist(polled []deployment.Deployment, others ...deployment.Deployment) (changed bool) {
 	list := append(slices.Clip(polled), others...)
 	before := s.entries
-	needsEntry := s.entryFilter(others)
+	hasTrace := s.findTraces()
+
+	isBrought := map[string]bool{}
+	for _, d := range others {
+		isBrought[d.ID] = true
+	}
+
+	// One that another program applies costs no memory until it has a file here, or a caller has brought it.
+	needsEntry := func(d deployment.Deployment) bool {
+		return !slices.Contains(s.IgnoreGroups, d.Group) || s.byID[d.ID] != nil || isBrought[d.ID] || hasTrace(d.ID)
+	}
 
 	var listed []*entry
 	s.isListed = make(map[string]bool, len(list))
 	for i, d := range list {
 		if !s.isListed[d.ID] && needsEntry(d) {
-			listed = append(listed, s.add(&list[i]))
+			listed = append(listed, s.add(&list[i], hasTrace(d.ID)))
 			s.byID[d.ID].isPolled = i < len(polled)
 		}
 		s.isListed[d.ID] = true
@@ -141,28 +156,27 @@ func (s *store) relist(polled []deployment.Deployment, others ...deployment.Depl
 	return changed
 }
 
-// entryFilter returns which deployments need an entry. One that another program applies costs no memory until it has
-// a file here, or a caller has brought it.
-func (s *store) entryFilter(brought []deployment.Deployment) (needsEntry func(deployment.Deployment) bool) {
-	if len(s.IgnoreGroups) == 0 {
-		return func(deployment.Deployment) bool { return true }
+// findTraces returns whether read may find anything of a deployment. Listing the folders costs far less than looking
+// for each file of a long list.
+func (s *store) findTraces() (hasTrace func(id string) bool) {
+	ids := map[string]bool{}
+	for _, id := range s.ledger.Ran {
+		ids[id] = true
 	}
 
-	markers, markersErr := idsIn(s.Dir, markerSuffix)
-	records, recordsErr := idsIn(s.StateDir(), recordSuffix)
-	notified, notifiedErr := idsIn(s.StateDir(), notifiedSuffix)
-	isUnknown := cmp.Or(markersErr, recordsErr, notifiedErr) != nil || s.wasLost
+	for _, dir := range []string{s.Dir, s.StateDir(), s.olderMarkersDir(), s.CompletedDir} {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return func(string) bool { return true } // read says what is wrong
+		}
 
-	isBrought := map[string]bool{}
-	for _, d := range brought {
-		isBrought[d.ID] = true
+		for _, entry := range entries {
+			ids[entry.Name()] = true
+			ids[strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name()))] = true
+		}
 	}
 
-	return func(d deployment.Deployment) bool {
-		hasFile := isUnknown || markers[d.ID] || records[d.ID] || notified[d.ID]
-
-		return hasFile || isBrought[d.ID] || s.byID[d.ID] != nil || !slices.Contains(s.IgnoreGroups, d.Group)
-	}
+	return func(id string) bool { return ids[id] }
 }
 
 // observe enters list in the ledger, and reports whether that changed anything.
@@ -195,7 +209,7 @@ func (s *store) rank(list []deployment.Deployment) {
 		e := s.entries[i]
 		successor, found := ranking.Successor(*e.d)
 		if found && s.byID[successor.ID] == nil {
-			s.add(new(successor))
+			s.add(new(successor), true)
 		}
 
 		e.successor = s.byID[successor.ID]
@@ -228,7 +242,7 @@ func (s *store) read(e *entry) {
 		e.record = r.forRerun()
 	case isRemembered:
 		e.record = remembered
-	case exists(filepath.Join(s.RunDir, "deployed", e.d.ID+markerSuffix)): // where older heat-agents keep markers
+	case exists(filepath.Join(s.olderMarkersDir(), e.d.ID+markerSuffix)):
 		e.State = Foreign
 	}
 
