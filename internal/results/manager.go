@@ -199,4 +199,12 @@ func (m *Manager) relistAll() {
 		m.isLedgerUnsaved = true
 	}
 	m.isBackupStale = true
+
+	// The disk that a rebuild has replaced may have sent a result just before, and can no longer take it back.
+	for _, e := range m.entries {
+		if e.isInherited && e.kind != other && e.Sent.IsZero() && e.hasOldQueue() {
+			e.Sent = m.Machine.Now()
+			e.QueuedFor = briefQueueTime
+		}
+	}
 }

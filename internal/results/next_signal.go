@@ -76,10 +76,14 @@ func (s *situation) precedes(a, b *entry) bool {
 	return age >= staleAge || age > 0 && (a.isInherited && s.isReplay || a.isRepeated() || a.isLeftInQueue())
 }
 
-// isLeftInQueue reports whether another resource has replaced e's, while e's result may be in the queue that the old
-// resource's DELETE will use.
-func (e *entry) isLeftInQueue() bool {
-	return e.QueuedFor > 0 && e.isObsolete() && e.successor != nil && e.successor.target().Queue != e.target().Queue
+// isLeftInQueue reports whether e's result may be in the queue that the DELETE of its old resource will use.
+func (e *entry) isLeftInQueue() bool { return e.QueuedFor > 0 && e.hasOldQueue() }
+
+// hasOldQueue reports whether e signals by Zaqar, and another resource, with a queue of its own, has replaced e's.
+func (e *entry) hasOldQueue() bool {
+	isReplaced := e.isObsolete() && e.successor != nil
+
+	return isReplaced && e.target().Queue != "" && e.successor.target().Queue != e.target().Queue
 }
 
 // isRepeated reports whether Heat may have had e's result already, and a second copy is to go or is in its queue.

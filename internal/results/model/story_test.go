@@ -159,6 +159,25 @@ func TestALostReplyFromZaqarSettlesNoLaterUpdate(t *testing.T) {
 	})
 }
 
+func TestWhatAnOldDiskLeftInZaqarSettlesNoDelete(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		// Heat has given up by the time that the result is in the queue.
+		old := g.set("app", byZaqar, script{takes: 20 * time.Second, status: 7})
+		testkit.Equal(g.t, "outcome", g.await(old, time.Now().Add(10*time.Second)), "TIMEOUT")
+		time.Sleep(15 * time.Second)
+
+		var successor, deletion *config
+		g.restart(false, func() {
+			g.newDisk()
+			successor = g.start(g.addRow("app", byZaqar), "CREATE", script{}, false)
+		})
+		g.want(successor, "COMPLETE", 0, time.Minute)
+
+		g.with(func() { deletion = g.start(old.row, "DELETE", script{}, true) })
+		g.want(deletion, "COMPLETE", 0, time.Minute)
+	})
+}
+
 func TestAResultIsRetriedDuringALongRunWithNoPollOfItsOwn(t *testing.T) {
 	simulate(t, "heat", func(g *guest) {
 		g.with(func() { g.signalsFail = true })
