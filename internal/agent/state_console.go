@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"slices"
+
 	"github.com/oscollectconfig/os-collect-config/internal/base/logging"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 )
@@ -18,13 +20,21 @@ func (t *step) reportSource(src *sourceState, err error) {
 	switch {
 	case err == nil:
 		notice.Headline = name + " is back"
-	case src.failures.count >= lastingFailures && t.needs(src):
+	case src.failures.count >= lastingFailures && t.needs(src) && !t.isBystander(src):
 		notice.Headline = name + " is down"
 	default:
 		return
 	}
 
 	t.do.notices = append(t.do.notices, notice)
+}
+
+// isBystander reports whether src is needed only while the server's transport is down. The console names that
+// transport, and would never be told that src is back.
+func (s *state) isBystander(src *sourceState) bool {
+	hasWorked := func(other *sourceState) bool { return other.spec.Transport && other.hasData() }
+
+	return !src.spec.Transport && !src.spec.IsNeeded(src.hasData(), slices.ContainsFunc(s.sources, hasWorked))
 }
 
 // reportAttempt does the same for an attempt to apply.

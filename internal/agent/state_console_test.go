@@ -21,6 +21,7 @@ func TestWhatTheConsoleIsTold(t *testing.T) {
 		{name: "two, apart", events: []event{fails("cfn"), same("cfn"), fails("cfn")}},
 		{name: "a good poll", events: []event{fails("cfn"), fails("cfn"), same("cfn")}, want: "cfn is back"},
 		{name: "a source that is not needed", events: []event{fails("ec2"), fails("ec2")}},
+		{name: "that one while Heat is down", events: []event{fails("cfn"), fails("ec2"), fails("ec2")}},
 		{name: "one that nobody asked for", events: []event{onlyOptional, fails("optional"), fails("optional")}},
 
 		{name: "one failed command", events: attempting(failed())},
