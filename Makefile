@@ -117,7 +117,8 @@ install-files:
 	cd $(MANUALS) && find . -type f -exec install -D -m 644 {} "$(if $(DESTDIR),$(abspath $(DESTDIR)))$(PREFIX)/share/{}" \;
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config" README.md os-collect-config.conf.example
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/docs" docs/*.md
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/examples" examples/stack.yaml examples/environment.yaml
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/os-collect-config/examples" \
+		examples/stack.yaml examples/group.yaml examples/environment.yaml
 	test -e "$(DESTDIR)$(SYSCONFDIR)/os-collect-config.conf" || \
 		install -D -m 644 packaging/os-collect-config.conf "$(DESTDIR)$(SYSCONFDIR)/os-collect-config.conf"
 
