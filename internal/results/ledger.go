@@ -24,6 +24,8 @@ type ledger struct {
 	// those that are also in Unanswered.
 	Ran        []string `json:"ran,omitempty"`
 	Unanswered []string `json:"unanswered,omitempty"`
+	// Running has the records of those in Ran that were running when the backup was written.
+	Running map[string]record `json:"running,omitempty"`
 	// Inherited are the ids in the first list that this disk saw. After a rebuild, Heat has had their results.
 	Inherited []string `json:"inherited,omitempty"`
 	// Phases are those of the command that last ran here, and Command is a hash of its text.
@@ -83,6 +85,7 @@ func (l *ledger) forget(id string) {
 
 	l.Ran = slices.DeleteFunc(l.Ran, isIt)
 	l.Unanswered = slices.DeleteFunc(l.Unanswered, isIt)
+	delete(l.Running, id)
 }
 
 // recordOf returns what stands for the record of a deployment whose files are gone.

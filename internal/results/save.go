@@ -183,6 +183,7 @@ func (m *Manager) saveBackup() {
 	m.backupSaved = time.Now()
 
 	backup := ledger{BackupOf: m.Dir, Phases: m.ledger.Phases, Command: m.ledger.Command}
+	backup.Running = map[string]record{}
 	for _, e := range m.entries {
 		if e.State == Pending || e.isCompleted {
 			continue
@@ -191,6 +192,11 @@ func (m *Manager) saveBackup() {
 		backup.Ran = append(backup.Ran, e.d.ID)
 		if !e.isAnswered() {
 			backup.Unanswered = append(backup.Unanswered, e.d.ID)
+		}
+		if e.State == Running {
+			run := e.record
+			run.Earlier = "" // a script's output stays in the folder of markers
+			backup.Running[e.d.ID] = run
 		}
 	}
 

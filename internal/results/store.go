@@ -230,7 +230,12 @@ func (s *store) read(e *entry) {
 		return
 	}
 
+	// A run that has outlived the folder and its host will still give a result.
 	remembered, isRemembered := s.ledger.recordOf(e.d.ID)
+	if run, found := s.ledger.Running[e.d.ID]; found && s.isAlive(run) {
+		remembered = run
+	}
+
 	switch {
 	case isMarked && !hasRecord:
 		e.State = Foreign
