@@ -24,6 +24,8 @@ const (
 	// minute. A result stays there for that long, or only briefly if Heat may well not be waiting.
 	queueTime      = time.Minute
 	briefQueueTime = 10 * time.Second
+	// transitTime is enough to send a result, leave it in its queue briefly, and take it back.
+	transitTime = 2 * briefQueueTime
 )
 
 // nextSignal returns what is next for e's result.
@@ -54,6 +56,18 @@ func (s *situation) nextSignal(e *entry) step {
 	for _, first := range []*entry{older.any, older.inherited} {
 		if left > 0 && s.precedes(first, e) {
 			return step{code: problem.SignalHeld, behind: first, after: left}
+		}
+	}
+
+	// A failure makes Heat roll back, and a second copy of another result would settle that rollback.
+	if left > 0 && e.Failed && e.Sent.IsZero() && s.repeated != nil {
+		return step{code: problem.SignalHeld, behind: s.repeated, after: left}
+	}
+
+	// These need only moments, so they are waited for even after the longest hold.
+	for _, first := range []*entry{s.inTransit.any, s.inTransit.inherited} {
+		if s.precedes(first, e) {
+			return step{code: problem.SignalHeld, behind: first, after: transitTime - s.now.Sub(first.Sent)}
 		}
 	}
 

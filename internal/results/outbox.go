@@ -3,6 +3,7 @@ package results
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/jsondoc"
@@ -28,7 +29,7 @@ type outbox struct {
 	lastBatch time.Time
 
 	// batch holds the results that one update has confirmed.
-	batch []func()
+	batch []confirmation
 	// sending counts the signals that are on their way.
 	sending int
 	// isSpacing says that a result waits only so that a burst shares one poll.
@@ -67,9 +68,15 @@ func (m *Manager) startBatch() {
 	m.isSpacing = false
 }
 
-func (m *Manager) endBatch() {
-	for _, send := range m.batch {
-		send()
+// endBatch sends the batch, but for the results that must follow another in it.
+func (m *Manager) endBatch(now *situation) {
+	for _, confirmed := range m.batch {
+		goesFirst := func(other confirmation) bool { return now.precedes(other.entry, confirmed.entry) }
+		if slices.ContainsFunc(m.batch, goesFirst) {
+			continue
+		}
+
+		m.send(confirmed, now.queueTimeOf(confirmed.entry))
 		m.lastBatch = time.Now()
 		m.again = true
 	}
@@ -87,8 +94,7 @@ func (m *Manager) sendIfConfirmed(now *situation, e *entry) {
 	case err != nil:
 		m.noteUndelivered(e, now.clock, err)
 	case confirmed != nil && !m.isStopping && m.sending+len(m.batch) < maxSending:
-		queueTime := now.queueTimeOf(e)
-		m.batch = append(m.batch, func() { m.send(*confirmed, queueTime) })
+		m.batch = append(m.batch, *confirmed)
 	}
 }
 

@@ -215,3 +215,20 @@ func TestASignalThatTimedOutIsGivenLongerByTheNextDeploy(t *testing.T) {
 
 	testkit.Equal(t, "taken for slow", fmt.Sprint(slow), "[false true]")
 }
+
+func TestNotifyEmptiesTheQueueThatItsResultWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		byZaqar := inputs(input("deploy_signal_id", ""), input("deploy_queue_id", "q"),
+			input("deploy_auth_url", "https://keystone.test"))
+		older := item("older", "", byZaqar, `"creation_time": "2026-01-01T00:00:00Z"`)
+		newer := item("newer", "", `"creation_time": "2026-01-01T01:00:00Z"`)
+
+		r := newRig(t)
+		r.given = r.list(older, newer)
+		r.leave("older", results.Record{State: results.Signalled, Sent: r.Now(), QueuedFor: time.Minute})
+
+		began := time.Now()
+		testkit.Check(t, r.notify(newer))
+		testkit.Equal(t, "wait", time.Since(began).Round(time.Second), 10*time.Second)
+	})
+}

@@ -24,6 +24,10 @@ type situation struct {
 
 	// unanswered are the deployments whose results are still to come or to go, and outgoing those that are to go.
 	unanswered, outgoing oldest
+	// inTransit are the outgoing that have just been sent with no fault, and are on their way or in a queue.
+	inTransit oldest
+	// repeated is one whose queue may hold a second copy of its result.
+	repeated *entry
 	// newestSent is the newest config that has been signalled, and newestHeld the newest whose result is waiting.
 	newestSent, newestHeld *entry
 	signalTimes
@@ -107,7 +111,7 @@ func (s *store) situation(isAttended bool) *situation {
 		isToCome := e.State == Running || e.State == Rebooting || e.State == Interrupted ||
 			isToStart && (isAttended || !e.offered)
 		if isOutgoing {
-			now.outgoing.add(e)
+			now.noteOutgoing(e)
 		}
 		if isOutgoing || isToCome && e.isAwaited() {
 			now.unanswered.add(e)
@@ -115,6 +119,18 @@ func (s *store) situation(isAttended bool) *situation {
 	}
 
 	return now
+}
+
+func (s *situation) noteOutgoing(e *entry) {
+	s.outgoing.add(e)
+
+	isUnderWay := e.QueuedFor > 0 || e.attempts.busy
+	if isUnderWay && e.attempts.count == 0 && s.now.Sub(e.Sent).Abs() < transitTime {
+		s.inTransit.add(e)
+	}
+	if e.QueuedFor > 0 && e.isRepeated() {
+		s.repeated = e
+	}
 }
 
 func (s *situation) noteSent(e *entry) {

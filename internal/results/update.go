@@ -148,11 +148,11 @@ func (m *Manager) takeSteps() {
 
 	// Signals come first, so that a reboot waits for them.
 	for _, e := range m.entries {
-		if !e.isSignalIdle() && (m.isActive || e.attempts.isUrgent) && !e.awaitsRerun {
+		if !e.isSignalIdle() && m.attendsTo(e) && !e.awaitsRerun {
 			m.takeStep(now, e, 1, now.nextSignal(e))
 		}
 	}
-	m.endBatch()
+	m.endBatch(now)
 
 	for _, e := range m.entries {
 		if m.isActive && !e.isRunOver() {
@@ -163,6 +163,12 @@ func (m *Manager) takeSteps() {
 	if !m.again {
 		m.tellAgent(now)
 	}
+}
+
+// attendsTo reports whether e's signal is this host's business. A host for notify alone also empties the queues that
+// its result would wait for.
+func (m *Manager) attendsTo(e *entry) bool {
+	return m.isActive || e.attempts.isUrgent || e.QueuedFor > 0 && !e.hasResult()
 }
 
 // takeStep takes the next step of e's run, whose aspect is 0, or of its signal.

@@ -178,6 +178,55 @@ func TestWhatAnOldDiskLeftInZaqarSettlesNoDelete(t *testing.T) {
 	})
 }
 
+func TestAFailureWaitsUntilASecondCopyIsOutOfZaqar(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		g.with(func() { g.losesReplies = 1 })
+		good := g.set("a", byZaqar, script{})
+		bad := g.set("b", byCFN, script{takes: 12 * time.Second, status: 7})
+		g.want(good, "COMPLETE", 0, 5*time.Second)
+		g.want(bad, "FAILED", 0, time.Minute)
+
+		var rollback *config
+		g.with(func() { rollback = g.start(good.row, "UPDATE", script{}, true) })
+		g.want(rollback, "COMPLETE", 0, time.Minute)
+	})
+}
+
+func TestAHoldThatEndsLeavesNoReplayedResultInZaqar(t *testing.T) {
+	// The replay of b ends just before the five minutes for which a's result is held, or at the same moment.
+	for _, takes := range []time.Duration{295 * time.Second, 300 * time.Second} {
+		simulate(t, "heat", func(g *guest) {
+			g.want(g.set("a", byCFN, script{}), "COMPLETE", 0, time.Minute)
+			replayed := g.set("b", byZaqar, script{takes: takes})
+			g.want(replayed, "COMPLETE", 0, 6*time.Minute)
+			time.Sleep(2 * time.Minute)
+
+			var first, second *config
+			g.restart(false, func() {
+				g.newDisk()
+				first = g.start(g.newestRow("a"), "UPDATE", script{}, false)
+			})
+			g.want(first, "COMPLETE", 0, 6*time.Minute)
+
+			g.with(func() { second = g.start(replayed.row, "UPDATE", script{}, true) })
+			g.want(second, "COMPLETE", 0, time.Minute)
+		})
+	}
+}
+
+func TestARunOutlivesTheLossOfItsAgentAndItsMarkers(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		c := g.set("app", byCFN, script{takes: time.Minute})
+		time.Sleep(30 * time.Second)
+		g.with(func() {
+			g.kill("agent")
+			g.loseMarkers()
+		})
+
+		g.want(c, "COMPLETE", time.Minute, 2*time.Minute)
+	})
+}
+
 func TestAResultIsRetriedDuringALongRunWithNoPollOfItsOwn(t *testing.T) {
 	simulate(t, "heat", func(g *guest) {
 		g.with(func() { g.signalsFail = true })
