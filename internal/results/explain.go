@@ -110,9 +110,9 @@ func heldProblem(e, behind *entry) error {
 			"its result waits for that of deployment %s, since Heat would take it for that one's", behind.d.Name).
 			WithFix("wait; with TEMP_URL_SIGNAL or ZAQAR_SIGNAL, an old resource has a signal of its own")
 
-	case e.Failed && behind.QueuedFor > 0:
+	case behind.QueuedFor > 0 && behind.isRepeated():
 		return problem.New(problem.SignalHeld,
-			"its failure waits until the result of deployment %s is out of Zaqar, where it could settle a rollback",
+			"its result waits until that of deployment %s is out of Zaqar, where it could settle the next action",
 			behind.d.Name).WithFix("wait: it is sent after at most %s", longestHold)
 	}
 

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -45,30 +46,14 @@ func (s *situation) nextSignal(e *entry) step {
 		return step{code: problem.SignalHeld, behind: e.successor}
 	}
 
-	// Heat answers a signal by moving on to other resources. If one of those has an older config whose result is
-	// still to come, that result could settle its update. A script that waits in notify must not wait for a run.
-	older := s.unanswered
-	if e.notified.IsSet() {
-		older = s.outgoing
-	}
-
 	left := longestHold - s.clock.Sub(e.attempts.readySince)
-	for _, first := range []*entry{older.any, older.inherited} {
-		if left > 0 && s.precedes(first, e) {
-			return step{code: problem.SignalHeld, behind: first, after: left}
-		}
-	}
-
-	// A failure makes Heat roll back, and a second copy of another result would settle that rollback.
-	if left > 0 && e.Failed && e.Sent.IsZero() && s.repeated != nil {
-		return step{code: problem.SignalHeld, behind: s.repeated, after: left}
+	if first := cmp.Or(s.olderAwaitedBy(e), s.repeatAwaitedBy(e)); first != nil && left > 0 {
+		return step{code: problem.SignalHeld, behind: first, after: left}
 	}
 
 	// These need only moments, so they are waited for even after the longest hold.
-	for _, first := range []*entry{s.inTransit.any, s.inTransit.inherited} {
-		if s.precedes(first, e) {
-			return step{code: problem.SignalHeld, behind: first, after: transitTime - s.now.Sub(first.Sent)}
-		}
+	if first := s.firstBefore(s.inTransit, e); first != nil {
+		return step{code: problem.SignalHeld, behind: first, after: transitTime - s.now.Sub(first.Sent)}
 	}
 
 	if left := s.reactionLeft(e); left > 0 {
@@ -76,6 +61,42 @@ func (s *situation) nextSignal(e *entry) step {
 	}
 
 	return step{action: doSend}
+}
+
+// olderAwaitedBy returns the older config whose result must go before e's, or nil. Heat answers a signal by moving on
+// to other resources, and the older result could then settle the update of its own.
+func (s *situation) olderAwaitedBy(e *entry) *entry {
+	// A script that waits in notify must not wait for a run.
+	if e.notified.IsSet() {
+		return s.firstBefore(s.outgoing, e)
+	}
+
+	return s.firstBefore(s.unanswered, e)
+}
+
+// repeatAwaitedBy returns the config whose second copy must leave its queue before e's result goes, or nil. Any signal
+// may start a rollback or the next action, which that copy would settle.
+func (s *situation) repeatAwaitedBy(e *entry) *entry {
+	for _, other := range s.repeated {
+		// Two results must never wait for each other.
+		isHeld := other.hasResult() && s.olderAwaitedBy(other) != nil
+		if !isHeld && e.Sent.IsZero() {
+			return other
+		}
+	}
+
+	return nil
+}
+
+// firstBefore returns one of the configs that precedes e, or nil.
+func (s *situation) firstBefore(configs oldest, e *entry) *entry {
+	for _, first := range []*entry{configs.any, configs.inherited} {
+		if s.precedes(first, e) {
+			return first
+		}
+	}
+
+	return nil
 }
 
 // precedes reports whether a is from an earlier update of the stack than b, so that Heat may have stopped waiting

@@ -26,8 +26,8 @@ type situation struct {
 	unanswered, outgoing oldest
 	// inTransit are the outgoing that have just been sent with no fault, and are on their way or in a queue.
 	inTransit oldest
-	// repeated is one whose queue may hold a second copy of its result.
-	repeated *entry
+	// repeated are those whose queues may hold a second copy of their results, or are about to.
+	repeated []*entry
 	// newestSent is the newest config that has been signalled, and newestHeld the newest whose result is waiting.
 	newestSent, newestHeld *entry
 	signalTimes
@@ -129,7 +129,7 @@ func (s *situation) noteOutgoing(e *entry) {
 		s.inTransit.add(e)
 	}
 	if e.QueuedFor > 0 && e.isRepeated() {
-		s.repeated = e
+		s.repeated = append(s.repeated, e)
 	}
 }
 

@@ -178,17 +178,35 @@ func TestWhatAnOldDiskLeftInZaqarSettlesNoDelete(t *testing.T) {
 	})
 }
 
-func TestAFailureWaitsUntilASecondCopyIsOutOfZaqar(t *testing.T) {
+func TestAResultWaitsUntilASecondCopyIsOutOfZaqar(t *testing.T) {
+	for status, outcome := range map[int]string{0: "COMPLETE", 7: "FAILED"} {
+		simulate(t, "heat", func(g *guest) {
+			g.with(func() { g.losesReplies = 1 })
+			repeated := g.set("a", byZaqar, script{})
+			last := g.set("b", byCFN, script{takes: 12 * time.Second, status: status})
+			g.want(repeated, "COMPLETE", 0, 5*time.Second)
+			g.want(last, outcome, 0, time.Minute)
+
+			var next *config
+			g.with(func() { next = g.start(repeated.row, "UPDATE", script{}, true) })
+			g.want(next, "COMPLETE", 0, time.Minute)
+		})
+	}
+}
+
+func TestAnOlderResultAndASecondCopyDoNotWaitForEachOther(t *testing.T) {
 	simulate(t, "heat", func(g *guest) {
 		g.with(func() { g.losesReplies = 1 })
-		good := g.set("a", byZaqar, script{})
-		bad := g.set("b", byCFN, script{takes: 12 * time.Second, status: 7})
-		g.want(good, "COMPLETE", 0, 5*time.Second)
-		g.want(bad, "FAILED", 0, time.Minute)
+		g.want(g.set("a", byZaqar, script{}), "COMPLETE", 0, 5*time.Second)
 
-		var rollback *config
-		g.with(func() { rollback = g.start(good.row, "UPDATE", script{}, true) })
-		g.want(rollback, "COMPLETE", 0, time.Minute)
+		// It is listed only once the newer result has gone.
+		older := g.set("b", byCFN, script{takes: 15 * time.Second})
+		g.with(func() {
+			older.created = older.created.Add(-time.Minute)
+			g.publish()
+		})
+
+		g.want(older, "COMPLETE", 0, 2*time.Minute)
 	})
 }
 
