@@ -202,7 +202,11 @@ func (s *store) observe(list []deployment.Deployment) (changed bool) {
 
 func (s *store) rank(list []deployment.Deployment) {
 	ranking := deployment.Rank(list, s.ledger.Sightings)
-	s.isReplay = slices.ContainsFunc(list, func(d deployment.Deployment) bool { return d.Action == "UPDATE" })
+
+	// An update changes a resource in place, or makes a new one beside it.
+	s.isReplay = slices.ContainsFunc(list, func(d deployment.Deployment) bool {
+		return d.Action == "UPDATE" || ranking.Standing(d) == deployment.Replaced
+	})
 
 	// A successor may add to the entries.
 	for i := 0; i < len(s.entries); i++ {

@@ -232,6 +232,29 @@ func TestAHoldThatEndsLeavesNoReplayedResultInZaqar(t *testing.T) {
 	}
 }
 
+func TestAReplayIsKnownByAReplacedResourceToo(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		replayed := g.set("a", byZaqar, script{})
+		g.want(replayed, "COMPLETE", 0, 5*time.Second)
+		failed := g.set("b", byCFN, script{status: 7})
+		g.want(failed, "FAILED", 0, 5*time.Second)
+
+		// Heat replaces a resource that has failed, so the list has no UPDATE, and its configs are only seconds apart.
+		var first, second *config
+		g.restart(false, func() {
+			g.newDisk()
+			first = g.start(g.addRow("b", byCFN), "CREATE", script{takes: time.Second}, false)
+		})
+		g.want(first, "COMPLETE", 0, time.Minute)
+
+		g.with(func() {
+			g.remove(failed.row)
+			second = g.start(replayed.row, "UPDATE", script{}, true)
+		})
+		g.want(second, "COMPLETE", 0, time.Minute)
+	})
+}
+
 func TestARunOutlivesTheLossOfItsAgentAndItsMarkers(t *testing.T) {
 	simulate(t, "heat", func(g *guest) {
 		c := g.set("app", byCFN, script{takes: time.Minute})
