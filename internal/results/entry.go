@@ -85,8 +85,10 @@ type entry struct {
 type attempts struct {
 	// readySince is when the result came to this Manager.
 	readySince time.Time
-	count      int
-	retryAt    time.Time
+	// isTakenOver says that it came from an earlier host, which may have been killed in the middle of sending it.
+	isTakenOver bool
+	count       int
+	retryAt     time.Time
 	// hurryUntil is how long a caller waits for the delivery. Until then, retries are quick and ask for polls.
 	hurryUntil time.Time
 	// listFailedAt is when Heat's API last gave its login no list that would have it.

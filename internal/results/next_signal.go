@@ -135,7 +135,7 @@ func (s *situation) reactionLeft(e *entry) time.Duration {
 		last = s.lastSent
 
 	// A failure makes Heat roll back, and so replace a config that it has a result for.
-	case !e.Sent.IsZero():
+	case !e.Sent.IsZero() || e.attempts.isTakenOver:
 		last = s.lastFailureSent
 	}
 

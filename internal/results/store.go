@@ -289,6 +289,7 @@ func (s *store) readNotified(e *entry) {
 	e.notified, _ = jsondoc.TakeStored(data)
 	e.wasNotified = !e.notified.IsSet()
 	e.attempts.readySince = time.Now()
+	e.attempts.isTakenOver = true
 }
 
 // readResult reads the result of a run that has given one. A run's result is written before its record.
@@ -323,7 +324,7 @@ func (s *store) readResult(e *entry) {
 		e.State = Unsent
 	}
 	e.result = result
-	e.attempts = attempts{readySince: time.Now(), isRefused: e.State == Refused}
+	e.attempts = attempts{readySince: time.Now(), isTakenOver: true, isRefused: e.State == Refused}
 	if !e.notified.IsSet() && !e.wasNotified {
 		e.setVerdict(*e.d, result)
 	}

@@ -255,6 +255,24 @@ func TestAReplayIsKnownByAReplacedResourceToo(t *testing.T) {
 	})
 }
 
+func TestANewHostSendsNoSecondCopyIntoARollback(t *testing.T) {
+	simulate(t, "heat", func(g *guest) {
+		g.with(func() { g.losesReplies = 1 })
+		first := g.set("a", byHeat, script{})
+		g.want(first, "COMPLETE", 0, 5*time.Second)
+		g.want(g.set("b", byHeat, script{status: 7}), "FAILED", 0, 5*time.Second)
+
+		// The agent still waits for the first reply, so it has recorded no attempt.
+		g.with(func() { g.kill("agent") })
+		time.Sleep(10 * time.Second)
+
+		var rollback *config
+		g.with(func() { rollback = g.start(first.row, "UPDATE", script{}, true) })
+		g.want(rollback, "COMPLETE", 0, time.Minute)
+		g.with(func() { testkit.Equal(g.t, "copies of the first result", g.arrivals[first], 1) })
+	})
+}
+
 func TestARunOutlivesTheLossOfItsAgentAndItsMarkers(t *testing.T) {
 	simulate(t, "heat", func(g *guest) {
 		c := g.set("app", byCFN, script{takes: time.Minute})
