@@ -89,6 +89,8 @@ func TestTheCAIsRotatedTwiceUnderTheService(t *testing.T) {
 		c.AwaitFile("cache-trust/published/bundle.crt", next.PEM())
 		c.AwaitFile("cache/.state/ca-refresh.json", "next")
 
+		// A poll that is under way has loaded its CAs already.
+		awaitPolls(t, c.heat, 1)
 		c.certify(pki.Leaf("heat"), next)
 		c.AwaitFile("console", `polls Heat; its CA "`+next.Cert.Subject.String()+`" expires on`)
 		old = next
