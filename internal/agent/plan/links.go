@@ -142,10 +142,6 @@ func linkSelf(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if target, _ := os.Readlink(path); target == self {
-		return path, nil
-	}
-
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", err
 	}

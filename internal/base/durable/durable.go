@@ -112,8 +112,14 @@ func writeError(path string, err error) error {
 	return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 }
 
-// Symlink makes path a link to target, in one step. Its error does not quote target.
+// Symlink makes path a link to target, in one step, unless it is that already. Its error does not quote target.
 func Symlink(target, path string) error {
+	if present, err := os.Readlink(path); err == nil && present == target {
+		removeAbandonedFrom(filepath.Dir(path), 0)
+
+		return nil
+	}
+
 	t, err := newTemporary(filepath.Dir(path), createDir)
 	if err != nil {
 		return writeError(path, err)

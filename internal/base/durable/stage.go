@@ -113,7 +113,9 @@ func (s *Stage) Commit() error {
 		}
 	}
 
-	// Even with nothing to write, a run that was killed may have left a name that is not yet on disk.
+	// Even with nothing to write, a run that was killed may have left its folder, or a name that is not yet on disk.
+	removeAbandonedFrom(s.dir, 0)
+
 	return SyncDir(s.dir)
 }
 

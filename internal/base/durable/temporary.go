@@ -15,6 +15,9 @@ import (
 
 // A temporary file or folder is locked for as long as it is in use. One that is not locked was left by a
 // process that was killed, and may be removed.
+//
+// A temporary folder outlasts the rename that finishes the work, so no write may follow the kill. The functions
+// that use one therefore remove what is abandoned even when they have nothing to write.
 
 // tempPrefix and a number name a temporary file. Each write takes the lowest number that is free, so it meets
 // what a killed write has left without reading the directory.
@@ -52,23 +55,32 @@ func createDir(path string) (*os.File, error) {
 
 // newTemporary makes a temporary in dir, and removes those that were abandoned there.
 func newTemporary(dir string, create creator) (temporary, error) {
-	pathOf := func(number int) string { return filepath.Join(dir, fmt.Sprintf("%s%010d", tempPrefix, number)) }
-
 	for number := 0; ; number++ {
-		t, err := createLocked(pathOf(number), create)
-		if errors.Is(err, fs.ErrExist) && removeAbandoned(pathOf(number)) {
-			t, err = createLocked(pathOf(number), create)
+		path := tempPath(dir, number)
+
+		t, err := createLocked(path, create)
+		if errors.Is(err, fs.ErrExist) && removeAbandoned(path) {
+			t, err = createLocked(path, create)
 		}
 		if errors.Is(err, fs.ErrExist) {
 			continue
 		}
 
-		// Writes that were killed together have left the next numbers too.
-		for removeAbandoned(pathOf(number + 1)) {
-			number++
-		}
+		removeAbandonedFrom(dir, number+1)
 
 		return t, err
+	}
+}
+
+func tempPath(dir string, number int) string {
+	return filepath.Join(dir, fmt.Sprintf("%s%010d", tempPrefix, number))
+}
+
+// removeAbandonedFrom removes the abandoned temporaries in dir from number on. Writes that were killed together have
+// left numbers in a row.
+func removeAbandonedFrom(dir string, number int) {
+	for removeAbandoned(tempPath(dir, number)) {
+		number++
 	}
 }
 

@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,6 +53,24 @@ func TestWhatAKilledProcessLeftIsRemovedByTheNext(t *testing.T) {
 	remove()
 
 	testkit.Equal(t, "names", namesIn(t, dir), "other work-of-a-user")
+}
+
+func TestAFolderLeftAfterTheLastRenameIsRemovedWithNothingToWrite(t *testing.T) {
+	for name, update := range map[string]func(path string) error{
+		"a link": func(path string) error { return durable.Symlink("anywhere", path) },
+		"a staged file": func(path string) error {
+			var stage durable.Stage
+
+			return errors.Join(stage.Update(path, durable.Bytes([]byte("text")), ownAccess(0o600)), stage.Commit())
+		},
+	} {
+		dir := t.TempDir()
+		testkit.Check(t, update(dir+"/done"))
+		testkit.Check(t, os.Mkdir(dir+"/.os-collect-config.0000000000", 0o700))
+
+		testkit.Check(t, update(dir+"/done"))
+		testkit.Equal(t, "names beside "+name, namesIn(t, dir), "done")
+	}
 }
 
 func TestWritersInOneDirectoryDoNotDisturbEachOther(t *testing.T) {
