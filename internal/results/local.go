@@ -1,14 +1,9 @@
 package results
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"net"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
@@ -91,21 +86,8 @@ func (*Local) Write(path string, contents durable.Contents) error {
 	return contents.Update(path, fileMode)
 }
 
-// Overwrite implements Machine. It pads data with spaces to the file's size, so that one write makes the change.
-func (*Local) Overwrite(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-
-	info, err := file.Stat()
-	if err == nil {
-		padding := bytes.Repeat([]byte(" "), max(int(info.Size())-len(data), 0))
-		_, err = file.Write(append(data, padding...))
-	}
-
-	return errors.Join(cmp.Or(err, file.Sync()), file.Close())
-}
+// Overwrite implements Machine.
+func (*Local) Overwrite(path string, data []byte) error { return durable.Overwrite(path, data) }
 
 // Listen implements Machine.
 func (*Local) Listen(path string) (net.Listener, error) { return socket.Listen(path) }

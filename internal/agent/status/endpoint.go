@@ -1,7 +1,6 @@
 package status
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/oscollectconfig/os-collect-config/internal/base/durable"
 	"github.com/oscollectconfig/os-collect-config/internal/base/problem"
 	"github.com/oscollectconfig/os-collect-config/internal/base/retry"
 	"github.com/oscollectconfig/os-collect-config/internal/base/socket"
@@ -74,13 +74,12 @@ func (e Endpoint) Save(r Report) error {
 
 	// The file changes several times in each run, and is read only if the service does not answer, so it is
 	// written in place.
-	file, err := os.OpenFile(e.file(), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
-	if err != nil {
-		return err
+	err = durable.OverwriteVolatile(e.file(), data)
+	if textfile.IsAbsent(err) {
+		return durable.WriteVolatile(e.file(), data, 0o600)
 	}
-	_, err = file.Write(data)
 
-	return errors.Join(err, file.Truncate(int64(len(data))), file.Close())
+	return err
 }
 
 // Read asks the service, or else reads what it left. A service that never ran is Stopped.
@@ -120,8 +119,7 @@ func (e Endpoint) ask() (Report, error) {
 func (e Endpoint) saved(service string) Report {
 	report := Report{Sources: []Source{}}
 	if data, err := os.ReadFile(e.file()); err == nil {
-		// The end of a longer report may follow it.
-		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&report) // without it there is just less to show
+		_ = json.Unmarshal(data, &report) // without it there is just less to show
 	}
 
 	report.Service = service

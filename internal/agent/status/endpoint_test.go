@@ -89,6 +89,20 @@ func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
 	testkit.Equal(t, "mode", info.Mode(), 0o600)
 }
 
+func TestTheFileIsWholeAtEveryMoment(t *testing.T) {
+	endpoint := For(t.TempDir(), "/cache")
+	testkit.Check(t, endpoint.Save(sample()))
+	long := testkit.Read(t, endpoint.file())
+
+	// A file that shrank would have needed a second system call, and a kill can come between two.
+	testkit.Check(t, endpoint.Save(Report{PID: 7}))
+	short := testkit.Read(t, endpoint.file())
+
+	testkit.Equal(t, "size", len(short), len(long))
+	testkit.Equal(t, "is JSON", json.Valid([]byte(short)), true)
+	testkit.Equal(t, "pid", read(t, endpoint).PID, 7)
+}
+
 func TestAServiceThatSaysNothingIsUnresponsive(t *testing.T) {
 	endpoint := For(t.TempDir(), "/cache")
 	testkit.Check(t, endpoint.Save(sample()))
