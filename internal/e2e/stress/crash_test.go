@@ -235,6 +235,7 @@ func TestKillsAtRandomUnderConstantChange(t *testing.T) {
 	n := 0
 	for range kills {
 		agent := g.Start("-i", "0.005")
+		agent.IsQuiet = true
 		for range 1 + random.IntN(3) {
 			n++
 			heat.SetMetadata(generation(heat, n-2, n))

@@ -16,6 +16,8 @@ type Process struct {
 	t              testing.TB
 	Cmd            *exec.Cmd
 	stdout, stderr *os.File
+	// IsQuiet keeps its log out of a failed test's output, where many logs would bury the failure.
+	IsQuiet bool
 }
 
 // A Result is how a run ended.
@@ -57,7 +59,7 @@ func (p *Process) cleanUp() {
 	switch {
 	case strings.Contains(log, "DATA RACE"):
 		p.t.Errorf("%s", log)
-	case p.t.Failed() && log != "":
+	case p.t.Failed() && log != "" && !p.IsQuiet:
 		tail := log[max(len(log)-6000, 0):]
 		p.t.Logf("%v said:\n%s", p.Cmd.Args[1:], tail)
 	}
