@@ -10,7 +10,7 @@ import (
 )
 
 // Overwrite puts JSON text into the blocks that the file at path has, and syncs it. That costs far less than a new
-// file, and works on a full disk. The text is padded with spaces to the file's size, so that one write makes the change.
+// file, and works on a full disk. Spaces pad the text to the file's size, so that one write makes the change.
 func Overwrite(path string, text []byte) error { return overwrite(path, text, (*os.File).Sync) }
 
 // OverwriteVolatile is Overwrite without the sync, for what means nothing after a reboot.
