@@ -16,8 +16,8 @@ import (
 // A temporary file or folder is locked for as long as it is in use. One that is not locked was left by a
 // process that was killed, and may be removed.
 //
-// A temporary folder outlasts the rename that finishes the work, so no write may follow the kill. The functions
-// that use one therefore remove what is abandoned even when they have nothing to write.
+// A kill just after the last rename leaves a temporary folder beside finished work. Symlink and Stage therefore
+// remove abandoned temporaries even when they have nothing to write.
 
 // tempPrefix and a number name a temporary file. Each write takes the lowest number that is free, so it meets
 // what a killed write has left without reading the directory.
