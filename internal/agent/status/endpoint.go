@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -119,7 +120,8 @@ func (e Endpoint) ask() (Report, error) {
 func (e Endpoint) saved(service string) Report {
 	report := Report{Sources: []Source{}}
 	if data, err := os.ReadFile(e.file()); err == nil {
-		_ = json.Unmarshal(data, &report) // without it there is just less to show
+		// A killed service of an earlier release may have left the end of a longer report after the last one.
+		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&report) // without it there is just less to show
 	}
 
 	report.Service = service

@@ -89,7 +89,7 @@ func TestWhatAServiceLeavesPromisesNothing(t *testing.T) {
 	testkit.Equal(t, "mode", info.Mode(), 0o600)
 }
 
-func TestTheFileIsWholeAtEveryMoment(t *testing.T) {
+func TestAShorterReportIsPaddedAndNeedsNoTruncation(t *testing.T) {
 	endpoint := For(t.TempDir(), "/cache")
 	testkit.Check(t, endpoint.Save(sample()))
 	long := testkit.Read(t, endpoint.file())
@@ -100,6 +100,13 @@ func TestTheFileIsWholeAtEveryMoment(t *testing.T) {
 
 	testkit.Equal(t, "size", len(short), len(long))
 	testkit.Equal(t, "is JSON", json.Valid([]byte(short)), true)
+	testkit.Equal(t, "pid", read(t, endpoint).PID, 7)
+}
+
+func TestAReportIsReadDespiteTheEndOfALongerOne(t *testing.T) {
+	endpoint := For(t.TempDir(), "/cache")
+	testkit.Write(t, endpoint.file(), `{"pid":7}"waiting":"held"}}`)
+
 	testkit.Equal(t, "pid", read(t, endpoint).PID, 7)
 }
 
